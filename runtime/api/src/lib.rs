@@ -1,0 +1,1 @@
+//! Wharfie's HTTP API and hooks.

@@ -1,0 +1,2 @@
+//! The `wharfie` binary.
+fn main() {}

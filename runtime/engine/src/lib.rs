@@ -1,0 +1,1 @@
+//! Wharfie's engine: jobs, deployments and state.

@@ -1,0 +1,135 @@
+//! Definitions: the documents that say which workers and queues exist.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{id::QueueId, name::Name, policy::QueueSettings, time::Time};
+
+/// Counts the changes to definitions. A change names the revision that it was decided on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Revision(pub i64);
+
+/// One definition, as it is stored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Document {
+    /// What it defines.
+    pub kind: Kind,
+    /// The tenant.
+    pub namespace: Name,
+    /// Its name among those of its kind.
+    pub name: Name,
+    /// The definition in JSON, or nothing once it is deleted.
+    pub body: Option<Vec<u8>>,
+}
+
+/// What a document defines. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A [`WorkerDefinition`].
+    Worker = 0,
+    /// A [`QueueDefinition`].
+    Queue = 1,
+}
+
+impl Kind {
+    /// Every kind, in the order of their numbers.
+    pub const ALL: [Self; 2] = [Self::Worker, Self::Queue];
+}
+
+/// A worker's versions, and which of them is active.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WorkerDefinition {
+    /// Every version, oldest first.
+    pub versions: Vec<WorkerVersion>,
+    /// The versions that were made active, in order and each once. The last one is active now.
+    pub activations: Vec<u32>,
+}
+
+/// An immutable pair of a component and a manifest.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct WorkerVersion {
+    /// Its number, from 1.
+    pub number: u32,
+    /// The SHA-256 of the component, in hex.
+    pub component: String,
+    /// The SHA-256 of the manifest, in hex.
+    pub manifest: String,
+    /// When it was first uploaded.
+    pub created_at: Time,
+}
+
+impl WorkerDefinition {
+    /// The version with this number.
+    pub fn version(&self, number: u32) -> Option<&WorkerVersion> {
+        self.versions.iter().find(|version| version.number == number)
+    }
+
+    /// The version that new attempts run on.
+    pub fn active(&self) -> Option<&WorkerVersion> {
+        self.version(*self.activations.last()?)
+    }
+
+    /// Activates the version made of these two digests, and says whether it had to be added.
+    pub fn deploy(&mut self, component: &str, manifest: &str, now: Time) -> bool {
+        let known = self.versions.iter().find(|version| version.component == component && version.manifest == manifest);
+        let is_new = known.is_none();
+        let number = known.map_or(self.versions.last().map_or(1, |last| last.number + 1), |version| version.number);
+        if is_new {
+            let (component, manifest) = (component.to_owned(), manifest.to_owned());
+            self.versions.push(WorkerVersion { number, component, manifest, created_at: now });
+        }
+        self.activate(number);
+        is_new
+    }
+
+    /// Makes a known version the active one.
+    pub fn activate(&mut self, number: u32) {
+        self.activations.retain(|&earlier| earlier != number);
+        self.activations.push(number);
+    }
+
+    /// Goes back to the version that was active before this one; a second time, to the one before
+    /// that. Says whether there was one.
+    pub fn roll_back(&mut self) -> bool {
+        self.activations.len() > 1 && self.activations.pop().is_some()
+    }
+}
+
+/// What is stored about a queue apart from any manifest, so that it survives deploys.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueueDefinition {
+    /// What its jobs know it by.
+    pub id: QueueId,
+    /// What the operator has set. Present, though perhaps empty, once the operator declares it.
+    pub overrides: Option<QueueSettings>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn active(worker: &WorkerDefinition) -> u32 {
+        worker.active().unwrap().number
+    }
+
+    #[test]
+    fn a_known_pair_is_activated_and_makes_no_new_version() {
+        let mut worker = WorkerDefinition::default();
+        assert!(worker.deploy("a", "m", Time(0)));
+        assert!(worker.deploy("a", "n", Time(0)));
+        assert!(!worker.deploy("a", "m", Time(0)));
+        assert_eq!((active(&worker), worker.versions.len()), (1, 2));
+    }
+
+    #[test]
+    fn rollback_never_returns_to_a_version_that_was_rolled_back() {
+        let mut worker = WorkerDefinition::default();
+        worker.deploy("good", "m", Time(0));
+        worker.deploy("bad", "m", Time(0));
+        assert!(worker.roll_back());
+        worker.deploy("worse", "m", Time(0));
+        assert!(worker.roll_back());
+        assert_eq!(active(&worker), 1);
+        assert!(!worker.roll_back());
+    }
+}

@@ -1,0 +1,47 @@
+//! Wharfie's words and rules.
+//!
+//! Nothing here reads a clock, a database or a random source: time and chance are arguments. The
+//! stores write what this crate decides, so SQLite and PostgreSQL cannot disagree about a job.
+
+pub mod attempt;
+pub mod change;
+pub mod definition;
+pub mod id;
+pub mod job;
+pub mod ledger;
+pub mod life;
+pub mod limits;
+pub mod manifest;
+pub mod name;
+pub mod policy;
+pub mod state;
+pub mod time;
+
+/// Input that breaks a rule. The text gives the cause and the remedy, in the user's terms.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadInput {
+    /// It is malformed or out of range.
+    #[error("{0}")]
+    Invalid(String),
+    /// It is past a stated limit on size.
+    #[error("{0}")]
+    TooLarge(String),
+}
+
+impl BadInput {
+    /// Puts the place of the fault, such as `line 3`, before its cause.
+    #[must_use]
+    pub fn at(self, place: impl std::fmt::Display) -> Self {
+        match self {
+            Self::Invalid(cause) => Self::Invalid(format!("{place}: {cause}")),
+            Self::TooLarge(cause) => Self::TooLarge(format!("{place}: {cause}")),
+        }
+    }
+}
+
+/// Quotes a user's text for a message: escaped, and cut short if it is long.
+pub fn quoted(text: &str) -> String {
+    let shown = &text[..text.floor_char_boundary(140)];
+    let cut = if shown.len() < text.len() { "…" } else { "" };
+    format!("{shown:?}{cut}")
+}

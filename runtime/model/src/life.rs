@@ -1,0 +1,298 @@
+//! The rules of a job's life: what each event makes of an unfinished job.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use crate::{
+    attempt::{Attempt, Ending, Outcome, Run},
+    id::{JobId, Lease, QueueId},
+    job::{Body, JobState, NewJob},
+    policy::{Jitter, RetryPolicy},
+    quoted,
+    time::Time,
+};
+
+/// A job is dead after this many attempts that were cut off by the loss of their node.
+pub const MOST_INTERRUPTIONS: u32 = 10;
+/// A job runs again after this many conflicts at no cost; later ones spend attempts.
+pub const FREE_CONFLICTS: u32 = 10;
+
+/// What changes about a job until it finishes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Standing {
+    /// The job.
+    pub id: JobId,
+    /// Its queue.
+    pub queue: QueueId,
+    /// One of the unfinished states.
+    pub state: JobState,
+    /// Jobs of a higher priority start first.
+    pub priority: i16,
+    /// When it is or was due. Among equal priorities, the earliest starts first.
+    pub due_at: Time,
+    /// It expires if it has not started by this time.
+    pub expires_at: Option<Time>,
+    /// Who holds it while it is running.
+    pub claim: Option<Claim>,
+    /// What its attempts have come to so far.
+    pub tally: Tally,
+}
+
+/// A consumer's hold on a running job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Claim {
+    /// The proof that the holder must show.
+    pub lease: Lease,
+    /// When the job was claimed.
+    pub since: Time,
+    /// When the claim lapses unless it is renewed.
+    pub until: Time,
+}
+
+/// What a job's attempts have come to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// All attempts in its history.
+    pub attempts: u32,
+    /// How often it has answered `again`. The counts below start over each time.
+    pub round: u32,
+    /// Attempts spent.
+    pub failures: u32,
+    /// Attempts cut off by the loss of their node.
+    pub interruptions: u32,
+    /// Attempts whose reads went stale.
+    pub conflicts: u32,
+}
+
+/// Something that happens to an unfinished job.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// The holder records its claim, or renews it, until a time.
+    Held(Lease, Time),
+    /// The holder's attempt ended.
+    Ended(Lease, Box<Report>),
+    /// The holder gives the job back with no attempt spent.
+    HandedBack(Lease),
+    /// The job's [`Standing::wake_at`] may have passed.
+    Woke(Jitter),
+}
+
+/// A consumer's account of its time with a job.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report {
+    /// Earlier runs under the same claim whose reads went stale, each with a key that changed.
+    pub conflicts: Vec<(Run, String)>,
+    /// The last run.
+    pub run: Run,
+    /// How the last run ended.
+    pub outcome: Outcome,
+    /// The policy for this job.
+    pub retry: RetryPolicy,
+    /// Spreads out the retries of jobs that failed together.
+    pub jitter: Jitter,
+}
+
+/// A job that has ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finished {
+    /// The job.
+    pub id: JobId,
+    /// Its queue.
+    pub queue: QueueId,
+    /// One of the finished states.
+    pub state: JobState,
+    /// When it ended.
+    pub at: Time,
+    /// Its result, if it is done.
+    pub result: Option<Body>,
+    /// Why it is not done.
+    pub error: Option<String>,
+    /// How many attempts it had.
+    pub attempts: u32,
+    /// How often it answered `again`.
+    pub round: u32,
+}
+
+/// Where an event leaves a job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// It goes on.
+    Unfinished(Standing),
+    /// It has ended.
+    Finished(Finished),
+}
+
+/// All that an event does to a job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transition {
+    /// Where the job is afterwards.
+    pub fate: Fate,
+    /// What its history gains.
+    pub attempts: Vec<Attempt>,
+    /// What its next run starts from, if that changes.
+    pub checkpoint: Option<Bytes>,
+}
+
+impl Event {
+    /// The lease that the event's sender claims to hold.
+    pub fn lease(&self) -> Option<Lease> {
+        match self {
+            Self::Held(lease, _) | Self::Ended(lease, _) | Self::HandedBack(lease) => Some(*lease),
+            Self::Woke(_) => None,
+        }
+    }
+}
+
+/// The error of an attempt that read `key` before someone else changed it.
+pub fn conflict_message(key: &str) -> String {
+    format!("state key {} changed after the attempt read it", quoted(key))
+}
+
+impl Standing {
+    /// Where a job stands once it is accepted at `now`.
+    pub fn of_new(new: &NewJob, now: Time) -> Self {
+        Self {
+            id: new.job.id,
+            queue: new.job.queue,
+            state: if new.due_at > now { JobState::Scheduled } else { JobState::Ready },
+            priority: new.job.priority,
+            due_at: new.due_at.max(now),
+            expires_at: new.expires_at,
+            claim: None,
+            tally: Tally::default(),
+        }
+    }
+
+    /// When the job next changes with nobody's help: it falls due, expires, or its claim lapses.
+    pub fn wake_at(&self) -> Option<Time> {
+        match (self.state, self.claim) {
+            (_, Some(claim)) => Some(claim.until),
+            (JobState::Scheduled, _) => Some(self.due_at),
+            _ => self.expires_at,
+        }
+    }
+
+    /// Whether it is too late for the job to start.
+    pub fn has_expired(&self, now: Time) -> bool {
+        self.expires_at.is_some_and(|expiry| expiry <= now)
+    }
+
+    /// The job as `claim` holds it.
+    #[must_use]
+    pub fn claimed(self, claim: Claim) -> Self {
+        Self { state: JobState::Running, claim: Some(claim), ..self }
+    }
+
+    /// Decides what `event` makes of the job at `now`. There is no transition if the event shows
+    /// a lease that is not the job's, or wakes a job whose time has not come.
+    pub fn after(&self, event: &Event, now: Time) -> Option<Transition> {
+        if event.lease().is_some_and(|lease| self.claim.is_none_or(|claim| claim.lease != lease)) {
+            return None;
+        }
+        let job = self.clone();
+        Some(match event {
+            Event::Held(_, until) => {
+                let claim = Claim { until: *until, ..self.claim? };
+                Fate::Unfinished(job.claimed(claim)).into()
+            }
+            Event::Ended(_, report) => job.after_attempt(report, now),
+            Event::HandedBack(_) => job.due(self.due_at, now).into(),
+            Event::Woke(_) if self.wake_at()? > now => return None,
+            Event::Woke(jitter) => match self.claim {
+                Some(claim) => job.after_interruption(claim, *jitter, now),
+                None => job.due(self.due_at, now).into(),
+            },
+        })
+    }
+
+    fn after_attempt(mut self, report: &Report, now: Time) -> Transition {
+        let mut attempts = Vec::with_capacity(report.conflicts.len() + 1);
+        for (run, key) in &report.conflicts {
+            self.tally.conflicts += 1;
+            attempts.push(self.record(run.clone(), Ending::Conflict, Some(&conflict_message(key))));
+        }
+        let (ending, error) = report.outcome.recorded_as();
+        attempts.push(self.record(report.run.clone(), ending, error));
+
+        let mut next_checkpoint = None;
+        let fate = match &report.outcome {
+            Outcome::Done(result) => self.finish(JobState::Done, Some(result.clone()), None, now),
+            Outcome::Again { delay, checkpoint } => {
+                next_checkpoint = Some(checkpoint.clone());
+                let round = self.tally.round.wrapping_add(1);
+                self.tally = Tally { attempts: self.tally.attempts, round, ..Tally::default() };
+                self.due(now + *delay, now)
+            }
+            Outcome::Snooze(delay) => self.due(now + *delay, now),
+            Outcome::Abandon(reason) => self.finish(JobState::Cancelled, None, Some(reason), now),
+            Outcome::Retry(_) if self.tally.failures + 1 < report.retry.attempts => {
+                self.tally.failures += 1;
+                let delay = report.retry.delay_after(self.tally.failures, report.jitter);
+                self.due(now + delay, now)
+            }
+            Outcome::Retry(error) | Outcome::Fatal(error) => self.finish(JobState::Dead, None, Some(error), now),
+        };
+        Transition { fate, attempts, checkpoint: next_checkpoint }
+    }
+
+    fn after_interruption(mut self, claim: Claim, jitter: Jitter, now: Time) -> Transition {
+        let run = Run { version: None, started_at: claim.since, finished_at: now, logs: Vec::new() };
+        let attempt =
+            self.record(run, Ending::Interrupted, Some("the node stopped, or lost its lease, during the attempt"));
+        self.tally.interruptions += 1;
+        let fate = match self.tally.interruptions {
+            // Most interruptions are not the job's doing, so it keeps its place.
+            ..=2 => {
+                let due_at = self.due_at;
+                self.due(due_at, now)
+            }
+            // One job may be what brings the node down. Spreading them out spares its neighbours.
+            count @ ..MOST_INTERRUPTIONS => self.due(now + Duration::from_secs(count.into()).mul_f64(jitter.0), now),
+            _ => {
+                let error = format!(
+                    "{MOST_INTERRUPTIONS} attempts were cut off by the loss of their node; \
+                     check whether this job is what brings it down"
+                );
+                self.finish(JobState::Dead, None, Some(&error), now)
+            }
+        };
+        Transition { fate, attempts: vec![attempt], checkpoint: None }
+    }
+
+    fn record(&mut self, run: Run, outcome: Ending, error: Option<&str>) -> Attempt {
+        // A job that has started no longer expires.
+        self.expires_at = None;
+        self.tally.attempts = self.tally.attempts.saturating_add(1);
+        let Run { version, started_at, finished_at, logs } = run;
+        Attempt {
+            number: self.tally.attempts,
+            outcome,
+            error: error.map(str::to_owned),
+            version,
+            started_at,
+            finished_at,
+            logs,
+        }
+    }
+
+    fn due(self, due_at: Time, now: Time) -> Fate {
+        if self.has_expired(now) {
+            return self.finish(JobState::Expired, None, Some("the job did not start within its ttl"), now);
+        }
+        let state = if due_at > now { JobState::Scheduled } else { JobState::Ready };
+        Fate::Unfinished(Self { state, due_at, claim: None, ..self })
+    }
+
+    fn finish(self, state: JobState, result: Option<Body>, error: Option<&str>, at: Time) -> Fate {
+        let Tally { attempts, round, .. } = self.tally;
+        let error = error.map(str::to_owned);
+        Fate::Finished(Finished { id: self.id, queue: self.queue, state, at, result, error, attempts, round })
+    }
+}
+
+impl From<Fate> for Transition {
+    fn from(fate: Fate) -> Self {
+        Self { fate, attempts: Vec::new(), checkpoint: None }
+    }
+}

@@ -1,0 +1,63 @@
+//! The stated limits on input. `docs/limits.md` lists them for users.
+
+use bytesize::ByteSize;
+
+use crate::BadInput;
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+/// Bytes in a job's payload, and in its result.
+pub const PAYLOAD_BYTES: usize = 32 * MIB;
+/// Bytes in all of a job's header names and values.
+pub const HEADER_BYTES: usize = 64 * KIB;
+/// Bytes in a content type.
+pub const CONTENT_TYPE_BYTES: usize = KIB;
+/// Bytes in the checkpoint that `again` leaves.
+pub const CHECKPOINT_BYTES: usize = 8 * MIB;
+/// Jobs in one batch.
+pub const BATCH_JOBS: usize = 10_000;
+/// Bytes in one batch.
+pub const BATCH_BYTES: usize = 64 * MIB;
+/// Bytes in a component.
+pub const COMPONENT_BYTES: usize = 256 * MIB;
+/// Bytes in a manifest.
+pub const MANIFEST_BYTES: usize = MIB;
+/// Bytes in the name of a namespace, worker, queue, hook or connection.
+pub const NAME_BYTES: usize = 128;
+/// Bytes in a state key.
+pub const STATE_KEY_BYTES: usize = KIB;
+/// Bytes in a state value.
+pub const STATE_VALUE_BYTES: usize = 8 * MIB;
+/// Entries in one page of a listing.
+pub const PAGE_ENTRIES: usize = 1_000;
+/// State keys that one attempt reads or writes.
+pub const ATTEMPT_STATE_KEYS: usize = 100_000;
+/// Bytes of state that one attempt reads or writes.
+pub const ATTEMPT_STATE_BYTES: usize = 64 * MIB;
+/// Jobs that one attempt enqueues.
+pub const ATTEMPT_JOBS: usize = 100_000;
+/// Bytes in the jobs that one attempt enqueues.
+pub const ATTEMPT_JOB_BYTES: usize = 64 * MIB;
+/// Bytes kept of one attempt's log.
+pub const ATTEMPT_LOG_BYTES: usize = 64 * KIB;
+/// Bytes kept of an error's text.
+pub const ERROR_BYTES: usize = 16 * KIB;
+/// Attempts kept in a job's history; older ones are dropped.
+pub const HISTORY_ATTEMPTS: u32 = 100;
+
+/// Writes a number of bytes as people read it, such as `32 MiB`.
+pub fn show_bytes(bytes: usize) -> String {
+    ByteSize::b(bytes as u64).to_string().replace(".0 ", " ")
+}
+
+/// Refuses `what` if its `size` is past `limit`.
+pub fn check_size(what: &str, size: usize, limit: usize) -> Result<(), BadInput> {
+    if size <= limit {
+        return Ok(());
+    }
+    Err(BadInput::TooLarge(format!(
+        "{what} is {size} bytes, past the limit of {}; make it smaller, or split it",
+        show_bytes(limit)
+    )))
+}

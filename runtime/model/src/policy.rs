@@ -1,0 +1,167 @@
+//! How a queue runs its jobs: what the manifest and the operator set, over the defaults.
+
+use std::{num::NonZeroU32, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::time::Period;
+
+/// How many of a queue's jobs one node runs at a time, unless the queue says otherwise.
+pub const DEFAULT_CONCURRENCY: u32 = 64;
+
+/// A queue's settings as one source gives them. What is left out falls to the next source.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct QueueSettings {
+    /// How many jobs run at a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    pub concurrency: Option<NonZeroU32>,
+    /// What follows a failure.
+    #[serde(skip_serializing_if = "RetrySettings::is_unset")]
+    pub retry: RetrySettings,
+}
+
+/// The parts of a [`RetryPolicy`] that one source gives.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RetrySettings {
+    /// How many tries a job gets, the first included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    pub attempts: Option<NonZeroU32>,
+    /// The wait after the first failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delay: Option<Period>,
+    /// How the wait grows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backoff: Option<Backoff>,
+    /// The longest wait.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_delay: Option<Period>,
+    /// Whether waits are spread out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub jitter: Option<bool>,
+}
+
+impl RetrySettings {
+    fn is_unset(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// The settings in force for a queue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct QueuePolicy {
+    /// How many jobs one node runs at a time.
+    pub concurrency: u32,
+    /// What follows a failure.
+    pub retry: RetryPolicy,
+}
+
+impl QueuePolicy {
+    /// Lays the operator's `overrides` over the `manifest`, and that over the defaults.
+    pub fn of(overrides: &QueueSettings, manifest: &QueueSettings) -> Self {
+        let (over, under) = (&overrides.retry, &manifest.retry);
+        let delay = over.delay.or(under.delay).unwrap_or(Period::seconds(5));
+        Self {
+            concurrency: overrides.concurrency.or(manifest.concurrency).map_or(DEFAULT_CONCURRENCY, NonZeroU32::get),
+            retry: RetryPolicy {
+                attempts: over.attempts.or(under.attempts).map_or(12, NonZeroU32::get),
+                delay,
+                backoff: over.backoff.or(under.backoff).unwrap_or(Backoff::Exponential),
+                // The default cap must not cut short a longer delay that was asked for.
+                max_delay: over.max_delay.or(under.max_delay).unwrap_or(Period::seconds(3600).max(delay)),
+                jitter: over.jitter.or(under.jitter).unwrap_or(true),
+            },
+        }
+    }
+}
+
+impl Default for QueuePolicy {
+    fn default() -> Self {
+        Self::of(&QueueSettings::default(), &QueueSettings::default())
+    }
+}
+
+/// How the wait between tries grows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Backoff {
+    /// It stays the same.
+    Fixed,
+    /// It grows by the first wait each time.
+    Linear,
+    /// It doubles each time.
+    Exponential,
+}
+
+/// How often, and how far apart, a failing job is tried.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RetryPolicy {
+    /// How many tries a job gets, the first included.
+    pub attempts: u32,
+    /// The wait after the first failure.
+    pub delay: Period,
+    /// How the wait grows.
+    pub backoff: Backoff,
+    /// The longest wait.
+    pub max_delay: Period,
+    /// Whether each wait is lengthened by up to a fifth, so that jobs which failed together part.
+    pub jitter: bool,
+}
+
+/// A draw of chance, from 0 up to 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Jitter(pub f64);
+
+impl RetryPolicy {
+    /// The wait after a job's `failures`-th failure.
+    pub fn delay_after(&self, failures: u32, jitter: Jitter) -> Duration {
+        let factor = match self.backoff {
+            Backoff::Fixed => 1,
+            Backoff::Linear => failures,
+            Backoff::Exponential => 2_u32.saturating_pow(failures.saturating_sub(1)),
+        };
+        let cap = self.max_delay.0;
+        let wait = self.delay.0.saturating_mul(factor).min(cap);
+        let spread = if self.jitter { wait.mul_f64(jitter.0 / 5.0) } else { Duration::ZERO };
+        // At the cap the spread goes downwards, or jobs that reached it would march in step.
+        if wait + spread <= cap { wait + spread } else { wait - spread }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn waits(policy: RetryPolicy, jitter: f64) -> Vec<u64> {
+        [1, 2, 3, 11, u32::MAX].map(|failures| policy.delay_after(failures, Jitter(jitter)).as_secs()).to_vec()
+    }
+
+    #[test]
+    fn waits_grow_by_their_backoff_up_to_the_cap() {
+        let default = QueuePolicy::default().retry;
+        assert_eq!(default.attempts, 12);
+        assert_eq!(waits(default, 0.0), [5, 10, 20, 3600, 3600]);
+        assert_eq!(waits(RetryPolicy { backoff: Backoff::Linear, ..default }, 0.0), [5, 10, 15, 55, 3600]);
+        assert_eq!(waits(RetryPolicy { backoff: Backoff::Fixed, ..default }, 0.0), [5; 5]);
+    }
+
+    #[test]
+    fn jitter_spreads_waits_without_passing_the_cap() {
+        let default = QueuePolicy::default().retry;
+        assert_eq!(waits(default, 1.0), [6, 12, 24, 2880, 2880]);
+        assert_eq!(waits(RetryPolicy { jitter: false, ..default }, 1.0), waits(default, 0.0));
+    }
+
+    #[test]
+    fn an_override_replaces_only_what_it_names() {
+        let manifest = toml::from_str("concurrency = 4\nretry = { attempts = 3, delay = '2h' }").unwrap();
+        let overrides = toml::from_str("retry = { attempts = 9 }").unwrap();
+        let policy = QueuePolicy::of(&overrides, &manifest);
+        assert_eq!((policy.concurrency, policy.retry.attempts), (4, 9));
+        assert_eq!(policy.retry.delay_after(1, Jitter(0.0)), Duration::from_secs(7200));
+    }
+}

@@ -1,0 +1,1 @@
+//! Compiles WebAssembly components and runs each job in a fresh instance.

@@ -1,0 +1,1 @@
+//! Wharfie's storage contract, with SQLite and PostgreSQL behind it.
