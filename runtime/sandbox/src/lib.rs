@@ -1,1 +1,173 @@
 //! Compiles WebAssembly components and runs each job in a fresh instance.
+//!
+//! A run returns an outcome and buffered effects. It reaches the rest of Wharfie only through
+//! [`Host`], so nothing here knows a store.
+
+mod budget;
+mod cache;
+mod capability;
+mod compiler;
+mod ending;
+mod guest;
+mod logbook;
+mod machine;
+mod meter;
+mod pool;
+mod program;
+mod sections;
+mod slots;
+mod task;
+mod ticker;
+mod turns;
+
+use std::{io, num::NonZero, path::PathBuf, sync::Arc, thread};
+
+use bytes::Bytes;
+use tokio::runtime::{self, Handle, Runtime};
+
+use crate::{
+    budget::Budget, cache::Cache, compiler::Compiler, pool::Pool, program::Loader, slots::Slots, ticker::Ticker,
+};
+pub use crate::{
+    compiler::{CompileError, CompilerCommand, compile_main},
+    program::Program,
+    sections::{embed_manifest, embedded_manifest},
+    slots::{Share, Slot},
+    task::{EnqueueError, Host, Task, TaskRun, Unavailable},
+};
+
+/// How to set up a [`Sandbox`].
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The folder for compiled code. It is made if it is absent, and closed to other users.
+    pub cache_dir: PathBuf,
+    /// The command that calls [`compile_main`].
+    pub compiler: CompilerCommand,
+    /// Bytes for all guests together; by default, half of what this process may use.
+    pub memory_budget: Option<usize>,
+}
+
+/// Why the sandbox could not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// The cache folder is not usable.
+    #[error("cannot keep compiled code in {}: {cause}; make that folder writable by this user", .path.display())]
+    Cache {
+        /// The folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The WebAssembly engine does not work on this machine.
+    #[error("cannot start the WebAssembly engine: {0:#}")]
+    Engine(wasmtime::Error),
+    /// The system refused a thread.
+    #[error("cannot start the threads that run guests: {0}; raise the limit on processes or memory")]
+    Threads(io::Error),
+}
+
+/// One node's means to compile and run guests. Clones share everything.
+#[derive(Clone)]
+pub struct Sandbox(Arc<Parts>);
+
+struct Parts {
+    loader: Arc<Loader>,
+    cache: Arc<Cache>,
+    compiler: Compiler,
+    budget: Arc<Budget>,
+    slots: Arc<Slots>,
+    ticker: Ticker,
+    threads: Threads,
+}
+
+impl Sandbox {
+    /// Reserves the pool, tidies the cache and starts the threads.
+    pub fn start(settings: Settings) -> Result<Self, StartError> {
+        let budget = settings.memory_budget.unwrap_or_else(|| machine::memory() / 2);
+        let pool = Pool::reserve(budget).map_err(StartError::Engine)?;
+        let cache = Cache::open(&settings.cache_dir, &pool.engine)
+            .map_err(|cause| StartError::Cache { path: settings.cache_dir, cause })?;
+        Ok(Self(Arc::new(Parts {
+            loader: Arc::new(Loader::new(&pool.engine).map_err(StartError::Engine)?),
+            cache: Arc::new(cache),
+            compiler: Compiler::new(settings.compiler, pool.layout),
+            slots: Arc::new(Slots::new(pool.slots)),
+            ticker: Ticker::start(pool.engine.clone()).map_err(StartError::Threads)?,
+            budget: Arc::new(Budget::new(budget, move || pool.idle_bytes())),
+            threads: Threads::start().map_err(StartError::Threads)?,
+        })))
+    }
+
+    /// The runtime whose threads run guests, one per core, apart from the API's.
+    pub fn runtime(&self) -> &Handle {
+        &self.0.threads.handle
+    }
+
+    /// Loads a program from the disk cache. There is none if its file is absent, damaged, or from
+    /// another engine version, configuration or CPU.
+    pub async fn load(&self, digest: &str) -> Option<Program> {
+        let (cache, loader, digest) = (self.0.cache.clone(), self.0.loader.clone(), digest.to_owned());
+        self.runtime().spawn_blocking(move || cache.load(&digest, &loader)).await.ok()?
+    }
+
+    /// Compiles `component` in a child process, links it, and caches it under `digest`, its SHA-256
+    /// in hex. Dropping the future kills the child.
+    pub async fn compile(&self, digest: &str, component: Bytes) -> Result<Program, CompileError> {
+        sections::check_component(&component).map_err(|fault| CompileError::Rejected(fault.to_string()))?;
+        let code = self.0.cache.scratch_file()?;
+        self.0.compiler.run(&component, code.path()).await?;
+        let (cache, loader, digest) = (self.0.cache.clone(), self.0.loader.clone(), digest.to_owned());
+        let admitted = self.runtime().spawn_blocking(move || cache.admit(&digest, code, &loader)).await;
+        admitted.map_err(|error| CompileError::Failed(format!("cannot link the component: {error}")))?
+    }
+
+    /// A new party among which slots, memory and processor time are divided. Keep one per worker.
+    pub fn share(&self) -> Share {
+        Share::new(self.runtime().metrics().num_workers())
+    }
+
+    /// Waits until `share` may run one more attempt. Cancel-safe.
+    ///
+    /// This is also where a share waits out a shortage of memory, so after a run with no outcome,
+    /// drop the slot and ask again.
+    pub async fn slot(&self, share: &Share) -> Slot {
+        self.0.budget.room_for(share.usage()).await;
+        self.0.slots.take(share, self.0.ticker.now()).await
+    }
+
+    /// Runs one job in a fresh instance. Poll it on [`Self::runtime`]; dropping it stops the guest.
+    /// A slot serves any number of runs, one after another.
+    pub async fn run_task(&self, slot: &Slot, program: &Program, task: Task, host: Arc<dyn Host>) -> TaskRun {
+        turns::give_way(&self.0.ticker, slot).await;
+        let account = self.0.budget.open(slot.share().usage());
+        task::run(&self.0.ticker, slot.share(), account, program, task, host).await
+    }
+}
+
+/// The runtime for guests, which unlike a bare one may be dropped from async code.
+struct Threads {
+    handle: Handle,
+    runtime: Option<Runtime>,
+}
+
+impl Threads {
+    fn start() -> io::Result<Self> {
+        let runtime = runtime::Builder::new_multi_thread()
+            .worker_threads(thread::available_parallelism().map_or(1, NonZero::get))
+            .thread_name("wharfie-guest")
+            // A poll here can last a whole slice, so look for timers and outside wake-ups often.
+            .event_interval(16)
+            .global_queue_interval(2)
+            .enable_all()
+            .build()?;
+        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}

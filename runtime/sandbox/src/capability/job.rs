@@ -1,0 +1,36 @@
+//! `wharfie:worker/job`: the details of the running job.
+
+use wasmtime::Result;
+
+use super::wharfie::worker::job;
+use crate::guest::Guest;
+
+impl job::Host for Guest {
+    fn id(&mut self) -> Result<String> {
+        Ok(self.task.job.id.to_string())
+    }
+
+    fn content_type(&mut self) -> Result<String> {
+        Ok(self.task.job.payload.content_type.to_string())
+    }
+
+    fn headers(&mut self) -> Result<Vec<(String, String)>> {
+        Ok(self.task.job.headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect())
+    }
+
+    fn attempt(&mut self) -> Result<u32> {
+        Ok(self.task.attempt)
+    }
+
+    fn max_attempts(&mut self) -> Result<u32> {
+        Ok(self.task.max_attempts)
+    }
+
+    fn checkpoint(&mut self) -> Result<Option<Vec<u8>>> {
+        Ok(self.task.checkpoint.as_deref().map(Vec::from))
+    }
+
+    fn idempotency_key(&mut self) -> Result<String> {
+        Ok(self.host.idempotency_key())
+    }
+}

@@ -1,0 +1,133 @@
+//! `wharfie:worker/jobs`: the jobs that an attempt enqueues, held until it commits.
+
+use std::time::Duration;
+
+use wasmtime::{Result, component::Resource};
+use wharfie_model::{
+    BadInput,
+    job::{JobOptions, NewJob},
+    limits::{ATTEMPT_JOB_BYTES, ATTEMPT_JOBS, HEADER_BYTES, check_size, show_bytes},
+    time::{Period, Time},
+};
+
+use super::{Reply, wharfie::worker::jobs};
+use crate::{ending::Stop, guest::Guest};
+
+/// About what a map entry takes beside its text.
+const HEADER_OVERHEAD: usize = 128;
+
+/// The jobs enqueued so far.
+#[derive(Default)]
+pub struct Children {
+    pub jobs: Vec<NewJob>,
+    bytes: usize,
+}
+
+/// The `options` resource. Its setters cannot fail, so `enqueue` reports what was wrong.
+#[derive(Default)]
+pub struct Options {
+    options: JobOptions,
+    header_bytes: usize,
+    fault: Option<BadInput>,
+}
+
+impl Options {
+    fn set_header(&mut self, name: String, value: String) {
+        let replaced = self.options.headers.get(&name).map_or(0, |old| name.len() + old.len());
+        let bytes = self.header_bytes - replaced + name.len() + value.len();
+        match check_size("the set of headers", bytes, HEADER_BYTES) {
+            Ok(()) => {
+                self.options.headers.insert(name, value);
+                self.header_bytes = bytes;
+            }
+            Err(fault) => self.fault = Some(fault),
+        }
+    }
+
+    fn weight(&self) -> usize {
+        self.header_bytes + HEADER_OVERHEAD * self.options.headers.len()
+    }
+}
+
+impl jobs::Host for Guest {
+    fn enqueue(&mut self, queue: String, payload: jobs::Body, options: Option<Resource<Options>>) -> Reply<String> {
+        let Options { options, fault, .. } = match options {
+            Some(handle) => self.take_options(handle)?,
+            None => Options::default(),
+        };
+        let prepared = match fault {
+            Some(fault) => Err(fault.into()),
+            None => self.host.prepare_job(&queue, payload.into(), options),
+        };
+        match prepared {
+            Ok(child) => Ok(Ok(self.keep_child(child)?)),
+            Err(error) => Ok(Err(error.into())),
+        }
+    }
+}
+
+impl jobs::HostOptions for Guest {
+    fn new(&mut self) -> Result<Resource<Options>> {
+        Ok(self.resources.push(Options::default())?)
+    }
+
+    fn set_delay(&mut self, handle: Resource<Options>, delay: u64) -> Result<()> {
+        self.resources.get_mut(&handle)?.options.delay = Some(Period(Duration::from_millis(delay)));
+        Ok(())
+    }
+
+    fn set_at(&mut self, handle: Resource<Options>, unix_time: u64) -> Result<()> {
+        self.resources.get_mut(&handle)?.options.at = Some(Time(0) + Duration::from_millis(unix_time));
+        Ok(())
+    }
+
+    fn set_priority(&mut self, handle: Resource<Options>, priority: i16) -> Result<()> {
+        self.resources.get_mut(&handle)?.options.priority = priority;
+        Ok(())
+    }
+
+    fn set_ttl(&mut self, handle: Resource<Options>, ttl: u64) -> Result<()> {
+        self.resources.get_mut(&handle)?.options.ttl = Some(Period(Duration::from_millis(ttl)));
+        Ok(())
+    }
+
+    fn set_attempts(&mut self, handle: Resource<Options>, attempts: u32) -> Result<()> {
+        self.resources.get_mut(&handle)?.options.attempts = Some(attempts);
+        Ok(())
+    }
+
+    fn set_header(&mut self, handle: Resource<Options>, name: String, value: String) -> Result<()> {
+        let options = self.resources.get_mut(&handle)?;
+        let before = options.weight();
+        options.set_header(name, value);
+        Ok(self.meter.hold(before, options.weight())?)
+    }
+
+    fn drop(&mut self, handle: Resource<Options>) -> Result<()> {
+        self.take_options(handle).map(drop)
+    }
+}
+
+impl Guest {
+    fn take_options(&mut self, handle: Resource<Options>) -> Result<Options> {
+        let options = self.resources.delete(handle)?;
+        self.meter.hold(options.weight(), 0)?;
+        Ok(options)
+    }
+
+    /// Returns the child's id.
+    fn keep_child(&mut self, child: NewJob) -> Result<String, Stop> {
+        let (id, weight) = (child.job.id, child.job.weight() + child.job.payload.content_type.len());
+        self.children.bytes += weight;
+        self.children.jobs.push(child);
+        if self.children.jobs.len() > ATTEMPT_JOBS || self.children.bytes > ATTEMPT_JOB_BYTES {
+            return Err(Stop::Total(BadInput::TooLarge(format!(
+                "the attempt enqueued more than the limit of {ATTEMPT_JOBS} jobs or {}; \
+                 enqueue some and answer `again` for the rest",
+                show_bytes(ATTEMPT_JOB_BYTES)
+            ))));
+        }
+        self.meter.hold(0, weight)?;
+        Ok(id.to_string())
+    }
+}

@@ -1,0 +1,73 @@
+//! Weighs one attempt against its own memory limit and the node's budget.
+
+use wasmtime::ResourceLimiter;
+
+use crate::{budget::Account, ending::Stop, pool};
+
+/// The bytes of one table element.
+pub const ELEMENT_BYTES: usize = size_of::<usize>();
+
+/// An attempt's memory.
+pub struct Meter {
+    account: Account,
+    limit: usize,
+    /// In the guest's memories and tables.
+    guest: usize,
+    /// Held by the host for the guest.
+    host: usize,
+}
+
+impl Meter {
+    pub fn new(account: Account, limit: usize, host: usize) -> Self {
+        Self { account, limit, guest: 0, host }
+    }
+
+    /// Notes that something which the host holds went from `before` bytes to `after`.
+    pub fn hold(&mut self, before: usize, after: usize) -> Result<(), Stop> {
+        self.host = self.host + after - before;
+        self.charge()
+    }
+
+    fn charge(&mut self) -> Result<(), Stop> {
+        Ok(self.account.cover(self.guest + self.host)?)
+    }
+
+    /// Traps past the limit, since a guest could swallow a refusal and fail in some obscure way.
+    fn grow(&mut self, bytes: usize, is_within_maximum: bool) -> wasmtime::Result<bool> {
+        if bytes > self.limit - self.guest {
+            return Err(Stop::MemoryLimit(self.limit).into());
+        }
+        if is_within_maximum {
+            self.guest += bytes;
+            self.charge()?;
+        }
+        Ok(is_within_maximum)
+    }
+}
+
+impl ResourceLimiter for Meter {
+    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current), maximum.is_none_or(|maximum| desired <= maximum))
+    }
+
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        Err(error.context("the node could not give the guest more memory"))
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+        let bytes = desired.saturating_sub(current).saturating_mul(ELEMENT_BYTES);
+        self.grow(bytes, maximum.is_none_or(|maximum| desired <= maximum))
+    }
+
+    fn instances(&self) -> usize {
+        pool::CORE_INSTANCES as usize
+    }
+
+    fn tables(&self) -> usize {
+        pool::TABLES as usize
+    }
+
+    fn memories(&self) -> usize {
+        pool::MEMORIES as usize
+    }
+}
