@@ -19,7 +19,8 @@ pub const STACK_BYTES: usize = 512 * KIB;
 /// About how much of a fiber's stack an ordinary job touches.
 pub const USUAL_STACK_BYTES: usize = 64 * KIB;
 
-const FEWEST_SLOTS: usize = 128;
+/// One share may take nearly half, which must cover a queue's default concurrency.
+const FEWEST_SLOTS: usize = 160;
 const MOST_SLOTS: usize = 2048;
 
 /// How guests' memory lies in the address space. Code is compiled for one layout.
