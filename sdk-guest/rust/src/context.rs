@@ -1,0 +1,148 @@
+//! A handler's way to the host: its job, new jobs and the log. Nothing is fetched until asked for.
+
+use std::fmt::Display;
+
+use serde::de::DeserializeOwned;
+
+use crate::{
+    Body, CallError, IntoBody, Options, State,
+    body::{decode, unwritable},
+    error::Cause,
+    host::Host,
+};
+
+/// What a handler can see and do during one attempt.
+pub struct Context {
+    pub(crate) host: Host,
+}
+
+/// How much a line of the log matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    /// Detail for finding a fault.
+    Debug,
+    /// The ordinary course of the work.
+    Info,
+    /// Something odd that the work survived.
+    Warn,
+    /// Something that failed.
+    Error,
+}
+
+impl Context {
+    /// The job that is running.
+    pub fn job(&self) -> Job<'_> {
+        Job { host: &self.host }
+    }
+
+    /// The worker's own key-value store.
+    pub fn state(&self) -> State<'_> {
+        State { host: &self.host }
+    }
+
+    /// Adds a job to `queue` and returns its id. The job comes to exist only if this attempt commits.
+    ///
+    /// The queue is one of the worker's own, or one that its manifest lists under `[allow]`.
+    pub fn enqueue(&self, queue: &str, payload: impl IntoBody) -> Result<String, CallError> {
+        enqueue(queue, payload, |body| self.host.enqueue(queue, body))
+    }
+
+    /// Like [`Self::enqueue`], with a delay, a priority or other options.
+    pub fn enqueue_with(&self, queue: &str, payload: impl IntoBody, options: &Options) -> Result<String, CallError> {
+        enqueue(queue, payload, |body| self.host.enqueue_with(queue, body, options))
+    }
+
+    /// Adds a line to the attempt's log, which is kept whether or not the attempt commits.
+    pub fn log(&self, level: Level, message: impl Display) {
+        self.host.log(level, &message.to_string());
+    }
+
+    /// Logs at [`Level::Debug`].
+    pub fn debug(&self, message: impl Display) {
+        self.log(Level::Debug, message);
+    }
+
+    /// Logs at [`Level::Info`].
+    pub fn info(&self, message: impl Display) {
+        self.log(Level::Info, message);
+    }
+
+    /// Logs at [`Level::Warn`].
+    pub fn warn(&self, message: impl Display) {
+        self.log(Level::Warn, message);
+    }
+
+    /// Logs at [`Level::Error`].
+    pub fn error(&self, message: impl Display) {
+        self.log(Level::Error, message);
+    }
+}
+
+fn enqueue(
+    queue: &str,
+    payload: impl IntoBody,
+    send: impl FnOnce(Body) -> Result<String, Cause>,
+) -> Result<String, CallError> {
+    let id = payload.into_body().map_err(unwritable).and_then(|body| send(body).map_err(Cause::of_enqueue));
+    id.map_err(|cause| cause.during("enqueueing to", queue))
+}
+
+/// The job that is running. Each method asks the host.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    host: &'a Host,
+}
+
+impl Job<'_> {
+    /// The job's id, as the API shows it.
+    pub fn id(self) -> String {
+        self.host.id()
+    }
+
+    /// The queue that the job came from.
+    pub fn queue(self) -> String {
+        self.host.queue.clone()
+    }
+
+    /// The media type of the payload.
+    pub fn content_type(self) -> String {
+        self.host.content_type()
+    }
+
+    /// The job's headers, sorted by name.
+    pub fn headers(self) -> Vec<(String, String)> {
+        self.host.headers()
+    }
+
+    /// The value of the header `name`, in any case.
+    pub fn header(self, name: &str) -> Option<String> {
+        self.headers().into_iter().find(|(header, _)| header.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+    }
+
+    /// Which try this is: 1 at first, and one more after each failure. It starts over after `again`.
+    pub fn attempt(self) -> u32 {
+        self.host.attempt()
+    }
+
+    /// The number of the try after whose failure the job is dead.
+    pub fn max_attempts(self) -> u32 {
+        self.host.max_attempts()
+    }
+
+    /// A key for calls to outside services: the same on every retry, and different for each job and
+    /// after each `again`.
+    pub fn idempotency_key(self) -> String {
+        self.host.idempotency_key()
+    }
+
+    /// What the last [`Outcome::again`](crate::Outcome::again) left for this run.
+    pub fn checkpoint<T: DeserializeOwned>(self) -> Result<Option<T>, CallError> {
+        let checkpoint = self.checkpoint_bytes().as_deref().map(decode).transpose();
+        checkpoint.map_err(|cause| cause.during("reading the checkpoint of a job in", &self.host.queue))
+    }
+
+    /// The checkpoint as it was stored.
+    pub fn checkpoint_bytes(self) -> Option<Vec<u8>> {
+        self.host.checkpoint()
+    }
+}

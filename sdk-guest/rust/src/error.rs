@@ -1,0 +1,162 @@
+//! The ways in which an attempt ends with nothing committed, and which errors lead to which.
+
+use std::{error::Error as StdError, fmt, iter, time::Duration};
+
+/// What a handler returns.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Ends an attempt without committing its state writes or its jobs.
+///
+/// `?` turns any ordinary error into [`Error::Retry`], with the text of all its sources. The
+/// exception is a [`CallError`] that no retry can mend, which becomes [`Error::Fatal`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Error {
+    /// A failure that may pass: the job is retried while it has attempts left.
+    Retry(String),
+    /// A failure that will not pass: the job is dead at once.
+    Fatal(String),
+    /// The work is no longer wanted: the job ends `cancelled`, with this reason.
+    Abandon(String),
+    /// Run the job after this long, as if this attempt had not happened.
+    Snooze(Duration),
+}
+
+impl Error {
+    /// Makes an [`Error::Retry`].
+    pub fn retry(cause: impl fmt::Display) -> Self {
+        Self::Retry(format!("{cause:#}"))
+    }
+
+    /// Makes an [`Error::Fatal`].
+    pub fn fatal(cause: impl fmt::Display) -> Self {
+        Self::Fatal(format!("{cause:#}"))
+    }
+
+    /// Makes an [`Error::Abandon`].
+    pub fn abandon(reason: impl fmt::Display) -> Self {
+        Self::Abandon(format!("{reason:#}"))
+    }
+
+    /// Makes an [`Error::Snooze`].
+    pub fn snooze(delay: Duration) -> Self {
+        Self::Snooze(delay)
+    }
+
+    #[cold]
+    fn from_chain(error: &(dyn StdError + 'static)) -> Self {
+        let chain = || iter::successors(Some(error), |&error| error.source());
+        let text = chain().map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        let is_lasting = chain().filter_map(<dyn StdError>::downcast_ref::<Cause>).any(|cause| cause.is_lasting);
+        if is_lasting { Self::Fatal(text) } else { Self::Retry(text) }
+    }
+}
+
+// `Error` must not implement `std::error::Error`, or this would overlap with `From<T> for T`.
+impl<E: Into<Box<dyn StdError>>> From<E> for Error {
+    fn from(error: E) -> Self {
+        Self::from_chain(&*error.into())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Retry(text) | Self::Fatal(text) | Self::Abandon(text) => f.write_str(text),
+            Self::Snooze(delay) => write!(f, "snoozed for {delay:?}"),
+        }
+    }
+}
+
+/// Why a call was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// The manifest does not grant it.
+    Denied,
+    /// An argument, or the stored value that it refers to, is malformed.
+    Invalid,
+    /// A value is past its limit.
+    TooLarge,
+    /// Anything else.
+    Other,
+}
+
+/// A call of the SDK that was refused, and so had no effect. Its source gives the cause and the remedy.
+#[derive(Debug)]
+pub struct CallError {
+    action: String,
+    cause: Cause,
+}
+
+impl CallError {
+    /// Why the call was refused.
+    pub fn refusal(&self) -> Refusal {
+        self.cause.refusal
+    }
+}
+
+impl fmt::Display for CallError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} failed", self.action)?;
+        if f.alternate() { write!(f, ": {}", self.cause) } else { Ok(()) }
+    }
+}
+
+impl StdError for CallError {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(&self.cause)
+    }
+}
+
+/// The source of a [`CallError`]. Wrappers such as `anyhow` hide the type of the error that they
+/// hold but not that of its source, so this is what tells a retry from a fatal failure.
+#[derive(Debug)]
+pub(crate) struct Cause {
+    refusal: Refusal,
+    message: String,
+    is_lasting: bool,
+}
+
+impl Cause {
+    pub(crate) fn new(refusal: Refusal, message: String) -> Self {
+        Self { refusal, message, is_lasting: matches!(refusal, Refusal::Invalid | Refusal::TooLarge) }
+    }
+
+    pub(crate) fn invalid(message: String) -> Self {
+        Self::new(Refusal::Invalid, message)
+    }
+
+    /// The host also calls a queue invalid while its worker is yet to be deployed, which may pass.
+    pub(crate) fn of_enqueue(self) -> Self {
+        Self { is_lasting: self.refusal == Refusal::TooLarge, ..self }
+    }
+
+    /// Says what was being done, and to which key or queue.
+    #[cold]
+    pub(crate) fn during(self, action: &str, subject: &str) -> CallError {
+        let subject: String = subject.chars().take(128).collect();
+        CallError { action: format!("{action} {subject:?}"), cause: self }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl StdError for Cause {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_refusal_that_no_deploy_can_mend_is_fatal() {
+        let cause = |refusal| Cause::new(refusal, "why".into());
+        let is_fatal = |cause: Cause| matches!(cause.during("calling", "x").into(), Error::Fatal(_));
+        let all = [Refusal::Denied, Refusal::Invalid, Refusal::TooLarge, Refusal::Other];
+        assert_eq!(all.map(cause).map(is_fatal), [false, true, true, false]);
+        assert_eq!(all.map(cause).map(Cause::of_enqueue).map(is_fatal), [false, false, true, false]);
+    }
+}

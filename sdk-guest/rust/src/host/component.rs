@@ -1,0 +1,136 @@
+//! The real host, reached through the component's imports. `memory.rs` has the same methods.
+//!
+//! The linker drops the methods that a worker never calls, and their imports with them.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use self::bindings::wharfie::worker::{job, jobs, log, state, types};
+use crate::{Body, Level, Options, Refusal, error::Cause, options::Due};
+
+#[cfg(feature = "task")]
+#[path = "task_export.rs"]
+mod task_export;
+
+#[allow(unsafe_code, reason = "generated calls across the component boundary")]
+mod bindings {
+    wit_bindgen::generate!({ world: "imports" });
+}
+
+pub(crate) struct Host {
+    pub(crate) queue: String,
+}
+
+impl Host {
+    pub(crate) fn id(&self) -> String {
+        job::id()
+    }
+
+    pub(crate) fn content_type(&self) -> String {
+        job::content_type()
+    }
+
+    pub(crate) fn headers(&self) -> Vec<(String, String)> {
+        job::headers()
+    }
+
+    pub(crate) fn attempt(&self) -> u32 {
+        job::attempt()
+    }
+
+    pub(crate) fn max_attempts(&self) -> u32 {
+        job::max_attempts()
+    }
+
+    pub(crate) fn checkpoint(&self) -> Option<Vec<u8>> {
+        job::checkpoint()
+    }
+
+    pub(crate) fn idempotency_key(&self) -> String {
+        job::idempotency_key()
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Result<Option<Vec<u8>>, Cause> {
+        Ok(state::get(key)?)
+    }
+
+    pub(crate) fn set(&self, key: &str, value: &[u8], expires_in: Option<Duration>) -> Result<(), Cause> {
+        Ok(state::set(key, value, expires_in.map(milliseconds))?)
+    }
+
+    pub(crate) fn delete(&self, key: &str) -> Result<(), Cause> {
+        Ok(state::delete(key)?)
+    }
+
+    pub(crate) fn add(&self, key: &str, amount: i64) -> Result<(), Cause> {
+        Ok(state::add(key, amount)?)
+    }
+
+    pub(crate) fn list_keys(
+        &self,
+        prefix: &str,
+        after: Option<&str>,
+        limit: u32,
+    ) -> Result<(Vec<String>, Option<String>), Cause> {
+        let page = state::list_keys(prefix, after, limit)?;
+        Ok((page.keys, page.next))
+    }
+
+    pub(crate) fn enqueue(&self, queue: &str, payload: Body) -> Result<String, Cause> {
+        Ok(jobs::enqueue(queue, &payload.into(), None)?)
+    }
+
+    pub(crate) fn enqueue_with(&self, queue: &str, payload: Body, options: &Options) -> Result<String, Cause> {
+        let Options { due, priority, ttl, attempts, headers } = options;
+        let options = jobs::Options::new();
+        match *due {
+            Some(Due::After(delay)) => options.set_delay(milliseconds(delay)),
+            Some(Due::At(time)) => options.set_at(milliseconds(time.duration_since(UNIX_EPOCH).unwrap_or_default())),
+            None => {}
+        }
+        if let Some(priority) = *priority {
+            options.set_priority(priority);
+        }
+        if let Some(ttl) = *ttl {
+            options.set_ttl(milliseconds(ttl));
+        }
+        if let Some(attempts) = *attempts {
+            options.set_attempts(attempts);
+        }
+        for (name, value) in headers {
+            options.set_header(name, value);
+        }
+        Ok(jobs::enqueue(queue, &payload.into(), Some(options))?)
+    }
+
+    pub(crate) fn log(&self, level: Level, message: &str) {
+        let level = match level {
+            Level::Debug => log::Level::Debug,
+            Level::Info => log::Level::Info,
+            Level::Warn => log::Level::Warn,
+            Level::Error => log::Level::Error,
+        };
+        log::write(level, message);
+    }
+}
+
+/// Rounds up, so that nothing happens early and a short length does not become none.
+fn milliseconds(length: Duration) -> u64 {
+    length.as_secs().saturating_mul(1_000).saturating_add(length.subsec_nanos().div_ceil(1_000_000).into())
+}
+
+impl From<Body> for types::Body {
+    fn from(Body { content_type, bytes }: Body) -> Self {
+        Self { content_type, bytes }
+    }
+}
+
+impl From<types::Error> for Cause {
+    fn from(error: types::Error) -> Self {
+        match error {
+            types::Error::Denied(message) => Self::new(Refusal::Denied, message),
+            types::Error::Invalid(message) => Self::new(Refusal::Invalid, message),
+            types::Error::TooLarge(message) => Self::new(Refusal::TooLarge, message),
+            types::Error::Other(message) => Self::new(Refusal::Other, message),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Runs handlers under plain `cargo test`, with no server and no WebAssembly.
+//!
+//! It knows no manifest and no limits on size: every queue is granted.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    Body, Context, IntoBody, Level, Options, Outcome, Result,
+    body::decode,
+    handler::dispatch,
+    host::{Effects, Entry, Host},
+};
+
+/// A worker's state, new jobs and log, kept from one run to the next.
+#[derive(Debug, Default)]
+pub struct TestWorker {
+    /// What the next run learns from [`Context::job`].
+    pub job: TestJob,
+    committed: Effects,
+    log: Vec<(Level, String)>,
+}
+
+/// The details of a job under test. [`Job`](crate::Job) says what each means.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct TestJob {
+    pub id: String,
+    pub queue: String,
+    pub content_type: String,
+    pub headers: BTreeMap<String, String>,
+    pub attempt: u32,
+    pub max_attempts: u32,
+    pub checkpoint: Option<Vec<u8>>,
+    pub idempotency_key: String,
+}
+
+impl Default for TestJob {
+    fn default() -> Self {
+        Self {
+            id: "test-job".into(),
+            queue: "test".into(),
+            content_type: "application/json".into(),
+            headers: BTreeMap::new(),
+            attempt: 1,
+            max_attempts: 12,
+            checkpoint: None,
+            idempotency_key: "test-key".into(),
+        }
+    }
+}
+
+/// A job that a handler added.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Enqueued {
+    /// The id that the handler was given.
+    pub id: String,
+    /// The queue that it was added to.
+    pub queue: String,
+    /// Its payload.
+    pub payload: Body,
+    /// Its options.
+    pub options: Options,
+}
+
+impl TestWorker {
+    /// A worker with no state.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Calls `handler` as one attempt. Its state writes and jobs are kept only if it returns `Ok`.
+    pub fn call<T, E>(&mut self, handler: impl FnOnce(&Context) -> Result<T, E>) -> Result<T, E> {
+        let effects = self.committed.clone().into();
+        let host = Host { queue: self.job.queue.clone(), job: self.job.clone(), effects, log: Default::default() };
+        let context = Context { host };
+        let answer = handler(&context);
+        self.log.append(&mut context.host.log.into_inner());
+        if answer.is_ok() {
+            self.committed = context.host.effects.into_inner();
+        }
+        answer
+    }
+
+    /// Runs a job as a server does: picks the handler of `queue`, decodes `payload` and encodes the
+    /// answer. After `again`, the next run gets the checkpoint.
+    ///
+    /// Panics if `payload` cannot be written as JSON.
+    #[track_caller]
+    pub fn run(&mut self, queue: &str, payload: impl IntoBody) -> Result<Outcome<Body>> {
+        let Body { content_type, bytes } = payload.into_body().expect("the payload should be writable as JSON");
+        (self.job.queue, self.job.content_type) = (queue.into(), content_type);
+        let outcome = self.call(|context| dispatch(context, queue, bytes))?;
+        self.job.checkpoint = match &outcome {
+            Outcome::Again { checkpoint, .. } => Some(checkpoint.clone()),
+            Outcome::Done(_) => None,
+        };
+        Ok(outcome)
+    }
+
+    /// Like [`Self::run`], for a job that should end with a JSON result. Panics if it answers `again`.
+    #[track_caller]
+    pub fn result<T: DeserializeOwned>(&mut self, queue: &str, payload: impl IntoBody) -> Result<T> {
+        match self.run(queue, payload)? {
+            Outcome::Done(result) => Ok(decode(&result.bytes).expect("the result should fit the type asked for")),
+            Outcome::Again { .. } => panic!("the handler answered `again`; use `TestWorker::run` to see that"),
+        }
+    }
+
+    /// Seeds `key` with `value` as JSON. Panics if it cannot be written so.
+    #[track_caller]
+    pub fn set_state(&mut self, key: &str, value: &(impl Serialize + ?Sized)) {
+        self.set_state_bytes(key, serde_json::to_vec(value).expect("the value should be writable as JSON"));
+    }
+
+    /// Seeds `key` with `value` as it is.
+    pub fn set_state_bytes(&mut self, key: &str, value: impl Into<Vec<u8>>) {
+        self.committed.state.insert(key.into(), Entry { value: value.into(), expires_in: None });
+    }
+
+    /// The committed value of `key`, read as JSON. Panics if it does not fit `T`.
+    #[track_caller]
+    pub fn state<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        Some(decode(self.state_bytes(key)?).expect("the value should fit the type asked for"))
+    }
+
+    /// The committed value of `key`.
+    pub fn state_bytes(&self, key: &str) -> Option<&[u8]> {
+        self.committed.state.get(key).map(|entry| &*entry.value)
+    }
+
+    /// The keys that have a committed value, in byte order.
+    pub fn state_keys(&self) -> Vec<&str> {
+        self.committed.state.keys().map(String::as_str).collect()
+    }
+
+    /// Lets `time` pass for the expiry of state.
+    pub fn advance(&mut self, time: Duration) {
+        self.committed.state.retain(|_, entry| {
+            entry.expires_in = entry.expires_in.map(|left| left.saturating_sub(time));
+            entry.expires_in != Some(Duration::ZERO)
+        });
+    }
+
+    /// The jobs that committed attempts added, oldest first.
+    pub fn enqueued(&self) -> &[Enqueued] {
+        &self.committed.jobs
+    }
+
+    /// What every attempt logged, failed ones too.
+    pub fn log(&self) -> &[(Level, String)] {
+        &self.log
+    }
+}

@@ -1,0 +1,231 @@
+//! A worker that does what its payload says, so that tests can drive every part of the host.
+//!
+//! The payload is `{"steps": […], "then": …}`. The result is an array of each step's output.
+
+mod excess;
+
+use std::{
+    collections::BTreeMap,
+    hint::black_box,
+    net::{SocketAddr, TcpStream},
+    sync::atomic::{AtomicU32, Ordering},
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use wharfie_sdk::{Body, Context, Error, Options, Outcome, Result};
+
+static RUNS: AtomicU32 = AtomicU32::new(0);
+
+#[derive(Deserialize)]
+struct Script {
+    #[serde(default)]
+    steps: Vec<Step>,
+    then: Option<Ending>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Ending {
+    Retry(String),
+    Fatal(String),
+    Abandon(String),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+enum Step {
+    Get(String),
+    Set {
+        key: String,
+        value: Value,
+        expires_in_ms: Option<u64>,
+    },
+    Delete(String),
+    Add {
+        key: String,
+        amount: i64,
+    },
+    Increment(String),
+    List(String),
+    Enqueue(Child),
+    Echo(Value),
+    Log(String),
+    Stdout(String),
+    Stderr(String),
+    SleepMs(u64),
+    SpinMs(u64),
+    AllocateMib(usize),
+    ResultBytes(usize),
+    Panic(String),
+    FailBeforeAttempt(u32),
+    /// Counts the job's runs from 1, and answers `again` on those before number `count`.
+    AgainUntil {
+        count: u32,
+        delay_ms: u64,
+    },
+    SnoozeUntil {
+        key: String,
+        delay_ms: u64,
+    },
+    Job,
+    InstanceRuns,
+    Environment,
+    Connect(SocketAddr),
+    Spin,
+    SleepForever,
+    AllocateForever,
+    Recurse,
+    FloodLog,
+    FloodStdout,
+    FloodState,
+    FloodChildren,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Child {
+    queue: String,
+    payload: Value,
+    delay_ms: Option<u64>,
+    priority: Option<i16>,
+    attempts: Option<u32>,
+    ttl_ms: Option<u64>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+}
+
+#[wharfie_sdk::task(queue = "raw")]
+fn mirror(body: Body) -> Result<Body> {
+    Ok(body)
+}
+
+#[wharfie_sdk::task]
+fn follow(ctx: &Context, script: Script) -> Result<Outcome<Vec<Value>>> {
+    RUNS.fetch_add(1, Ordering::Relaxed);
+    let mut outputs = Vec::new();
+    for step in script.steps {
+        match perform(ctx, step)? {
+            Outcome::Done(output) => outputs.push(output),
+            Outcome::Again { delay, checkpoint } => return Ok(Outcome::Again { delay, checkpoint }),
+        }
+    }
+    match script.then {
+        None => Ok(Outcome::Done(outputs)),
+        Some(Ending::Retry(text)) => Err(Error::Retry(text)),
+        Some(Ending::Fatal(text)) => Err(Error::Fatal(text)),
+        Some(Ending::Abandon(text)) => Err(Error::Abandon(text)),
+    }
+}
+
+/// A step with nothing to tell outputs `null`.
+fn perform(ctx: &Context, step: Step) -> Result<Outcome<Value>> {
+    let state = ctx.state();
+    let mut output = Value::Null;
+    match step {
+        Step::Get(key) => output = state.get(&key)?.unwrap_or_default(),
+        Step::Set { key, value, expires_in_ms: None } => state.set(&key, &value)?,
+        Step::Set { key, value, expires_in_ms: Some(ms) } => {
+            state.set_expiring(&key, &value, Duration::from_millis(ms))?
+        }
+        Step::Delete(key) => state.delete(&key)?,
+        Step::Add { key, amount } => state.add(&key, amount)?,
+        Step::Increment(key) => {
+            output = (state.get::<i64>(&key)?.unwrap_or(0) + 1).into();
+            state.set(&key, &output)?;
+        }
+        Step::List(prefix) => output = state.keys(&prefix).collect::<Result<_, _>>()?,
+        Step::Enqueue(child) => output = enqueue(ctx, child)?.into(),
+        Step::Echo(value) => output = value,
+        Step::Log(text) => ctx.info(text),
+        Step::Stdout(text) => println!("{text}"),
+        Step::Stderr(text) => eprintln!("{text}"),
+        Step::SleepMs(ms) => thread::sleep(Duration::from_millis(ms)),
+        Step::SpinMs(ms) => spin_for(Duration::from_millis(ms)),
+        Step::AllocateMib(mib) => excess::hold(mib),
+        Step::ResultBytes(length) => output = "x".repeat(length).into(),
+        Step::Panic(text) => explode(&text),
+        Step::FailBeforeAttempt(wanted) => match ctx.job().attempt() {
+            attempt if attempt < wanted => return Err(Error::Retry(format!("attempt {attempt} is before {wanted}"))),
+            attempt => output = attempt.into(),
+        },
+        Step::AgainUntil { count, delay_ms } => match ctx.job().checkpoint::<u32>()?.unwrap_or(0) + 1 {
+            run if run < count => return Outcome::again(Duration::from_millis(delay_ms), &run),
+            run => output = run.into(),
+        },
+        Step::SnoozeUntil { key, delay_ms } => {
+            state.get_bytes(&key)?.ok_or(Error::Snooze(Duration::from_millis(delay_ms)))?;
+        }
+        Step::Job => output = describe_job(ctx),
+        Step::InstanceRuns => output = RUNS.load(Ordering::Relaxed).into(),
+        Step::Environment => output = describe_environment(),
+        Step::Connect(address) => output = TcpStream::connect(address).is_ok().into(),
+        Step::Spin => excess::spin(),
+        Step::SleepForever => excess::sleep(),
+        Step::AllocateForever => excess::allocate(),
+        Step::Recurse => output = excess::recurse(0).into(),
+        Step::FloodLog => excess::flood_log(ctx),
+        Step::FloodStdout => excess::flood_stdout(),
+        Step::FloodState => excess::flood_state(ctx),
+        Step::FloodChildren => excess::flood_children(ctx),
+    }
+    Ok(Outcome::Done(output))
+}
+
+fn enqueue(ctx: &Context, child: Child) -> Result<String> {
+    let mut options = Options::new();
+    if let Some(ms) = child.delay_ms {
+        options = options.delay(Duration::from_millis(ms));
+    }
+    if let Some(priority) = child.priority {
+        options = options.priority(priority);
+    }
+    if let Some(attempts) = child.attempts {
+        options = options.attempts(attempts);
+    }
+    if let Some(ms) = child.ttl_ms {
+        options = options.ttl(Duration::from_millis(ms));
+    }
+    for (name, value) in child.headers {
+        options = options.header(name, value);
+    }
+    Ok(ctx.enqueue_with(&child.queue, child.payload, &options)?)
+}
+
+fn spin_for(length: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < length {
+        // Most of the time should pass in the guest, not in the host's clock.
+        for turn in 0..10_000 {
+            black_box(turn);
+        }
+    }
+}
+
+#[inline(never)]
+fn explode(text: &str) {
+    panic!("{text}");
+}
+
+fn describe_job(ctx: &Context) -> Value {
+    let job = ctx.job();
+    json!({
+        "id": job.id(),
+        "queue": job.queue(),
+        "attempt": job.attempt(),
+        "max_attempts": job.max_attempts(),
+        "headers": BTreeMap::from_iter(job.headers()),
+        "content_type": job.content_type(),
+        "idempotency_key": job.idempotency_key(),
+    })
+}
+
+fn describe_environment() -> Value {
+    json!({
+        "env": BTreeMap::from_iter(std::env::vars()),
+        "args": Vec::from_iter(std::env::args()),
+        "can_read_root": std::fs::read_dir("/").is_ok(),
+    })
+}
