@@ -9,7 +9,7 @@ use crate::{
     id::{JobId, QueueId},
     job::NewJob,
     life::Event,
-    state::{StateChange, Write},
+    state::{StateChange, StoredKey, Write},
 };
 
 /// New jobs and state writes that commit together.
@@ -39,6 +39,8 @@ pub enum Change {
     Define(Box<Definitions>),
     /// One part of a component or manifest. Storing it twice changes nothing.
     Artifact(Box<ArtifactPart>),
+    /// Removes those of these keys that have expired, and so already read as absent.
+    SweepState(Vec<StoredKey>),
 }
 
 /// A change to definitions.
@@ -91,7 +93,7 @@ impl Change {
     pub fn effects(&self) -> Option<&Effects> {
         match self {
             Self::Apply(effects) | Self::Job(_, _, effects) => Some(effects),
-            Self::Define(_) | Self::Artifact(_) => None,
+            Self::Define(_) | Self::Artifact(_) | Self::SweepState(_) => None,
         }
     }
 

@@ -69,17 +69,19 @@ impl WorkerDefinition {
         self.version(*self.activations.last()?)
     }
 
-    /// Activates the version made of these two digests, and says whether it had to be added.
-    pub fn deploy(&mut self, component: &str, manifest: &str, now: Time) -> bool {
+    /// Activates the version made of these two digests. Gives it, and whether it had to be added.
+    pub fn deploy(&mut self, component: &str, manifest: &str, now: Time) -> (WorkerVersion, bool) {
         let known = self.versions.iter().find(|version| version.component == component && version.manifest == manifest);
         let is_new = known.is_none();
-        let number = known.map_or(self.versions.last().map_or(1, |last| last.number + 1), |version| version.number);
-        if is_new {
-            let (component, manifest) = (component.to_owned(), manifest.to_owned());
-            self.versions.push(WorkerVersion { number, component, manifest, created_at: now });
-        }
-        self.activate(number);
-        is_new
+        let version = known.cloned().unwrap_or_else(|| WorkerVersion {
+            number: self.versions.last().map_or(1, |last| last.number + 1),
+            component: component.to_owned(),
+            manifest: manifest.to_owned(),
+            created_at: now,
+        });
+        self.versions.extend(is_new.then(|| version.clone()));
+        self.activate(version.number);
+        (version, is_new)
     }
 
     /// Makes a known version the active one.
@@ -115,9 +117,9 @@ mod tests {
     #[test]
     fn a_known_pair_is_activated_and_makes_no_new_version() {
         let mut worker = WorkerDefinition::default();
-        assert!(worker.deploy("a", "m", Time(0)));
-        assert!(worker.deploy("a", "n", Time(0)));
-        assert!(!worker.deploy("a", "m", Time(0)));
+        assert!(worker.deploy("a", "m", Time(0)).1);
+        assert!(worker.deploy("a", "n", Time(0)).1);
+        assert!(!worker.deploy("a", "m", Time(0)).1);
         assert_eq!((active(&worker), worker.versions.len()), (1, 2));
     }
 

@@ -19,7 +19,7 @@ use crate::{
     job::{Job, JobState},
     life::{Event, Fate, Finished, Standing, Transition},
     name::Scope,
-    state::{self, Entry, StateChange, Version, Write},
+    state::{self, Entry, StateChange, StoredKey, Version, Write},
     time::Time,
 };
 
@@ -61,7 +61,7 @@ impl<'a> Needs<'a> {
                     needs.revision = true;
                     needs.unfinished.extend(&definitions.require_drained);
                 }
-                Change::Apply(_) | Change::Artifact(_) => {}
+                Change::Apply(_) | Change::Artifact(_) | Change::SweepState(_) => {}
             }
             let Some(state) = change.effects().and_then(|effects| effects.state.as_deref()) else { continue };
             let reads = state.reads.iter().map(|(key, _)| (key, KeyNeed::Version));
@@ -114,6 +114,8 @@ pub struct Writes<'a> {
     pub definitions: Option<(Revision, &'a [Document])>,
     /// Parts of components and manifests.
     pub artifacts: Vec<&'a ArtifactPart>,
+    /// State keys to remove if they have expired.
+    pub swept_state: Vec<&'a StoredKey>,
 }
 
 /// Judges each change of `batch` at `now`, and gathers the writes of those that pass.
@@ -139,6 +141,10 @@ impl<'a> Ledger<'a, '_> {
             Change::Define(definitions) => self.define(definitions),
             Change::Artifact(part) => {
                 self.writes.artifacts.push(part);
+                Ok(())
+            }
+            Change::SweepState(keys) => {
+                self.writes.swept_state.extend(keys);
                 Ok(())
             }
         }

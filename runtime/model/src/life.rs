@@ -296,3 +296,21 @@ impl From<Fate> for Transition {
         Self { fate, attempts: Vec::new(), checkpoint: None }
     }
 }
+
+impl Fate {
+    /// The job's state.
+    pub fn state(&self) -> JobState {
+        match self {
+            Self::Unfinished(standing) => standing.state,
+            Self::Finished(finished) => finished.state,
+        }
+    }
+
+    /// How many attempts the job has had.
+    pub fn attempts(&self) -> u32 {
+        match self {
+            Self::Unfinished(standing) => standing.tally.attempts,
+            Self::Finished(finished) => finished.attempts,
+        }
+    }
+}

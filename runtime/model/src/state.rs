@@ -31,6 +31,10 @@ pub struct Entry {
     pub expires_at: Option<Time>,
 }
 
+/// A key with its scope, in a form that only the store reads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredKey(pub Vec<u8>);
+
 /// A change to one key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Write {

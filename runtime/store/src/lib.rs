@@ -1,1 +1,149 @@
-//! Wharfie's storage contract, with SQLite and PostgreSQL behind it.
+//! Wharfie's storage: one contract, with SQLite and PostgreSQL behind it.
+//!
+//! Every write is a [`Change`] that the model judges; the SQL here only locks, reads and writes.
+//! It is written once for both databases. A back end adds what differs: how a batch is sent and
+//! committed, how jobs are claimed, and how other nodes hear of it.
+
+mod backend;
+mod clock;
+mod committer;
+mod error;
+mod node;
+mod postgres;
+mod read;
+mod rows;
+mod signals;
+mod snapshot;
+mod sql;
+mod sqlite;
+mod writes;
+
+use std::{path::PathBuf, sync::Arc};
+
+use wharfie_model::{
+    change::{Change, Effects, Verdict},
+    id::QueueId,
+    life::{Claim, Event},
+    name::Scope,
+    time::Time,
+};
+
+use crate::{
+    backend::{Backend, Context},
+    committer::Committer,
+};
+pub use crate::{
+    backend::{Claimed, SharedTurn},
+    clock::Clock,
+    error::{OpenError, Result, StoreError},
+    node::{Node, NodeProfile},
+    read::{JobCursor, JobFilter, JobPage, JobRecord, JobSummary, LoggedAttempt},
+    signals::{Ended, Signals, Watch},
+};
+
+/// Where the data is.
+#[derive(Clone)]
+pub enum Location {
+    /// A SQLite file, which one process owns at a time.
+    Sqlite(PathBuf),
+    /// A PostgreSQL URL, which several nodes may share.
+    Postgres(String),
+}
+
+/// A handle on an open store.
+#[derive(Clone)]
+pub struct Store {
+    context: Arc<Context>,
+    backend: Arc<dyn Backend>,
+    committer: Committer,
+}
+
+impl Store {
+    /// Opens and migrates the store, and joins it as a node.
+    pub async fn open(location: &Location, profile: NodeProfile, clock: Clock) -> Result<Self, OpenError> {
+        let (context, backend) = match location {
+            Location::Sqlite(path) => sqlite::open(path, profile, clock).await?,
+            Location::Postgres(url) => postgres::open(url, profile, clock).await?,
+        };
+        let committer = Committer::start(backend.clone());
+        Ok(Self { context, backend, committer })
+    }
+
+    /// The time, as every node of this store sees it.
+    pub fn now(&self) -> Time {
+        self.context.clock.now()
+    }
+
+    /// A number that no node has minted before.
+    pub fn mint(&self, now: Time) -> i64 {
+        self.context.mint.next(now)
+    }
+
+    /// A random number that tells this store's data from any other's.
+    pub fn installation(&self) -> i64 {
+        self.context.node.installation
+    }
+
+    /// Wake-ups for what this node, or another, has committed.
+    pub fn signals(&self) -> &Signals {
+        &self.context.signals
+    }
+
+    /// Queues `change` at once for the next commit. The answer comes after that commit is synced.
+    pub fn commit(&self, change: Change) -> impl Future<Output = Result<Verdict>> + use<> {
+        let answer = self.committer.submit(change);
+        async move { answer.await.0 }
+    }
+
+    /// Like [`Self::commit`], but also gives back a change that was not made, to be tried again.
+    pub fn commit_or_return(
+        &self,
+        change: Change,
+    ) -> impl Future<Output = (Result<Verdict>, Option<Change>)> + Unpin + use<> {
+        self.committer.submit(change)
+    }
+
+    /// Claims up to `most` of a queue's ready jobs, first in line first.
+    pub async fn claim(&self, queue: QueueId, most: usize) -> Result<Vec<Claimed>> {
+        let claimed = self.backend.claim(queue, most).await?;
+        if !self.backend.must_record_claims() {
+            return Ok(claimed);
+        }
+        let records = claimed.iter().map(|job| {
+            let event = Event::Held(job.claim.lease, job.claim.until);
+            self.commit(Change::Job(job.standing.id, event, Effects::default()))
+        });
+        let verdicts = futures_util::future::join_all(records).await;
+        // A claim that could not be written down still holds; only a refused one is lost.
+        let kept = claimed.into_iter().zip(verdicts).filter(|(_, verdict)| !matches!(verdict, Ok(Err(_))));
+        Ok(kept.map(|(job, _)| job).collect())
+    }
+
+    /// When the holder of `claim` must next commit [`Event::Held`], having last done so at
+    /// `renewed_at`, if it did.
+    pub fn renewal_due(&self, claim: Claim, renewed_at: Option<Time>) -> Option<Time> {
+        self.backend.renewal_due(claim, renewed_at)
+    }
+
+    /// When a claim that is made or renewed at `now` lapses.
+    pub fn claim_lapses_at(&self, now: Time) -> Time {
+        self.backend.claim_lapses_at(now)
+    }
+
+    /// Waits until no other node has its turn at the state key. A turn only spares conflicts:
+    /// commits are checked with or without one.
+    pub async fn take_turn(&self, scope: &Scope, key: &str, turn: &mut SharedTurn) {
+        self.backend.take_turn(&rows::state_path(scope, key), turn).await;
+    }
+
+    /// Fails if the store cannot be used at the moment.
+    pub async fn check(&self) -> Result<()> {
+        self.revision().await.map(drop)
+    }
+
+    /// Commits what is queued, marks this node's exit as clean, and lets go of the database.
+    pub async fn close(&self) {
+        self.committer.stop().await;
+        self.backend.close().await;
+    }
+}

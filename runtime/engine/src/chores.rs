@@ -1,0 +1,94 @@
+//! What happens with nobody asking. Each chore is a loop around one bounded pass.
+//!
+//! Every node runs them all: a pass only proposes changes, and the commit refuses those that
+//! another node has already made.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::sleep;
+use wharfie_model::{
+    change::{Change, Effects},
+    life::Event,
+    policy::Jitter,
+    time::Time,
+};
+use wharfie_store::Store;
+
+use crate::{Result, definitions::Definitions};
+
+/// How many rows a pass takes at once, so that a flood in one queue delays no other's.
+const ROWS_PER_PASS: usize = 1_000;
+/// How soon timers that other nodes have set are noticed, and a failed pass is tried again.
+const POLL: Duration = Duration::from_secs(1);
+const SWEEP_EVERY: Duration = Duration::from_secs(30);
+
+pub(crate) async fn run(store: Store, definitions: Definitions) {
+    tokio::join!(follow_definitions(&store, &definitions), keep_timers(&store), sweep_state(&store));
+}
+
+async fn follow_definitions(store: &Store, definitions: &Definitions) {
+    loop {
+        store.signals().definitions_changed().await;
+        while let Err(error) = definitions.refresh().await {
+            tracing::warn!("cannot read changed definitions: {error}");
+            sleep(POLL).await;
+        }
+    }
+}
+
+/// Makes scheduled jobs ready, expires late ones, and takes back those whose claims have lapsed.
+async fn keep_timers(store: &Store) {
+    loop {
+        // A timer that is set during the pass calls for another.
+        store.signals().set_alarm(Time::LATEST);
+        let pause = wake_due_jobs(store).await.unwrap_or_else(|error| {
+            tracing::warn!("cannot wake due jobs: {error}");
+            POLL
+        });
+        store.signals().set_alarm(store.now() + pause);
+        let alarm = async {
+            store.signals().earlier_timer().await;
+            // Timers tend to be set in bursts.
+            sleep(Duration::from_millis(5)).await;
+        };
+        _ = tokio::time::timeout(pause, alarm).await;
+    }
+}
+
+/// Gives the time until the next pass.
+async fn wake_due_jobs(store: &Store) -> Result<Duration> {
+    let mut next = store.now() + POLL;
+    for (queue, earliest) in store.next_timers().await? {
+        if earliest > store.now() {
+            next = next.min(earliest);
+            continue;
+        }
+        let due = store.due_jobs(queue, ROWS_PER_PASS).await?;
+        let woken = due
+            .iter()
+            .map(|id| store.commit(Change::Job(*id, Event::Woke(Jitter(rand::random())), Effects::default())));
+        let has_moved = join_all(woken).await.contains(&Ok(Ok(())));
+        next = next.min(store.now() + if has_moved { Duration::ZERO } else { POLL / 10 });
+    }
+    Ok(next.since(store.now()))
+}
+
+async fn sweep_state(store: &Store) {
+    loop {
+        sleep(SWEEP_EVERY).await;
+        if let Err(error) = remove_expired_state(store).await {
+            tracing::warn!("cannot remove expired state: {error}");
+        }
+    }
+}
+
+async fn remove_expired_state(store: &Store) -> Result<()> {
+    loop {
+        let expired = store.expired_state(ROWS_PER_PASS).await?;
+        if expired.is_empty() {
+            return Ok(());
+        }
+        store.commit(Change::SweepState(expired)).await??;
+    }
+}

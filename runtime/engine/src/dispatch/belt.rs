@@ -1,0 +1,154 @@
+//! The jobs that a queue's feeder has claimed and its runners have yet to take.
+//!
+//! Short jobs end far faster than a claim returns, so the belt holds about as many spare jobs as
+//! ended in the last moments. A queue of slow jobs gets none spare, and hoards nothing.
+
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use wharfie_store::Claimed;
+
+use super::Consumer;
+
+/// The moments over which ended jobs are counted.
+const WINDOW: Duration = Duration::from_millis(25);
+const MOST_SPARE: usize = 1_024;
+/// Claiming waits while this many small outcomes are not yet committed.
+const MOST_UNCOMMITTED: usize = 4_096;
+
+#[derive(Default)]
+pub(super) struct Belt {
+    state: Mutex<State>,
+    hungry: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    consumer: Option<Arc<Consumer>>,
+    jobs: VecDeque<(Instant, Claimed)>,
+    runners: usize,
+    /// Runners that have a job.
+    busy: usize,
+    uncommitted: usize,
+    pace: Pace,
+}
+
+/// Counts the jobs that ended in this window and in the one before.
+#[derive(Default)]
+struct Pace {
+    since: Option<Instant>,
+    current: usize,
+    previous: usize,
+}
+
+impl Pace {
+    fn recent(&mut self) -> usize {
+        let age = self.since.map_or(Duration::MAX, |since| since.elapsed());
+        if age >= WINDOW {
+            let previous = if age < 2 * WINDOW { self.current } else { 0 };
+            *self = Self { since: Some(Instant::now()), current: 0, previous };
+        }
+        self.current.max(self.previous)
+    }
+}
+
+impl State {
+    fn concurrency(&self) -> usize {
+        self.consumer.as_ref().map_or(0, |consumer| consumer.assignment.queue.policy.concurrency as usize)
+    }
+
+    fn demand(&mut self) -> usize {
+        let free = self.concurrency().saturating_sub(self.busy).min(MOST_SPARE);
+        let target = free + self.pace.recent().min(MOST_SPARE);
+        // Waiting until half is gone makes for fewer, larger claims.
+        let is_low = self.jobs.len() < free || self.jobs.len() <= target / 2;
+        if is_low && self.uncommitted < MOST_UNCOMMITTED { target - self.jobs.len() } else { 0 }
+    }
+}
+
+impl Belt {
+    /// Sets who runs the jobs that are taken from now on.
+    pub fn assign(&self, consumer: Arc<Consumer>) {
+        self.state.lock().consumer = Some(consumer);
+    }
+
+    /// How many jobs to claim now.
+    pub fn demand(&self) -> usize {
+        self.state.lock().demand()
+    }
+
+    /// Waits until there may be demand.
+    pub async fn hungry(&self) {
+        self.hungry.notified().await;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.state.lock().jobs.is_empty()
+    }
+
+    /// Adds jobs, and gives the number of runners that the caller must start.
+    pub fn load(&self, jobs: Vec<Claimed>) -> usize {
+        let now = Instant::now();
+        let mut state = self.state.lock();
+        state.jobs.extend(jobs.into_iter().map(|job| (now, job)));
+        let missing = (state.busy + state.jobs.len()).min(state.concurrency()).saturating_sub(state.runners);
+        state.runners += missing;
+        missing
+    }
+
+    pub fn take_older_than(&self, age: Duration) -> Vec<Claimed> {
+        let mut state = self.state.lock();
+        let stale = state.jobs.iter().take_while(|(loaded_at, _)| loaded_at.elapsed() >= age).count();
+        state.jobs.drain(..stale).map(|(_, job)| job).collect()
+    }
+
+    /// Gives a runner its next job. A runner that gets none must end.
+    pub fn next(&self, had_job: bool) -> Option<(Arc<Consumer>, Claimed)> {
+        let mut state = self.state.lock();
+        state.busy -= usize::from(had_job);
+        state.pace.current += usize::from(had_job);
+        let is_needed = state.runners <= state.concurrency();
+        let next = state
+            .consumer
+            .clone()
+            .filter(|_| is_needed)
+            .and_then(|consumer| Some((consumer, state.jobs.pop_front()?.1)));
+        match next {
+            Some(_) => state.busy += 1,
+            None => state.runners -= 1,
+        }
+        self.tell_feeder(state);
+        next
+    }
+
+    /// Counts an outcome that its runner did not wait for, until the guard is dropped.
+    pub fn uncommitted(self: &Arc<Self>) -> Uncommitted {
+        self.state.lock().uncommitted += 1;
+        Uncommitted(self.clone())
+    }
+
+    fn tell_feeder(&self, mut state: parking_lot::MutexGuard<'_, State>) {
+        let is_hungry = state.demand() > 0;
+        drop(state);
+        if is_hungry {
+            self.hungry.notify_one();
+        }
+    }
+}
+
+pub(super) struct Uncommitted(Arc<Belt>);
+
+impl Drop for Uncommitted {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.uncommitted -= 1;
+        if state.uncommitted + 1 == MOST_UNCOMMITTED {
+            self.0.tell_feeder(state);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Gets ready jobs run.
+//!
+//! Each consumed queue has a feeder, which claims jobs onto a belt. Runners on the sandbox's
+//! threads take jobs off the belt, and each sees one attempt at a time through to its commit.
+
+mod attempt;
+mod belt;
+mod feeder;
+mod host;
+mod turns;
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use foldhash::HashMap;
+use tokio::{sync::watch, time::timeout};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use wharfie_model::{id::QueueId, name::Name};
+use wharfie_sandbox::{Program, Sandbox, Share};
+use wharfie_store::Store;
+
+use self::turns::Turns;
+use crate::{
+    catalog::{Catalog, Queue, Worker},
+    definitions::Definitions,
+    programs::Programs,
+};
+
+/// How long attempts that were stopped get to hand their jobs back.
+const HAND_BACK_TIME: Duration = Duration::from_secs(3);
+
+pub(crate) struct Dispatch {
+    store: Store,
+    sandbox: Sandbox,
+    definitions: Definitions,
+    programs: Programs,
+    turns: Turns,
+    tasks: TaskTracker,
+    /// Nothing more is claimed.
+    stopping: CancellationToken,
+    /// Running attempts are stopped.
+    out_of_time: CancellationToken,
+}
+
+/// A queue with the worker that is to run its jobs.
+#[derive(Clone)]
+struct Assignment {
+    queue: Arc<Queue>,
+    worker: Arc<Worker>,
+    share: Share,
+}
+
+/// An assignment whose program is loaded.
+struct Consumer {
+    assignment: Assignment,
+    program: Program,
+}
+
+impl Dispatch {
+    pub fn start(
+        store: Store,
+        sandbox: Sandbox,
+        definitions: Definitions,
+        programs: Programs,
+        only_workers: Option<Vec<Name>>,
+        stopping: CancellationToken,
+    ) -> Arc<Self> {
+        let (turns, tasks, out_of_time) = (Turns::new(store.clone()), TaskTracker::new(), CancellationToken::new());
+        let dispatch = Arc::new(Self { store, sandbox, definitions, programs, turns, tasks, stopping, out_of_time });
+        dispatch.tasks.spawn(dispatch.clone().assign_queues(only_workers));
+        dispatch
+    }
+
+    /// Waits for running attempts, once claiming has stopped.
+    pub async fn drain(&self, grace: Duration) {
+        self.tasks.close();
+        if timeout(grace, self.tasks.wait()).await.is_err() {
+            tracing::info!("handing back the jobs that are still running");
+            self.out_of_time.cancel();
+            _ = timeout(HAND_BACK_TIME, self.tasks.wait()).await;
+        }
+    }
+
+    /// Keeps one feeder going for each queue that this node consumes. A feeder ends when its
+    /// sender is dropped.
+    async fn assign_queues(self: Arc<Self>, only_workers: Option<Vec<Name>>) {
+        let mut catalogs = self.definitions.subscribe();
+        let mut feeders = HashMap::<QueueId, watch::Sender<Assignment>>::default();
+        let mut shares = HashMap::<(Name, Name), Share>::default();
+        loop {
+            let catalog: Arc<Catalog> = catalogs.borrow_and_update().clone();
+            let mut before = std::mem::take(&mut feeders);
+            let mut components = HashSet::new();
+            for queue in catalog.namespaces.values().flat_map(|namespace| namespace.queues.values()) {
+                let is_ours = |worker: &&Arc<Worker>| {
+                    only_workers.as_ref().is_none_or(|only| only.contains(&worker.manifest.name))
+                };
+                let Some(worker) = queue.worker.as_ref().filter(is_ours) else { continue };
+                components.insert(worker.version.component.as_str());
+                let share = shares.entry((worker.namespace.clone(), worker.manifest.name.clone()));
+                let share = share.or_insert_with(|| self.sandbox.share()).clone();
+                let assignment = Assignment { queue: queue.clone(), worker: worker.clone(), share };
+                let feeder = before.remove(&queue.id()).unwrap_or_else(|| {
+                    let (sender, receiver) = watch::channel(assignment.clone());
+                    self.tasks.spawn(feeder::feed(self.clone(), receiver));
+                    sender
+                });
+                feeder.send_if_modified(|current| {
+                    let is_changed = !current.is_same_as(queue);
+                    *current = assignment;
+                    is_changed
+                });
+                feeders.insert(queue.id(), feeder);
+            }
+            drop(before);
+            self.programs.retain(|digest| components.contains(digest));
+            if !matches!(self.stopping.run_until_cancelled(catalogs.changed()).await, Some(Ok(()))) {
+                return;
+            }
+        }
+    }
+}
+
+impl Assignment {
+    /// Whether `queue`, from another revision of the catalog, asks for the same as this does.
+    fn is_same_as(&self, queue: &Queue) -> bool {
+        self.queue.definition == queue.definition
+            && queue.worker.as_ref().is_some_and(|worker| Arc::ptr_eq(worker, &self.worker))
+    }
+}

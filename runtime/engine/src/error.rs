@@ -1,0 +1,36 @@
+//! How a call to the engine fails. Each text gives the cause and the remedy.
+
+use wharfie_model::{BadInput, change::Refusal};
+use wharfie_store::StoreError;
+
+/// The result of a call to the engine.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why the engine did not do something.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The request breaks a rule.
+    #[error(transparent)]
+    Bad(#[from] BadInput),
+    /// It names something that does not exist in its namespace.
+    #[error("{0}")]
+    NotFound(String),
+    /// It clashes with how things stand.
+    #[error("{0}")]
+    Conflict(String),
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// This node failed.
+    #[error("{0}")]
+    Internal(String),
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::BadWrite(bad) => Self::Bad(bad),
+            other => Self::Conflict(other.to_string()),
+        }
+    }
+}

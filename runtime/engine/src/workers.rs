@@ -1,0 +1,171 @@
+//! Deploying workers and rolling them back.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+use wharfie_model::{
+    change::{ArtifactPart, Change},
+    definition::{Kind, QueueDefinition},
+    id::QueueId,
+    limits,
+    manifest::Manifest,
+    name::Name,
+};
+use wharfie_store::Store;
+
+use crate::{
+    Error, Result,
+    catalog::{Namespace, Worker},
+    definitions::{Definitions, Edit, not_drained},
+    programs::Programs,
+};
+
+/// Files are stored in parts of this size, each in a commit of its own.
+const PART_BYTES: usize = 1 << 20;
+
+/// Deploys workers and reads them.
+#[derive(Clone)]
+pub struct Workers {
+    pub(crate) store: Store,
+    pub(crate) definitions: Definitions,
+    pub(crate) programs: Programs,
+}
+
+/// A component on its way to becoming a version.
+pub struct Upload {
+    /// The component.
+    pub component: Bytes,
+    /// A manifest in place of the embedded one.
+    pub manifest: Option<String>,
+    /// Whether to make every check but change nothing.
+    pub dry_run: bool,
+}
+
+/// What a deploy came to.
+pub struct Deployment {
+    /// The worker as it is, or after a dry run as it would be.
+    pub worker: Arc<Worker>,
+    /// False if the component and manifest were already a version.
+    pub is_new_version: bool,
+}
+
+impl Workers {
+    /// Every worker, by name.
+    pub async fn list(&self, namespace: &Name) -> Result<Vec<Arc<Worker>>> {
+        Ok(self.definitions.current(namespace).await?.workers.values().cloned().collect())
+    }
+
+    /// One worker.
+    pub async fn get(&self, namespace: &Name, name: &str) -> Result<Arc<Worker>> {
+        self.definitions.current(namespace).await?.worker(name).cloned()
+    }
+
+    /// The text of a worker's active manifest.
+    pub async fn manifest_text(&self, worker: &Worker) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.store.artifact(&worker.version.manifest).await?).into_owned())
+    }
+
+    /// Checks, compiles and stores an upload, and makes it the worker's active version.
+    pub async fn deploy(&self, namespace: &Name, name: &Name, upload: Upload) -> Result<Deployment> {
+        let Upload { component, manifest, dry_run } = upload;
+        limits::check_size("the component", component.len(), limits::COMPONENT_BYTES)?;
+        let embedded = wharfie_sandbox::embedded_manifest(&component)?;
+        let text = manifest.or(embedded.map(str::to_owned)).unwrap_or_else(|| Manifest::plain_text(name));
+        let manifest = Manifest::parse(&text, Some(name))?;
+        let text = Bytes::from(text);
+        let (component_digest, manifest_digest) = (digest(&component).await?, digest(&text).await?);
+
+        let decide = async |known: Arc<Namespace>| {
+            let mut definition = known.workers.get(name).map(|worker| worker.definition.clone()).unwrap_or_default();
+            let (version, is_new_version) = definition.deploy(&component_digest, &manifest_digest, self.store.now());
+            let worker =
+                Arc::new(Worker { namespace: namespace.clone(), definition, version, manifest: manifest.clone() });
+            Ok((self.activation(&known, &worker)?, Deployment { worker, is_new_version }))
+        };
+        // What the commit would refuse is refused here, before the long work.
+        let known = self.definitions.current(namespace).await?;
+        let (edit, deployment) = decide(known.clone()).await?;
+        for (queue, counts) in self.store.counts(&edit.require_drained).await? {
+            let unfinished = counts.iter().filter(|(state, _)| !state.is_finished()).map(|(_, count)| count).sum();
+            if unfinished > 0 {
+                return Err(not_drained(&known.queues_by_id[&queue].name, unfinished));
+            }
+        }
+        self.programs.prepare(&component_digest, Some(component.clone())).await?.check_fits(&manifest.limits)?;
+        if dry_run {
+            return Ok(deployment);
+        }
+        if deployment.is_new_version {
+            self.store_artifact(&component_digest, component.clone()).await?;
+            self.store_artifact(&manifest_digest, text).await?;
+        }
+        self.definitions.edit(namespace, decide).await
+    }
+
+    /// Activates version `to`, or else the version that was active before the present one.
+    pub async fn roll_back(&self, namespace: &Name, name: &Name, to: Option<u32>) -> Result<Arc<Worker>> {
+        let decide = |known: Arc<Namespace>| async move {
+            let mut definition = known.worker(name)?.definition.clone();
+            match to {
+                Some(number) if definition.version(number).is_some() => definition.activate(number),
+                Some(number) => {
+                    let last = definition.versions.len();
+                    return Err(Error::NotFound(format!(
+                        "worker \"{name}\" has no version {number}; pick one from 1 to {last}"
+                    )));
+                }
+                None if definition.roll_back() => {}
+                None => {
+                    return Err(Error::Conflict(format!(
+                        "worker \"{name}\" has no earlier active version to go back to; name a version, or deploy one"
+                    )));
+                }
+            }
+            let worker = self.definitions.read_worker(namespace.clone(), name, definition).await?;
+            Ok((self.activation(&known, &worker)?, worker))
+        };
+        self.definitions.edit(namespace, decide).await
+    }
+
+    /// The edit that puts `worker` in place of the known one of its name.
+    fn activation(&self, known: &Namespace, worker: &Worker) -> Result<Edit> {
+        let Manifest { name, queues, .. } = &worker.manifest;
+        let mut edit = Edit::default();
+        edit.put(Kind::Worker, name, &worker.definition)?;
+        for queue in queues.keys() {
+            match known.queues.get(queue).map(|known| &known.worker) {
+                None => {
+                    let id = QueueId(self.store.mint(self.store.now()));
+                    edit.put(Kind::Queue, queue, &QueueDefinition { id, overrides: None })?;
+                }
+                Some(Some(other)) if other.manifest.name != *name => {
+                    return Err(Error::Conflict(format!(
+                        "queue \"{queue}\" is consumed by worker \"{}\", and a queue has one consumer; \
+                         use another name, or to enqueue to it add it to [allow] queues",
+                        other.manifest.name
+                    )));
+                }
+                Some(_) => {}
+            }
+        }
+        let consumed = known.workers.get(name).into_iter().flat_map(|before| before.manifest.queues.keys());
+        let dropped = consumed.filter(|queue| !queues.contains_key(*queue)).filter_map(|queue| known.queues.get(queue));
+        edit.require_drained = dropped.map(|queue| queue.id()).collect();
+        Ok(edit)
+    }
+
+    async fn store_artifact(&self, digest: &str, whole: Bytes) -> Result<()> {
+        for (index, part) in (0..).zip(whole.chunks(PART_BYTES)) {
+            let part = ArtifactPart { digest: digest.to_owned(), index, bytes: whole.slice_ref(part) };
+            self.store.commit(Change::Artifact(Box::new(part))).await??;
+        }
+        Ok(())
+    }
+}
+
+async fn digest(bytes: &Bytes) -> Result<String> {
+    let bytes = bytes.clone();
+    let hashing = tokio::task::spawn_blocking(move || hex::encode(Sha256::digest(bytes)));
+    hashing.await.map_err(|error| Error::Internal(error.to_string()))
+}

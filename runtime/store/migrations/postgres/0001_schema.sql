@@ -1,0 +1,129 @@
+-- The tables of the SQLite schema, whose comments explain them, and `receipts`.
+
+CREATE TABLE installation (
+    id        BIGINT NOT NULL,
+    revision  BIGINT NOT NULL,
+    last_node BIGINT NOT NULL,
+    id_floor  BIGINT NOT NULL
+);
+INSERT INTO installation VALUES (('x' || left(md5(gen_random_uuid()::text), 15))::bit(60)::bigint, 0, 0, 0);
+
+CREATE TABLE nodes (
+    id         BIGINT PRIMARY KEY,
+    lane       BIGINT NOT NULL,
+    started_at BIGINT NOT NULL,
+    seen_at    BIGINT NOT NULL,
+    profile    BYTEA NOT NULL
+);
+
+-- The number of each node's last commit, which tells it whether a commit whose answer it lost was made.
+CREATE TABLE receipts (
+    node   BIGINT PRIMARY KEY,
+    number BIGINT NOT NULL
+) WITH (fillfactor = 20);
+
+CREATE TABLE documents (
+    kind      BIGINT NOT NULL,
+    namespace TEXT COLLATE "C" NOT NULL,
+    name      TEXT COLLATE "C" NOT NULL,
+    revision  BIGINT NOT NULL,
+    body      BYTEA,
+    PRIMARY KEY (kind, namespace, name)
+);
+CREATE INDEX documents_by_revision ON documents (revision);
+
+CREATE TABLE artifacts (
+    digest TEXT COLLATE "C" NOT NULL,
+    part   BIGINT NOT NULL,
+    bytes  BYTEA NOT NULL,
+    PRIMARY KEY (digest, part)
+);
+
+CREATE TABLE jobs (
+    id           BIGINT PRIMARY KEY,
+    queue        BIGINT NOT NULL,
+    connection   TEXT COLLATE "C",
+    priority     BIGINT NOT NULL,
+    max_attempts BIGINT,
+    parent       BIGINT,
+    root         BIGINT,
+    created_at   BIGINT NOT NULL,
+    content_type TEXT,
+    headers      BYTEA,
+    payload      BYTEA NOT NULL
+);
+
+-- Truncating takes a lock that would stall every node, for pages that are soon needed again.
+CREATE TABLE pending (
+    id            BIGINT PRIMARY KEY,
+    queue         BIGINT NOT NULL,
+    state         BIGINT NOT NULL,
+    rank          BIGINT NOT NULL,
+    due_at        BIGINT NOT NULL,
+    wake_at       BIGINT,
+    expires_at    BIGINT,
+    lease         BIGINT,
+    claimed_at    BIGINT,
+    attempts      BIGINT NOT NULL DEFAULT 0,
+    round         BIGINT NOT NULL DEFAULT 0,
+    failures      BIGINT NOT NULL DEFAULT 0,
+    interruptions BIGINT NOT NULL DEFAULT 0,
+    conflicts     BIGINT NOT NULL DEFAULT 0
+) WITH (vacuum_truncate = false);
+CREATE INDEX pending_line ON pending (queue, state, rank, due_at, id);
+CREATE INDEX pending_timers ON pending (queue, wake_at, id) WHERE wake_at IS NOT NULL;
+
+CREATE TABLE checkpoints (
+    job   BIGINT PRIMARY KEY,
+    bytes BYTEA NOT NULL
+);
+
+CREATE TABLE finished (
+    id           BIGINT PRIMARY KEY,
+    queue        BIGINT NOT NULL,
+    state        BIGINT NOT NULL,
+    finished_at  BIGINT NOT NULL,
+    attempts     BIGINT NOT NULL,
+    round        BIGINT NOT NULL,
+    ran_from     BIGINT,
+    ran_until    BIGINT,
+    version      BIGINT,
+    content_type TEXT,
+    error        BYTEA,
+    result       BYTEA
+);
+CREATE INDEX finished_by_time ON finished (queue, state, finished_at, id);
+
+CREATE TABLE attempts (
+    id     BIGINT PRIMARY KEY,
+    job    BIGINT NOT NULL,
+    queue  BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    error  BYTEA,
+    record BYTEA NOT NULL
+);
+CREATE INDEX attempts_by_job ON attempts (job, number);
+CREATE INDEX attempts_by_queue ON attempts (queue, id);
+
+CREATE TABLE counts (
+    queue BIGINT NOT NULL,
+    state BIGINT NOT NULL,
+    lane  BIGINT NOT NULL,
+    jobs  BIGINT NOT NULL,
+    PRIMARY KEY (queue, state, lane)
+) WITH (fillfactor = 20, vacuum_truncate = false);
+
+CREATE TABLE state (
+    path       BYTEA PRIMARY KEY,
+    version    BIGINT NOT NULL,
+    expires_at BIGINT,
+    value      BYTEA NOT NULL
+) WITH (fillfactor = 80);
+CREATE INDEX state_by_expiry ON state (expires_at) WHERE expires_at IS NOT NULL;
+
+-- The default compression takes longer than the write that it saves, inside a commit that others wait on.
+ALTER TABLE artifacts ALTER bytes SET STORAGE EXTERNAL;
+ALTER TABLE jobs ALTER payload SET STORAGE EXTERNAL;
+ALTER TABLE checkpoints ALTER bytes SET STORAGE EXTERNAL;
+ALTER TABLE finished ALTER result SET STORAGE EXTERNAL;
+ALTER TABLE state ALTER value SET STORAGE EXTERNAL;

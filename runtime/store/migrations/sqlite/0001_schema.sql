@@ -1,0 +1,124 @@
+-- Times are microseconds since the Unix epoch. Ids are minted by the node. `state` is the number
+-- of a JobState. Text that users supply is kept as bytes, since PostgreSQL's text cannot hold NUL.
+
+-- One row.
+CREATE TABLE installation (
+    id        INTEGER NOT NULL, -- random; keeps idempotency keys apart from another installation's
+    revision  INTEGER NOT NULL, -- counts changes to documents
+    last_node INTEGER NOT NULL,
+    id_floor  INTEGER NOT NULL  -- no deleted job had a higher id
+) STRICT;
+INSERT INTO installation VALUES (random() & 0x7fffffffffffffff, 0, 0, 0);
+
+-- A node removes its row when it stops cleanly.
+CREATE TABLE nodes (
+    id         INTEGER PRIMARY KEY,
+    lane       INTEGER NOT NULL, -- which rows of `counts` it writes
+    started_at INTEGER NOT NULL,
+    seen_at    INTEGER NOT NULL,
+    profile    BLOB NOT NULL     -- JSON
+) STRICT;
+
+-- Definitions. A queue's document gives its id, which stands for its namespace and name below.
+CREATE TABLE documents (
+    kind      INTEGER NOT NULL,
+    namespace TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    revision  INTEGER NOT NULL,
+    body      BLOB,             -- JSON; NULL once deleted, so that other nodes learn of it
+    PRIMARY KEY (kind, namespace, name)
+) STRICT;
+CREATE INDEX documents_by_revision ON documents (revision);
+
+-- Components and manifests, by their SHA-256.
+CREATE TABLE artifacts (
+    digest TEXT NOT NULL,
+    part   INTEGER NOT NULL,
+    bytes  BLOB NOT NULL,
+    PRIMARY KEY (digest, part)
+) STRICT;
+
+-- What never changes about a job. Each job also has a row in `pending` or in `finished`.
+CREATE TABLE jobs (
+    id           INTEGER PRIMARY KEY,
+    queue        INTEGER NOT NULL,
+    connection   TEXT,
+    priority     INTEGER NOT NULL,
+    max_attempts INTEGER,
+    parent       INTEGER,
+    root         INTEGER,
+    created_at   INTEGER NOT NULL,
+    content_type TEXT,          -- NULL for application/json
+    headers      BLOB,          -- JSON
+    payload      BLOB NOT NULL
+) STRICT;
+
+-- Unfinished jobs: narrow rows, so that neither payloads nor history are in a claim's way.
+CREATE TABLE pending (
+    id            INTEGER PRIMARY KEY,
+    queue         INTEGER NOT NULL,
+    state         INTEGER NOT NULL,
+    rank          INTEGER NOT NULL, -- the priority, negated, so that the line reads in one direction
+    due_at        INTEGER NOT NULL,
+    wake_at       INTEGER,          -- when it falls due, expires, or its claim lapses
+    expires_at    INTEGER,
+    lease         INTEGER,
+    claimed_at    INTEGER,
+    attempts      INTEGER NOT NULL DEFAULT 0,
+    round         INTEGER NOT NULL DEFAULT 0,
+    failures      INTEGER NOT NULL DEFAULT 0,
+    interruptions INTEGER NOT NULL DEFAULT 0,
+    conflicts     INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX pending_line ON pending (queue, state, rank, due_at);
+CREATE INDEX pending_timers ON pending (queue, wake_at) WHERE wake_at IS NOT NULL;
+
+CREATE TABLE checkpoints (
+    job   INTEGER PRIMARY KEY,
+    bytes BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE finished (
+    id           INTEGER PRIMARY KEY,
+    queue        INTEGER NOT NULL,
+    state        INTEGER NOT NULL,
+    finished_at  INTEGER NOT NULL,
+    attempts     INTEGER NOT NULL,
+    round        INTEGER NOT NULL,
+    -- A last attempt that succeeded and logged nothing is kept here, and has no row in `attempts`.
+    ran_from     INTEGER,
+    ran_until    INTEGER,
+    version      INTEGER,
+    content_type TEXT,
+    error        BLOB,
+    result       BLOB
+) STRICT;
+CREATE INDEX finished_by_time ON finished (queue, state, finished_at);
+
+CREATE TABLE attempts (
+    id     INTEGER PRIMARY KEY,
+    job    INTEGER NOT NULL,
+    queue  INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    error  BLOB,
+    record BLOB NOT NULL -- JSON, logs included
+) STRICT;
+CREATE INDEX attempts_by_job ON attempts (job, number);
+CREATE INDEX attempts_by_queue ON attempts (queue);
+
+-- A queue's count for a state is the sum over lanes. Running jobs are counted as ready.
+CREATE TABLE counts (
+    queue INTEGER NOT NULL,
+    state INTEGER NOT NULL,
+    lane  INTEGER NOT NULL,
+    jobs  INTEGER NOT NULL,
+    PRIMARY KEY (queue, state, lane)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE state (
+    path       BLOB PRIMARY KEY, -- namespace/worker/connection/key; names hold no slash
+    version    INTEGER NOT NULL,
+    expires_at INTEGER,
+    value      BLOB NOT NULL
+) STRICT;
+CREATE INDEX state_by_expiry ON state (expires_at) WHERE expires_at IS NOT NULL;

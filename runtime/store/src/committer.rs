@@ -1,0 +1,90 @@
+//! Gathers whatever changes are waiting into one commit, as soon as the previous commit ends.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use tokio::sync::{mpsc, oneshot};
+use wharfie_model::change::{Change, Verdict};
+
+use crate::{Result, StoreError, backend::Backend};
+
+/// A commit stops taking changes at this weight, so that none of them waits long on the others.
+const COMMIT_WEIGHT: usize = 4 << 20;
+
+/// What became of a change, and the change itself unless it was made.
+type Answer = (Result<Verdict>, Option<Change>);
+
+enum Request {
+    Commit(Change, oneshot::Sender<Answer>),
+    Stop(oneshot::Sender<()>),
+}
+
+/// The queue is unbounded because each sender waits for its answer, and bounds what it has open.
+#[derive(Clone)]
+pub(crate) struct Committer(mpsc::UnboundedSender<Request>);
+
+impl Committer {
+    pub fn start(backend: Arc<dyn Backend>) -> Self {
+        let (requests, receiver) = mpsc::unbounded_channel();
+        tokio::spawn(run(backend, receiver));
+        Self(requests)
+    }
+
+    pub fn submit(&self, change: Change) -> impl Future<Output = Answer> + Unpin + use<> {
+        let (reply, answer) = oneshot::channel();
+        // If the committer has stopped, the dropped `reply` says so.
+        _ = self.0.send(Request::Commit(change, reply));
+        answer.map(|answer| answer.unwrap_or_else(|_| (Err(StoreError::closed()), None)))
+    }
+
+    pub async fn stop(&self) {
+        let (reply, stopped) = oneshot::channel();
+        _ = self.0.send(Request::Stop(reply));
+        _ = stopped.await;
+    }
+}
+
+async fn run(backend: Arc<dyn Backend>, mut requests: mpsc::UnboundedReceiver<Request>) {
+    let (mut changes, mut replies, mut stop) = (Vec::new(), Vec::new(), None);
+    while stop.is_none() {
+        let Some(first) = requests.recv().await else { return };
+        let mut weight = 0;
+        for request in std::iter::once(first).chain(std::iter::from_fn(|| requests.try_recv().ok())) {
+            match request {
+                Request::Commit(change, reply) => {
+                    weight += change.weight();
+                    changes.push(change);
+                    replies.push(reply);
+                }
+                Request::Stop(reply) => stop = Some(reply),
+            }
+            if weight >= COMMIT_WEIGHT {
+                break;
+            }
+        }
+        let results = commit_apart_if_need_be(&*backend, &changes).await;
+        for ((change, reply), result) in changes.drain(..).zip(replies.drain(..)).zip(results) {
+            let unmade = (result != Ok(Ok(()))).then_some(change);
+            _ = reply.send((result, unmade));
+        }
+        backend.after_commit().await;
+    }
+}
+
+/// Commits `changes`. If one of them may be what the database refuses, halves the batch until that
+/// one fails alone.
+async fn commit_apart_if_need_be(backend: &dyn Backend, changes: &[Change]) -> Vec<Result<Verdict>> {
+    let mut results = Vec::with_capacity(changes.len());
+    let mut parts = vec![changes];
+    while let Some(part) = parts.pop().filter(|part| !part.is_empty()) {
+        match backend.commit(part).await {
+            Ok(verdicts) => results.extend(verdicts.into_iter().map(Ok)),
+            Err(StoreError::Rejected(_) | StoreError::Full(_)) if part.len() > 1 => {
+                let (first, second) = part.split_at(part.len() / 2);
+                parts.extend([second, first]);
+            }
+            Err(error) => results.extend(part.iter().map(|_| Err(error.clone()))),
+        }
+    }
+    results
+}

@@ -1,0 +1,146 @@
+//! A node's commits on PostgreSQL: one connection, one transaction for each batch.
+//!
+//! Every node locks in the same order, each kind sorted: state keys, jobs, definitions, counts.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use sqlx::PgConnection;
+use tokio::time::{Instant, sleep};
+use wharfie_model::{
+    change::{Change, Verdict},
+    ledger::{self, Needs, Writes},
+};
+
+use super::{dialect::run_script, sessions::Sessions};
+use crate::{
+    Result, StoreError,
+    backend::Context,
+    rows::state_path,
+    snapshot,
+    sql::{Link, Statement, only},
+    writes,
+};
+
+/// The class of the advisory locks on state keys. A row lock cannot hold a key that is absent.
+const STATE_LOCKS: i32 = 0x5768_0001;
+/// Keys share this many locks, since the server's lock table is small.
+const STATE_LOCK_BUCKETS: u32 = 1_024;
+/// How long to try to learn the outcome of a commit whose answer was lost.
+const READ_BACK_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct Writer {
+    connection: Option<PgConnection>,
+    /// The number of the last transaction that was begun.
+    receipt: i64,
+}
+
+impl Writer {
+    pub async fn commit<'a>(
+        &mut self,
+        sessions: &Sessions,
+        context: &Context,
+        batch: &'a [Change],
+    ) -> Result<(Vec<Verdict>, Writes<'a>)> {
+        let was_connected = self.connection.is_some();
+        match self.try_commit(sessions, context, batch).await {
+            // The connection may have died while it was idle, or been picked to end a deadlock.
+            Err(StoreError::Unavailable(_)) if was_connected => self.try_commit(sessions, context, batch).await,
+            result => result,
+        }
+    }
+
+    async fn try_commit<'a>(
+        &mut self,
+        sessions: &Sessions,
+        context: &Context,
+        batch: &'a [Change],
+    ) -> Result<(Vec<Verdict>, Writes<'a>)> {
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => sessions.connect().await?,
+        };
+        self.receipt += 1;
+        let (settled, has_written) = match write(&mut connection, context, batch, self.receipt).await {
+            Ok(written) => written,
+            Err(error) => {
+                // Dropping the connection rolls back too.
+                if !matches!(error, StoreError::Unavailable(_)) && run_script(&mut connection, "ROLLBACK").await.is_ok()
+                {
+                    self.connection = Some(connection);
+                }
+                return Err(error);
+            }
+        };
+        match run_script(&mut connection, if has_written { "COMMIT" } else { "ROLLBACK" }).await {
+            Ok(()) => self.connection = Some(connection),
+            Err(error) if has_written => {
+                drop(connection);
+                if self.read_receipt(sessions, context).await? != self.receipt {
+                    return Err(error);
+                }
+            }
+            Err(_) => {}
+        }
+        Ok(settled)
+    }
+
+    /// The number of this node's last transaction that committed. Writing the row waits for a
+    /// transaction that is still being decided.
+    async fn read_receipt(&mut self, sessions: &Sessions, context: &Context) -> Result<i64> {
+        let sql = "INSERT INTO receipts VALUES ($1, 0) ON CONFLICT (node) DO UPDATE SET number = receipts.number RETURNING number";
+        let deadline = Instant::now() + READ_BACK_TIME;
+        loop {
+            let read = async {
+                let mut connection = sessions.connect().await?;
+                let number = only(connection.fetch(Statement::new(sql).bind(context.node.id)).await?)?.next()?;
+                Ok::<_, StoreError>((connection, number))
+            };
+            match read.await {
+                Ok((connection, number)) => {
+                    self.connection = Some(connection);
+                    return Ok(number);
+                }
+                Err(error) if Instant::now() >= deadline => return Err(StoreError::InDoubt(error.to_string())),
+                Err(_) => sleep(Duration::from_millis(100)).await,
+            }
+        }
+    }
+
+    pub fn disconnect(&mut self) -> Option<PgConnection> {
+        self.connection.take()
+    }
+}
+
+/// Does all of a transaction but end it. Says too whether the batch came to any write.
+async fn write<'a>(
+    connection: &mut PgConnection,
+    context: &Context,
+    batch: &'a [Change],
+    receipt: i64,
+) -> Result<((Vec<Verdict>, Writes<'a>), bool)> {
+    let needs = Needs::of(batch);
+    let node = context.node.id;
+    let mut opening = format!(
+        "BEGIN; INSERT INTO receipts VALUES ({node}, {receipt}) ON CONFLICT (node) DO UPDATE SET number = {receipt};"
+    );
+    if !needs.state.is_empty() {
+        let bucket =
+            |(scope, key): &ledger::ScopedKey<'_>| crc32fast::hash(&state_path(scope, key)) % STATE_LOCK_BUCKETS;
+        let buckets = Vec::from_iter(needs.state.keys().map(bucket).collect::<BTreeSet<u32>>());
+        opening += &format!(
+            "SELECT count(pg_advisory_xact_lock({STATE_LOCKS}, bucket)) FROM unnest(ARRAY{buckets:?}) AS bucket"
+        );
+    }
+    run_script(connection, opening).await?;
+
+    let now = context.clock.now();
+    let stored = snapshot::load(connection, &needs, &needs.jobs, now).await?;
+    let (verdicts, writes) = ledger::settle(batch, stored, &context.mint, now);
+    let statements = writes::statements(&writes, context, now);
+    let has_written = !statements.is_empty();
+    for statement in statements {
+        connection.fetch(statement).await?;
+    }
+    Ok(((verdicts, writes), has_written))
+}

@@ -1,0 +1,94 @@
+//! Reading jobs by id.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use wharfie_model::{attempt::Attempt, id::JobId, job::Job, life::Fate};
+
+use crate::{
+    Result, Store,
+    rows::{self, Bodies, STANDING},
+    sql::{Batch, Statement},
+};
+
+/// All that is stored about one job.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobRecord {
+    /// What was submitted.
+    pub job: Arc<Job>,
+    /// Where it stands, or how it ended.
+    pub fate: Fate,
+    /// Its history, oldest first.
+    pub attempts: Vec<Attempt>,
+}
+
+/// A job's rows in `jobs` and in `pending` or `finished`.
+pub(super) struct JobRows {
+    pub job: Job,
+    pub has_payload: bool,
+    pub fate: Fate,
+    pub inline_attempt: Option<Attempt>,
+    pub last_error: Option<String>,
+}
+
+impl Store {
+    /// The job with this id.
+    pub async fn job(&self, id: JobId) -> Result<Option<JobRecord>> {
+        let Some(JobRows { job, fate, inline_attempt, .. }) = self.job_rows(&[id], Bodies::All).await?.pop() else {
+            return Ok(None);
+        };
+        // Attempts that were committed after the first query would not fit with its answer.
+        let stored = fate.attempts() - u32::from(inline_attempt.is_some());
+        let mut attempts = Vec::new();
+        if stored > 0 {
+            let sql = "SELECT record FROM attempts WHERE job = $1 AND number <= $2 ORDER BY number";
+            for row in self.backend.fetch(Statement::new(sql).bind(id).bind(stored)).await? {
+                attempts.push(rows::from_json(row.next()?)?);
+            }
+        }
+        attempts.extend(inline_attempt);
+        Ok(Some(JobRecord { job: Arc::new(job), fate, attempts }))
+    }
+
+    /// What was submitted for a job.
+    pub async fn job_content(&self, id: JobId) -> Result<Option<Arc<Job>>> {
+        let sql = format!("SELECT {} FROM jobs WHERE id = $1", rows::job_columns(Bodies::All));
+        let rows = self.backend.fetch(Statement::new(sql).bind(id)).await?;
+        rows.first().map(|row| Ok(Arc::new(rows::job(row)?.0))).transpose()
+    }
+
+    /// What a job's last `again` left for its next run.
+    pub async fn checkpoint(&self, id: JobId) -> Result<Option<Bytes>> {
+        let rows = self.backend.fetch(Statement::new("SELECT bytes FROM checkpoints WHERE job = $1").bind(id)).await?;
+        rows.first().map_or(Ok(None), rows::optional_bytes)
+    }
+
+    /// Reads those of `ids` that exist, in no particular order.
+    pub(super) async fn job_rows(&self, ids: &[JobId], bodies: Bodies) -> Result<Vec<JobRows>> {
+        let sql = format!(
+            "SELECT {}, \
+               (SELECT error FROM attempts WHERE attempts.job = pending.id AND attempts.number = pending.attempts), \
+               {STANDING}, {} \
+             FROM jobs LEFT JOIN pending ON pending.id = jobs.id LEFT JOIN finished ON finished.id = jobs.id \
+             WHERE jobs.id IN_BATCH",
+            rows::job_columns(bodies),
+            rows::finished_columns(bodies),
+        );
+        let found = self.backend.fetch(Batch::of(ids).column("id", |id| *id).sql(sql)).await?;
+        let mut unrecorded = None;
+        let jobs = found.into_iter().map(|row| {
+            let ((job, has_payload), last_error) = (rows::job(&row)?, rows::optional_text(&row)?);
+            let (fate, inline_attempt) = if row.skip_if_absent(STANDING.split(',').count())? {
+                let (finished, last) = rows::finished(&row)?;
+                (Fate::Finished(finished), last)
+            } else {
+                let stored = rows::standing(&row)?;
+                let running = unrecorded.get_or_insert_with(|| self.backend.unrecorded_claims());
+                let running = running.iter().find(|held| held.id == job.id && held.tally == stored.tally);
+                (Fate::Unfinished(running.cloned().unwrap_or(stored)), None)
+            };
+            Ok(JobRows { job, has_payload, fate, inline_attempt, last_error })
+        });
+        jobs.collect()
+    }
+}

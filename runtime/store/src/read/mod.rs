@@ -1,0 +1,14 @@
+//! The store's queries, by noun.
+
+mod definitions;
+mod jobs;
+mod listing;
+mod logs;
+mod queues;
+mod state;
+
+pub use self::{
+    jobs::JobRecord,
+    listing::{JobCursor, JobFilter, JobPage, JobSummary},
+    logs::LoggedAttempt,
+};

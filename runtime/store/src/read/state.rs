@@ -1,0 +1,51 @@
+//! Reading workers' state. An expired key is absent, whether or not it has been swept yet.
+
+use wharfie_model::{
+    name::Scope,
+    state::{Entry, KeyPage, StoredKey, Version},
+};
+
+use crate::{
+    Result, Store, StoreError,
+    rows::{optional_bytes, optional_time, state_path},
+    sql::Statement,
+};
+
+impl Store {
+    /// What is stored under `key`.
+    pub async fn state(&self, scope: &Scope, key: &str) -> Result<Option<Entry>> {
+        let sql = "SELECT version, expires_at, value FROM state WHERE path = $1 AND coalesce(expires_at > $2, true)";
+        let rows = self.backend.fetch(Statement::new(sql).bind(state_path(scope, key)).bind(self.now())).await?;
+        let entry = rows.first().map(|row| {
+            let (version, expires_at) = (Version(row.next()?), optional_time(row)?);
+            Ok(Entry { version, expires_at, value: optional_bytes(row)?.unwrap_or_default() })
+        });
+        entry.transpose()
+    }
+
+    /// Up to `limit` keys that start with `prefix` and sort after `after`.
+    pub async fn state_keys(&self, scope: &Scope, prefix: &str, after: Option<&str>, limit: usize) -> Result<KeyPage> {
+        let first = state_path(scope, prefix);
+        // No byte of UTF-8 is 0xFF, so this lies after every key with the prefix.
+        let end = [&first[..], &[0xFF]].concat();
+        let start = after.map(|after| [state_path(scope, after), vec![0]].concat()).unwrap_or_default().max(first);
+        let sql = "SELECT path FROM state WHERE path >= $1 AND path < $2 AND coalesce(expires_at > $3, true) \
+                   ORDER BY path LIMIT $4";
+        let rows =
+            self.backend.fetch(Statement::new(sql).bind(start).bind(end).bind(self.now()).bind(limit + 1)).await?;
+        let scope_length = state_path(scope, "").len();
+        let keys = rows
+            .iter()
+            .take(limit)
+            .map(|row| String::from_utf8(row.next::<&[u8]>()?[scope_length..].to_vec()).map_err(StoreError::malformed));
+        let keys = keys.collect::<Result<Vec<_>>>()?;
+        Ok(KeyPage { next: keys.last().filter(|_| rows.len() > limit).cloned(), keys })
+    }
+
+    /// Up to `most` keys that have expired, for [`wharfie_model::change::Change::SweepState`].
+    pub async fn expired_state(&self, most: usize) -> Result<Vec<StoredKey>> {
+        let sql = "SELECT path FROM state WHERE expires_at <= $1 ORDER BY expires_at LIMIT $2";
+        let rows = self.backend.fetch(Statement::new(sql).bind(self.now()).bind(most)).await?;
+        rows.iter().map(|row| Ok(StoredKey(row.next()?))).collect()
+    }
+}

@@ -1,0 +1,152 @@
+//! Wakes the parts of this node that wait for a commit's effects.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicI64, AtomicU64, Ordering::SeqCst},
+};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, oneshot};
+use wharfie_model::{
+    attempt::Attempt,
+    id::{JobId, QueueId},
+    job::JobState,
+    ledger::Writes,
+    life::Finished,
+    time::Time,
+};
+
+/// A job's end as this node committed it, with the attempt that ended it.
+pub type Ended = (Finished, Option<Attempt>);
+
+/// The watchers of one job, each under a number of its own.
+type Watchers = Vec<(u64, oneshot::Sender<Option<Ended>>)>;
+
+/// The wake-ups of one node. Each is a hint to look, and none is lost if nobody is waiting yet.
+#[derive(Default)]
+pub struct Signals {
+    ready: Mutex<HashMap<QueueId, Arc<Notify>>>,
+    definitions: Notify,
+    alarm: Notify,
+    alarm_at: AtomicI64,
+    watchers: Mutex<HashMap<JobId, Watchers>>,
+    last_watcher: AtomicU64,
+}
+
+/// What a commit did that other nodes may be waiting for.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct News {
+    pub ready: Vec<QueueId>,
+    pub finished: bool,
+    pub definitions: bool,
+}
+
+impl Signals {
+    /// Is notified when `queue` may have a job to claim.
+    pub fn ready(&self, queue: QueueId) -> Arc<Notify> {
+        self.ready.lock().entry(queue).or_default().clone()
+    }
+
+    /// Waits until definitions may have changed.
+    pub async fn definitions_changed(&self) {
+        self.definitions.notified().await;
+    }
+
+    /// Asks for [`Self::earlier_timer`] to end if a commit sets a timer before `time`.
+    pub fn set_alarm(&self, time: Time) {
+        self.alarm_at.store(time.0, SeqCst);
+    }
+
+    /// Waits for a timer earlier than the last [`Self::set_alarm`].
+    pub async fn earlier_timer(&self) {
+        self.alarm.notified().await;
+    }
+
+    /// Starts watching for the end of a job. To miss nothing, call this before looking at the job.
+    pub fn watch(&self, job: JobId) -> Watch<'_> {
+        let (sender, receiver) = oneshot::channel();
+        let number = self.last_watcher.fetch_add(1, SeqCst);
+        self.watchers.lock().entry(job).or_default().push((number, sender));
+        Watch { signals: self, job, number, receiver }
+    }
+
+    pub(crate) fn watched_jobs(&self) -> Vec<JobId> {
+        self.watchers.lock().keys().copied().collect()
+    }
+
+    /// Tells the watchers of a job that another node has finished.
+    pub(crate) fn finished_elsewhere(&self, job: JobId) {
+        for (_, watcher) in self.watchers.lock().remove(&job).unwrap_or_default() {
+            _ = watcher.send(None);
+        }
+    }
+
+    /// Raises the signals of a commit that this node has made, and sums them up for other nodes.
+    pub(crate) fn committed(&self, writes: &Writes<'_>) -> News {
+        let mut news = News {
+            finished: !writes.finished.is_empty(),
+            definitions: writes.definitions.is_some(),
+            ..News::default()
+        };
+        let mut earliest = Time::LATEST;
+        for job in writes.added.iter().map(|(_, job)| job).chain(writes.moved.values()) {
+            if job.state == JobState::Ready && news.ready.last() != Some(&job.queue) {
+                news.ready.push(job.queue);
+            }
+            earliest = earliest.min(job.wake_at().unwrap_or(Time::LATEST));
+        }
+        news.ready.sort_unstable();
+        news.ready.dedup();
+        self.raise(&news);
+        if earliest.0 < self.alarm_at.fetch_min(earliest.0, SeqCst) {
+            self.alarm.notify_one();
+        }
+        let mut watchers = self.watchers.lock();
+        if !watchers.is_empty() {
+            for ended in &writes.finished {
+                for (_, watcher) in watchers.remove(&ended.0.id).unwrap_or_default() {
+                    _ = watcher.send(Some(ended.clone()));
+                }
+            }
+        }
+        news
+    }
+
+    pub(crate) fn raise(&self, news: &News) {
+        for queue in &news.ready {
+            self.ready(*queue).notify_one();
+        }
+        if news.definitions {
+            self.definitions.notify_one();
+        }
+    }
+}
+
+/// A wait for the end of one job.
+pub struct Watch<'a> {
+    signals: &'a Signals,
+    job: JobId,
+    number: u64,
+    receiver: oneshot::Receiver<Option<Ended>>,
+}
+
+impl Watch<'_> {
+    /// Waits until the job has ended. Gives the end itself if this node committed it.
+    pub async fn ended(mut self) -> Option<Ended> {
+        (&mut self.receiver).await.ok().flatten()
+    }
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        let mut all = self.signals.watchers.lock();
+        if let Some(watchers) = all.get_mut(&self.job) {
+            watchers.retain(|(number, _)| *number != self.number);
+            if watchers.is_empty() {
+                all.remove(&self.job);
+            }
+        }
+    }
+}

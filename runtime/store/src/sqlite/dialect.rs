@@ -1,0 +1,139 @@
+//! Sends statements to SQLite, and sorts its errors.
+//!
+//! Each call crosses to the connection's thread and back, which costs more than a row does. So a
+//! batch becomes multi-row `VALUES`, and a small transaction goes as one script.
+
+use std::{fmt::Write, ops::Range};
+
+use async_trait::async_trait;
+use sqlx::{Arguments, AssertSqlSafe, SqliteConnection, sqlite::SqliteArguments};
+
+use crate::{
+    Result, StoreError,
+    sql::{Link, Row, Statement, Values},
+};
+
+/// The most rows in one statement. Fewer are padded to a power of two, to keep prepared forms few.
+const CHUNK_ROWS: usize = 256;
+/// A transaction goes as one script if no statement has more rows than this. Every mix of sizes is
+/// a script to prepare, which pays only while they are tiny.
+const SCRIPT_ROWS: usize = 4;
+/// A prepared statement holds on to its last arguments, so one with more bytes is not kept.
+const KEPT_BYTES: usize = 256 << 10;
+
+/// One or more statements, with their arguments.
+#[derive(Default)]
+struct Script {
+    sql: String,
+    arguments: SqliteArguments,
+    bytes: usize,
+}
+
+impl Script {
+    fn push(&mut self, statement: &Statement<'_>, rows: Range<usize>) -> Result<()> {
+        let mut padded = rows.len();
+        if let [first, rest @ ..] = &statement.columns[..] {
+            padded = padded.next_power_of_two();
+            let tuples = format!(",(?{})", ",?".repeat(rest.len())).repeat(padded);
+            let sql = statement.sql.replace("IN_BATCH", &format!("IN (SELECT {first} FROM batch)"));
+            // A failure ends the whole transaction anyway, and saying so spares an undo log.
+            let sql = sql.replace("INSERT INTO", "INSERT OR FAIL INTO");
+            _ = write!(
+                self.sql,
+                "WITH batch ({}) AS (SELECT * FROM (VALUES {}) WHERE column1 IS NOT NULL) {};",
+                statement.columns.join(", "),
+                &tuples[1..],
+                sql.trim_end_matches("FOR_UPDATE"),
+            );
+        } else {
+            _ = write!(self.sql, "{};", statement.sql.trim_end_matches("FOR_UPDATE"));
+        }
+        self.arguments.reserve(padded * statement.values.len(), 0);
+        for row in rows.start..rows.start + padded {
+            for values in &statement.values {
+                let added = match values {
+                    _ if row >= rows.end => self.arguments.add(None::<i64>),
+                    Values::Int(values) => self.arguments.add(values[row]),
+                    Values::Text(values) => self.arguments.add(values[row]),
+                    Values::Bytes(values) => {
+                        self.bytes += values[row].as_deref().map_or(0, <[u8]>::len);
+                        self.arguments.add(values[row].as_deref())
+                    }
+                };
+                added.map_err(|error| StoreError::Rejected(error.to_string()))?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn run(self, connection: &mut SqliteConnection) -> Result<Vec<Row>> {
+        let is_kept = self.bytes <= KEPT_BYTES;
+        let query = sqlx::query_with(AssertSqlSafe(self.sql), self.arguments).persistent(is_kept);
+        let rows = query.fetch_all(&mut *connection).await.map_err(classify)?;
+        if !is_kept {
+            // The driver holds the last statement that it did not keep, until the next one.
+            sqlx::raw_sql("SELECT 1").execute(connection).await.map_err(classify)?;
+        }
+        Ok(rows.into_iter().map(Row::from).collect())
+    }
+}
+
+#[async_trait]
+impl Link for SqliteConnection {
+    async fn fetch(&mut self, statement: Statement<'_>) -> Result<Vec<Row>> {
+        let mut found = Vec::new();
+        for start in (0..statement.rows).step_by(CHUNK_ROWS) {
+            let mut script = Script::default();
+            script.push(&statement, start..statement.rows.min(start + CHUNK_ROWS))?;
+            found.extend(script.run(self).await?);
+        }
+        Ok(found)
+    }
+}
+
+/// Runs `statements` in one transaction. After an error, nothing of it is left.
+pub(super) async fn transact(connection: &mut SqliteConnection, statements: Vec<Statement<'_>>) -> Result<()> {
+    let is_tiny = statements.iter().all(|statement| statement.rows <= SCRIPT_ROWS);
+    let all = [Statement::new("BEGIN IMMEDIATE")].into_iter().chain(statements).chain([Statement::new("COMMIT")]);
+    let result = async {
+        let mut script = Script::default();
+        for statement in all {
+            if is_tiny {
+                script.push(&statement, 0..statement.rows)?;
+            } else {
+                connection.fetch(statement).await?;
+            }
+        }
+        if is_tiny { script.run(connection).await.map(drop) } else { Ok(()) }
+    };
+    let result = result.await;
+    if result.is_err() {
+        // This fails only where SQLite has already rolled back by itself.
+        _ = connection.fetch(Statement::new("ROLLBACK")).await;
+    }
+    result
+}
+
+/// Sorts an error by its result code, and stops the process if what is on disk is no longer known.
+pub(super) fn classify(error: sqlx::Error) -> StoreError {
+    const IOERR_WRITE: i32 = 778;
+    const IOERR_FSYNC: i32 = 1034;
+    const IOERR_DIR_FSYNC: i32 = 1290;
+    const IOERR_SHMSIZE: i32 = 4874;
+    const FULL: i32 = 13;
+    /// BUSY, LOCKED, NOMEM, READONLY, IOERR and CANTOPEN.
+    const PASSING: [i32; 6] = [5, 6, 7, 8, 10, 14];
+
+    let Some(database) = error.as_database_error() else { return StoreError::Unavailable(error.to_string()) };
+    let message = database.message().to_owned();
+    match database.code().and_then(|code| code.parse::<i32>().ok()).unwrap_or(0) {
+        // The kernel may have dropped the unsynced pages, and would report the next sync as good.
+        IOERR_FSYNC | IOERR_DIR_FSYNC => {
+            tracing::error!("stopping, because a sync to disk failed ({message}); check the disk, then start again");
+            std::process::abort()
+        }
+        FULL | IOERR_WRITE | IOERR_SHMSIZE => StoreError::Full(message),
+        code if PASSING.contains(&(code & 0xFF)) => StoreError::Unavailable(message),
+        _ => StoreError::Rejected(message),
+    }
+}

@@ -1,0 +1,175 @@
+//! The SQLite back end: one owning process, one writing connection, and a pool of readers.
+
+mod dialect;
+mod lines;
+mod open;
+
+use std::{fs::File, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use sqlx::{Connection, SqliteConnection, SqlitePool};
+use wharfie_model::{
+    change::{Change, Verdict},
+    id::{JobId, QueueId},
+    job::JobState,
+    ledger::{self, Needs},
+    life::{Claim, Standing},
+    time::Time,
+};
+
+pub(crate) use self::open::open;
+use self::{
+    dialect::{classify, transact},
+    lines::{Lines, Waiting},
+};
+use crate::{
+    Result, StoreError,
+    backend::{Backend, Claimed, Context},
+    rows::{self, Bodies, Place, STANDING},
+    snapshot,
+    sql::{Link, Row, Statement},
+    writes,
+};
+
+/// A claim is written down once it has lasted this long, so that a crash counts against the job.
+const RECORD_AFTER: Duration = Duration::from_secs(1);
+/// The log is folded into the database after about this many bytes.
+const CHECKPOINT_BYTES: usize = 16 << 20;
+/// About what the log grows by for the pages that even the smallest commit touches.
+const COMMIT_BYTES: usize = 20 << 10;
+
+struct Sqlite {
+    context: Arc<Context>,
+    /// Absent once the store is closed.
+    writer: tokio::sync::Mutex<Option<Writer>>,
+    readers: SqlitePool,
+    lines: Mutex<Lines>,
+    /// After an unclean exit every claim is written down for a while, to catch a job that causes them.
+    wary_until: Time,
+}
+
+struct Writer {
+    connection: SqliteConnection,
+    logged_bytes: usize,
+    /// Keeps other processes out for as long as it is open.
+    _lock: File,
+}
+
+#[async_trait]
+impl Backend for Sqlite {
+    async fn fetch(&self, statement: Statement<'_>) -> Result<Vec<Row>> {
+        self.readers.acquire().await.map_err(classify)?.fetch(statement).await
+    }
+
+    async fn commit(&self, batch: &[Change]) -> Result<Vec<Verdict>> {
+        let mut writer = self.writer.lock().await;
+        let writer = writer.as_mut().ok_or_else(StoreError::closed)?;
+        let (needs, now) = (Needs::of(batch), self.context.clock.now());
+
+        // Only the holder of `writer` writes, so these reads need no transaction.
+        let unheld: Vec<JobId> = {
+            let lines = self.lines.lock();
+            needs.jobs.iter().copied().filter(|id| lines.held(*id).is_none()).collect()
+        };
+        let mut stored = snapshot::load(&mut writer.connection, &needs, &unheld, now).await?;
+        {
+            let mut lines = self.lines.lock();
+            for id in &needs.jobs {
+                if let Some(held) = lines.held(*id) {
+                    stored.jobs.insert(*id, held.clone());
+                } else if let Some(ready) = stored.jobs.get(id).filter(|job| job.state == JobState::Ready) {
+                    // It must not be claimed while this commit decides on it.
+                    lines.forget_from(ready);
+                }
+            }
+        }
+
+        let (verdicts, writes) = ledger::settle(batch, stored, &self.context.mint, now);
+        let statements = writes::statements(&writes, &self.context, now);
+        if !statements.is_empty() {
+            writer.logged_bytes += COMMIT_BYTES + batch.iter().map(Change::weight).sum::<usize>();
+            transact(&mut writer.connection, statements).await?;
+        }
+        self.lines.lock().committed(&writes);
+        self.context.signals.committed(&writes);
+        Ok(verdicts)
+    }
+
+    /// SQLite's own checkpoints would delay a commit's answer, ignore a failed sync, and let the
+    /// log grow for as long as readers overlap.
+    async fn after_commit(&self) {
+        let mut writer = self.writer.lock().await;
+        if let Some(writer) = writer.as_mut().filter(|writer| writer.logged_bytes >= CHECKPOINT_BYTES) {
+            writer.logged_bytes = 0;
+            if let Err(error) = writer.connection.fetch(Statement::new("PRAGMA wal_checkpoint(RESTART)")).await {
+                tracing::warn!("cannot fold the write-ahead log into the database: {error}");
+            }
+        }
+    }
+
+    async fn claim(&self, queue: QueueId, most: usize) -> Result<Vec<Claimed>> {
+        let claim = self.context.claim(self.context.clock.now(), Time::LATEST);
+        let mut claimed = Vec::new();
+        if self.lines.lock().claim(queue, claim, most, &mut claimed).is_none() {
+            return Ok(claimed);
+        }
+        // Reading on the writer keeps commits out, and finds the pages in its cache.
+        let mut writer = self.writer.lock().await;
+        loop {
+            let Some(from) = self.lines.lock().claim(queue, claim, most, &mut claimed) else { return Ok(claimed) };
+            let wanted = (most - claimed.len()).max(16);
+            match read_line(writer.as_mut(), queue, from, wanted).await {
+                Ok(rows) => {
+                    let is_end = rows.len() < wanted;
+                    self.lines.lock().extend(queue, rows, is_end);
+                }
+                Err(error) if claimed.is_empty() => return Err(error),
+                Err(_) => {
+                    // The jobs already claimed must reach their consumer; its next claim finds the fault.
+                    self.context.signals.ready(queue).notify_one();
+                    return Ok(claimed);
+                }
+            }
+        }
+    }
+
+    fn must_record_claims(&self) -> bool {
+        self.context.clock.now() < self.wary_until
+    }
+
+    fn unrecorded_claims(&self) -> Vec<Standing> {
+        self.lines.lock().unrecorded()
+    }
+
+    fn renewal_due(&self, claim: Claim, renewed_at: Option<Time>) -> Option<Time> {
+        renewed_at.is_none().then(|| claim.since + RECORD_AFTER)
+    }
+
+    /// Claims end with the process, and the next start sees to them.
+    fn claim_lapses_at(&self, _now: Time) -> Time {
+        Time::LATEST
+    }
+
+    async fn close(&self) {
+        self.readers.close().await;
+        let Some(mut writer) = self.writer.lock().await.take() else { return };
+        let left = writer.connection.fetch(self.context.node.leave()).await.map(drop);
+        if let Err(error) = left.and(writer.connection.close().await.map_err(classify)) {
+            tracing::warn!("cannot close the database cleanly: {error}");
+        }
+    }
+}
+
+async fn read_line(writer: Option<&mut Writer>, queue: QueueId, from: Place, most: usize) -> Result<Vec<Waiting>> {
+    let sql = format!(
+        "SELECT {STANDING}, {} FROM pending LEFT JOIN jobs ON jobs.id = pending.id \
+         WHERE pending.queue = $1 AND pending.state = $2 AND (pending.rank, pending.due_at, pending.id) >= ($3, $4, $5) \
+         ORDER BY pending.rank, pending.due_at, pending.id LIMIT $6",
+        rows::job_columns(Bodies::Small)
+    );
+    let statement =
+        Statement::new(sql).bind(queue).bind(JobState::Ready).bind(from[0]).bind(from[1]).bind(from[2]).bind(most);
+    let found = writer.ok_or_else(StoreError::closed)?.connection.fetch(statement).await?;
+    found.iter().map(rows::standing_with_job).collect()
+}

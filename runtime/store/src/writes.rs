@@ -1,0 +1,161 @@
+//! The statements that write what the ledger decided: one for each table, however large the batch.
+
+use wharfie_model::{
+    attempt::Attempt,
+    ledger::Writes,
+    life::{Finished, Standing},
+    limits::HISTORY_ATTEMPTS,
+    time::Time,
+};
+
+use crate::{
+    backend::Context,
+    rows::{content_type, fits_in_finished, state_path, to_json},
+    sql::{Batch, Statement},
+};
+
+pub(crate) fn statements<'w>(writes: &'w Writes<'_>, context: &Context, now: Time) -> Vec<Statement<'w>> {
+    let mut statements = Vec::with_capacity(16);
+    if !writes.added.is_empty() {
+        statements.extend(added_jobs(writes));
+    }
+    statements.extend(moved_jobs(writes));
+    if !writes.finished.is_empty() {
+        statements.extend(finished_jobs(writes));
+    }
+    statements.extend(attempts(writes, context, now));
+    statements.extend(state(writes, now));
+    statements.extend(definitions(writes));
+    // Last, since counts are the only rows that every commit of a lane locks.
+    statements.push(
+        Batch::of(&writes.counts)
+            .column("queue", |((queue, _), _)| *queue)
+            .column("state", |((_, state), _)| *state)
+            .column("lane", |_| context.node.lane)
+            .column("jobs", |(_, change)| *change)
+            .insert("counts", "ON CONFLICT (queue, state, lane) DO UPDATE SET jobs = counts.jobs + excluded.jobs"),
+    );
+    statements.retain(Statement::is_batch);
+    statements
+}
+
+fn added_jobs<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 2] {
+    let jobs = Batch::of(writes.added.iter().map(|(job, _)| job))
+        .column("id", |job| job.id)
+        .column("queue", |job| job.queue)
+        .column("connection", |job| job.connection.as_deref())
+        .column("priority", |job| i64::from(job.priority))
+        .column("max_attempts", |job| job.max_attempts.map(u32::from))
+        .column("parent", |job| job.lineage.map(|lineage| lineage.parent))
+        .column("root", |job| job.lineage.map(|lineage| lineage.root))
+        .column("created_at", |job| job.created_at)
+        .column("content_type", |job| content_type(&job.payload))
+        .column("headers", |job| (!job.headers.is_empty()).then(|| to_json(&job.headers)))
+        .column("payload", |job| &*job.payload.bytes);
+    [jobs.insert_into("jobs"), place_in_line(writes.added.iter().map(|(_, standing)| standing)).insert_into("pending")]
+}
+
+/// The columns of `pending` that even a new job has.
+fn place_in_line<'w, I: Iterator<Item = &'w Standing> + Clone>(jobs: I) -> Batch<'w, I> {
+    Batch::of(jobs)
+        .column("id", |job| job.id)
+        .column("queue", |job| job.queue)
+        .column("state", |job| job.state)
+        .column("rank", |job| -i64::from(job.priority))
+        .column("due_at", |job| job.due_at)
+        .column("wake_at", Standing::wake_at)
+        .column("expires_at", |job| job.expires_at)
+}
+
+fn moved_jobs<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 2] {
+    let pending = place_in_line(writes.moved.values())
+        .column("lease", |job| job.claim.map(|claim| claim.lease.0))
+        .column("claimed_at", |job| job.claim.map(|claim| claim.since))
+        .column("attempts", |job| job.tally.attempts)
+        .column("round", |job| job.tally.round)
+        .column("failures", |job| job.tally.failures)
+        .column("interruptions", |job| job.tally.interruptions)
+        .column("conflicts", |job| job.tally.conflicts);
+    let checkpoints =
+        Batch::of(&writes.checkpoints).column("job", |(id, _)| *id).column("bytes", |(_, bytes)| &**bytes);
+    [pending.upsert_into("pending", 1), checkpoints.upsert_into("checkpoints", 1)]
+}
+
+fn finished_jobs<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 3] {
+    let inline = |(_, last): &'w (Finished, Option<Attempt>)| last.as_ref().filter(|last| fits_in_finished(last));
+    let finished = Batch::of(&writes.finished)
+        .column("id", |(job, _)| job.id)
+        .column("queue", |(job, _)| job.queue)
+        .column("state", |(job, _)| job.state)
+        .column("finished_at", |(job, _)| job.at)
+        .column("attempts", |(job, _)| job.attempts)
+        .column("round", |(job, _)| job.round)
+        .column("ran_from", |job| inline(job).map(|last| last.started_at))
+        .column("ran_until", |job| inline(job).map(|last| last.finished_at))
+        .column("version", |job| inline(job).and_then(|last| last.version))
+        .column("content_type", |(job, _)| job.result.as_ref().and_then(content_type))
+        .column("error", |(job, _)| job.error.as_deref().map(str::as_bytes))
+        .column("result", |(job, _)| job.result.as_ref().map(|result| &*result.bytes));
+    let jobs = writes.finished.iter().map(|(job, _)| job);
+    let with_checkpoint = Batch::of(jobs.clone().filter(|job| job.round > 0));
+    [
+        Batch::of(jobs).column("id", |job| job.id).sql("DELETE FROM pending WHERE id IN_BATCH"),
+        with_checkpoint.column("job", |job| job.id).sql("DELETE FROM checkpoints WHERE job IN_BATCH"),
+        finished.insert_into("finished"),
+    ]
+}
+
+fn attempts<'w>(writes: &'w Writes<'_>, context: &Context, now: Time) -> [Statement<'w>; 2] {
+    let last = writes.finished.iter().filter_map(|(job, last)| Some((job.id, job.queue, last.as_ref()?)));
+    let earlier = writes.attempts.iter().map(|(job, queue, attempt)| (*job, *queue, attempt));
+    let attempts: Vec<_> = earlier.chain(last.filter(|(_, _, last)| !fits_in_finished(last))).collect();
+    let added = Batch::of(attempts.iter().copied())
+        .column("id", |_| context.mint.next(now))
+        .column("job", |(job, _, _)| job)
+        .column("queue", |(_, queue, _)| queue)
+        .column("number", |(_, _, attempt)| attempt.number)
+        .column("error", |(_, _, attempt)| attempt.error.as_deref().map(str::as_bytes))
+        .column("record", |(_, _, attempt)| to_json(attempt));
+    let dropped = Batch::of(attempts.iter().filter(|(_, _, attempt)| attempt.number > HISTORY_ATTEMPTS))
+        .column("job", |(job, _, _)| *job)
+        .column("number", |(_, _, attempt)| attempt.number - HISTORY_ATTEMPTS)
+        .sql("DELETE FROM attempts WHERE job IN_BATCH AND (job, number) IN (SELECT job, number FROM batch)");
+    [added.insert_into("attempts"), dropped]
+}
+
+fn state<'w>(writes: &'w Writes<'_>, now: Time) -> [Statement<'w>; 3] {
+    let set = Batch::of(writes.state.iter().filter_map(|(key, entry)| Some((key, entry.as_ref()?))))
+        .column("path", |((scope, key), _)| state_path(scope, key))
+        .column("version", |(_, entry)| entry.version.0)
+        .column("expires_at", |(_, entry)| entry.expires_at)
+        .column("value", |(_, entry)| &*entry.value);
+    let deleted = Batch::of(writes.state.iter().filter(|(_, entry)| entry.is_none()))
+        .column("path", |((scope, key), _)| state_path(scope, key));
+    let swept = Batch::of(&writes.swept_state).column("path", |key| &*key.0).column("cutoff", |_| now);
+    [
+        set.upsert_into("state", 1),
+        deleted.sql("DELETE FROM state WHERE path IN_BATCH"),
+        // A key may have been set again since it was found expired.
+        swept.sql("DELETE FROM state WHERE path IN_BATCH AND expires_at + 0 <= (SELECT max(cutoff) FROM batch)"),
+    ]
+}
+
+fn definitions<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 3] {
+    let (revision, documents) = writes.definitions.unwrap_or_default();
+    let documents = Batch::of(documents)
+        .column("kind", |document| document.kind as i64)
+        .column("namespace", |document| &*document.namespace)
+        .column("name", |document| &*document.name)
+        .column("revision", |_| revision.0)
+        .column("body", |document| document.body.as_deref());
+    let artifacts = Batch::of(&writes.artifacts)
+        .column("digest", |part| part.digest.as_str())
+        .column("part", |part| part.index)
+        .column("bytes", |part| &*part.bytes);
+    let revision = Batch::of(writes.definitions).column("revision", |(revision, _)| revision.0);
+    [
+        artifacts.insert("artifacts", "ON CONFLICT DO NOTHING"),
+        documents.upsert_into("documents", 3),
+        revision.sql("UPDATE installation SET revision = (SELECT revision FROM batch)"),
+    ]
+}
