@@ -1,0 +1,117 @@
+//! Compiling a Rust worker with the author's own toolchain.
+
+use std::{
+    env,
+    ffi::OsStr,
+    io::{self, ErrorKind},
+    path::{self, Path, PathBuf},
+    process::Stdio,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use tokio::process::Command;
+
+const TARGET: &str = "wasm32-wasip2";
+const INSTALL_RUST: &str = "install Rust from https://rustup.rs";
+
+/// The fields that only cargo's `compiler-artifact` messages have together.
+#[derive(Deserialize)]
+struct Artifact {
+    manifest_path: PathBuf,
+    filenames: Vec<PathBuf>,
+    executable: Option<PathBuf>,
+}
+
+/// Compiles the package in `folder` and returns the path of its component.
+pub async fn build(folder: &Path) -> Result<PathBuf> {
+    let package = folder.join("Cargo.toml");
+    let package = package
+        .canonicalize()
+        .with_context(|| format!("cannot open {}, which a Rust worker needs", package.display()))?;
+    add_target_if_missing(folder).await?;
+
+    let mut cargo = tool("cargo", folder);
+    cargo.args(["build", "--release", "--target", TARGET, "--message-format", "json-render-diagnostics"]);
+    // The user meant a relative path from where they are, and cargo runs elsewhere.
+    if let Some(target) = env::var_os("CARGO_TARGET_DIR").and_then(|target| path::absolute(target).ok()) {
+        cargo.env("CARGO_TARGET_DIR", target);
+    }
+    let messages = run(cargo, INSTALL_RUST).await?;
+    find_component(&messages, &package).with_context(|| {
+        format!("cargo built no component; add to {}:\n\n[lib]\ncrate-type = [\"cdylib\"]", package.display())
+    })
+}
+
+async fn add_target_if_missing(folder: &Path) -> Result<()> {
+    let mut rustc = tool(env::var_os("RUSTC").unwrap_or("rustc".into()), folder);
+    rustc.args(["--print", "target-libdir", "--target", TARGET]);
+    if Path::new(run(rustc, INSTALL_RUST).await?.trim_end()).is_dir() {
+        return Ok(());
+    }
+    let mut rustup = tool("rustup", folder);
+    rustup.args(["target", "add", TARGET]);
+    let remedy = format!("add the target the way you installed Rust, or {INSTALL_RUST}");
+    run(rustup, &remedy).await.with_context(|| format!("Rust's {TARGET} target is missing"))?;
+    Ok(())
+}
+
+/// Runs in `folder`, so that the project's `rust-toolchain.toml` and `.cargo/config.toml` apply.
+fn tool(program: impl AsRef<OsStr>, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder).stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true);
+    command
+}
+
+/// Returns what `command` prints. `remedy` is for when its program is not there.
+async fn run(mut command: Command, remedy: &str) -> Result<String> {
+    let program = command.as_std().get_program().display().to_string();
+    // Not `Command::output`, which would take stderr from the user too.
+    let output: io::Result<_> = async { command.spawn()?.wait_with_output().await }.await;
+    let output = match output {
+        Err(error) if error.kind() == ErrorKind::NotFound => bail!("`{program}` is not on the PATH; {remedy}"),
+        output => output.with_context(|| format!("cannot run `{program}`"))?,
+    };
+    ensure!(output.status.success(), "`{program}` failed ({}); its messages are above", output.status);
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// Other lines are skipped, since a procedural macro may print anything.
+fn find_component(messages: &str, package: &Path) -> Option<PathBuf> {
+    messages
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Artifact>(line).ok())
+        .filter(|artifact| artifact.executable.is_none())
+        .filter(|artifact| artifact.manifest_path.canonicalize().is_ok_and(|path| path == package))
+        .flat_map(|artifact| artifact.filenames)
+        .find(|file| file.extension() == Some("wasm".as_ref()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_component_is_the_packages_own_library() {
+        let ours = Path::new(env!("CARGO_MANIFEST_PATH")).canonicalize().unwrap();
+        let messages = [
+            json!("printed by a macro"),
+            json!({"manifest_path": "/", "filenames": ["dependency.wasm"], "executable": null}),
+            json!({"manifest_path": ours, "filenames": ["tool.wasm"], "executable": "tool.wasm"}),
+            json!({"manifest_path": ours, "filenames": ["libours.rlib", "ours.wasm"], "executable": null}),
+        ];
+        let messages = messages.map(|message| message.to_string()).join("\n");
+        assert_eq!(find_component(&messages, &ours), Some("ours.wasm".into()));
+    }
+
+    #[tokio::test]
+    async fn a_missing_tool_is_named_with_its_remedy() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut cargo = tool("cargo", folder.path());
+        cargo.env("PATH", folder.path());
+        let error = run(cargo, INSTALL_RUST).await.unwrap_err();
+        assert_eq!(error.to_string(), format!("`cargo` is not on the PATH; {INSTALL_RUST}"));
+    }
+}
