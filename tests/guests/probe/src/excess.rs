@@ -33,7 +33,7 @@ pub fn allocate() -> ! {
 #[expect(unconditional_recursion)]
 pub fn recurse(depth: u64) -> u64 {
     // Using the result keeps the optimiser from making a loop of this.
-    black_box(recurse(depth + 1))
+    black_box(recurse(black_box(depth) + 1))
 }
 
 pub fn flood_log(ctx: &Context) -> ! {
