@@ -1,0 +1,143 @@
+//! Wires the store, the sandbox, the engine and the API into one node, and takes them down in order.
+
+mod admin_token;
+pub mod process;
+pub mod settings;
+
+use std::{
+    fs::DirBuilder,
+    io,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    os::unix::fs::DirBuilderExt,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use tokio::{net::TcpListener, time::timeout};
+use tokio_util::sync::CancellationToken;
+use wharfie_engine::Engine;
+use wharfie_model::time::Period;
+use wharfie_sandbox::Sandbox;
+use wharfie_store::{Clock, Location, NodeProfile, Store};
+
+use self::settings::Settings;
+use crate::{output, token_record::TokenRecord};
+
+/// Where the server listens, and the client looks for it, unless they are told otherwise.
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
+/// Requests in flight get at least this long at shutdown, however short the jobs' grace is.
+const LEAST_REQUEST_GRACE: Duration = Duration::from_secs(2);
+
+/// How to reach a running server from its own machine.
+pub struct Access {
+    pub address: SocketAddr,
+    pub admin_token: String,
+}
+
+/// Serves until a signal comes or `alongside` ends, which starts once requests are accepted.
+pub async fn run(settings: &Settings, alongside: impl AsyncFnOnce(Access) -> Result<()>) -> Result<()> {
+    let chosen_token = admin_token::from_environment()?;
+    ensure!(
+        chosen_token.is_some() || matches!(settings.store, Location::Sqlite(_)),
+        "nodes that share a database must share an admin token, and each would generate its own; \
+         set WHARFIE_ADMIN_TOKEN to the same long random text on every node"
+    );
+    let stop = process::stop_on_signal()?;
+    process::raise_open_files_limit();
+    DirBuilder::new().recursive(true).mode(0o700).create(&settings.data).with_context(|| {
+        format!("cannot create the data folder {}; choose another with --data", settings.data.display())
+    })?;
+
+    // The profile needs the real port. A failure to get one is told after the store's, because for
+    // a second server on the same data another port is not the remedy.
+    let bound = bind(&settings.listen).await;
+    let profile = NodeProfile {
+        host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+        listen: bound.as_ref().map_or_else(|_| settings.listen.clone(), |(_, address)| address.to_string()),
+        release: env!("CARGO_PKG_VERSION").into(),
+        workers: settings.workers.clone(),
+    };
+    let store = Store::open(&settings.store, profile, Clock::default()).await?;
+    let served = async { serve(settings, &store, bound?, chosen_token, stop, alongside).await }.await;
+    store.close().await;
+    served
+}
+
+async fn serve(
+    settings: &Settings,
+    store: &Store,
+    (listener, address): (TcpListener, SocketAddr),
+    chosen_token: Option<String>,
+    stop: CancellationToken,
+    alongside: impl AsyncFnOnce(Access) -> Result<()>,
+) -> Result<()> {
+    let local_address = as_reached_locally(address);
+    let (admin_token, record) = match chosen_token {
+        Some(token) => (token, None),
+        None => generated_token(settings, local_address)?,
+    };
+    let sandbox = Sandbox::start(wharfie_sandbox::Settings {
+        cache_dir: settings.data.join("cache"),
+        compiler: process::compiler_command()?,
+        memory_budget: settings.memory_budget,
+    })?;
+    let engine = Engine::start(store.clone(), sandbox, settings.workers.clone()).await?;
+    let router = wharfie_api::router(engine.clone(), &admin_token);
+    let closing = CancellationToken::new();
+    let mut api = tokio::spawn(wharfie_api::serve(listener, router, closing.clone().cancelled_owned()));
+
+    tracing::info!(release = env!("CARGO_PKG_VERSION"), node = store.node_id(), data = %settings.data.display(), "started");
+    // A server has work to do even if nobody reads its output.
+    let _ = output::line(format_args!("listening on http://{address}"));
+    let ended = tokio::select! {
+        biased;
+        () = stop.cancelled() => Ok(()),
+        ended = alongside(Access { address: local_address, admin_token }) => ended,
+        failed = &mut api => {
+            engine.drain(settings.shutdown_grace).await;
+            return failed?.context("the API stopped");
+        }
+    };
+
+    tracing::info!(grace = %Period(settings.shutdown_grace), "stopping once running jobs finish; signal again to stop now");
+    // The record goes before the port does, so it never vouches for the port's next owner.
+    drop(record);
+    closing.cancel();
+    let requests = timeout(settings.shutdown_grace.max(LEAST_REQUEST_GRACE), api);
+    if tokio::join!(engine.drain(settings.shutdown_grace), requests).1.is_err() {
+        tracing::warn!("some requests did not finish in time, and were dropped");
+    }
+    ended
+}
+
+async fn bind(listen: &str) -> Result<(TcpListener, SocketAddr)> {
+    let listener = TcpListener::bind(listen).await.map_err(|error| {
+        let remedy = match error.kind() {
+            io::ErrorKind::AddrInUse => "stop what is using it, or choose another address with --listen",
+            _ => "give --listen an address of this machine and a port, like 127.0.0.1:7420 or 0.0.0.0:7420",
+        };
+        anyhow!("cannot listen on {listen}: {error}; {remedy}")
+    })?;
+    let address = listener.local_addr()?;
+    Ok((listener, address))
+}
+
+fn generated_token(settings: &Settings, address: SocketAddr) -> Result<(String, Option<TokenRecord>)> {
+    let path = settings.data.join("admin-token");
+    let token = admin_token::from_file(&path)?;
+    tracing::info!("the admin token is in {}", path.display());
+    let record = TokenRecord::publish(address, &token).inspect_err(|error| {
+        tracing::warn!(%error, "commands will not find the admin token by themselves; give it to them in WHARFIE_TOKEN");
+    });
+    Ok((token, record.ok()))
+}
+
+/// Turns "every address", which cannot be dialled, into the loopback one.
+pub fn as_reached_locally(mut address: SocketAddr) -> SocketAddr {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    address
+}

@@ -1,0 +1,76 @@
+//! What a server sets up for its whole process: logs, limits, signals, and the way to run itself.
+
+use std::{
+    env,
+    io::{self, IsTerminal},
+    path::PathBuf,
+    process,
+};
+
+use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+use wharfie_sandbox::CompilerCommand;
+
+/// The hidden subcommand by which the server has a component compiled.
+pub const COMPILE_COMMAND: &str = "compile-component";
+
+/// Sends logs to stderr, filtered by `WHARFIE_LOG` or else by `default_filter`.
+pub fn start_logging(default_filter: &str) -> Result<()> {
+    let chosen = env::var("WHARFIE_LOG").ok().filter(|filter| !filter.trim().is_empty());
+    let filter = EnvFilter::try_new(chosen.as_deref().unwrap_or(default_filter))
+        .context("WHARFIE_LOG is not a filter like `debug` or `info,wharfie_engine=debug`")?;
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .with_target(false)
+        .with_ansi(io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()))
+        // Its report of a closed stderr would go to stderr, and panic.
+        .log_internal_errors(false)
+        .init();
+    Ok(())
+}
+
+/// Allows as many open files as the system will, since every connection is one.
+pub fn raise_open_files_limit() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    // macOS calls the maximum unlimited, yet refuses more than this.
+    let wanted = maximum.unwrap_or(10_240);
+    if current.is_some_and(|current| current < wanted)
+        && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
+    {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+}
+
+/// A token that the first SIGTERM or Ctrl-C cancels. The second ends the process.
+pub fn stop_on_signal() -> Result<CancellationToken> {
+    let listen = |kind| signal(kind).context("cannot listen for signals");
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let asked = stop.clone();
+    tokio::spawn(async move {
+        loop {
+            let kind = tokio::select! {
+                _ = terminate.recv() => SignalKind::terminate(),
+                _ = interrupt.recv() => SignalKind::interrupt(),
+            };
+            if asked.is_cancelled() {
+                tracing::warn!("stopping at once; the jobs that were running will run again");
+                process::exit(128 + kind.as_raw_value());
+            }
+            asked.cancel();
+        }
+    });
+    Ok(stop)
+}
+
+/// The command that runs this very build as the compiler.
+pub fn compiler_command() -> Result<CompilerCommand> {
+    // Unlike the executable's path, this link still leads to it after an upgrade replaces the file.
+    let link = PathBuf::from("/proc/self/exe");
+    let program = if link.exists() { link } else { env::current_exe().context("cannot find this executable")? };
+    Ok(CompilerCommand { program, args: vec![COMPILE_COMMAND.into()] })
+}

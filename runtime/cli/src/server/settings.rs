@@ -1,0 +1,119 @@
+//! The server's settings: flags, then `WHARFIE_*` variables, then the TOML file, then defaults.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::{Args, builder::BoolishValueParser};
+use serde::Deserialize;
+use wharfie_model::{manifest::Size, name::Name, time::Period};
+use wharfie_store::Location;
+
+/// Less than this would not hold one small guest, and is most likely a size without its unit.
+const LEAST_MEMORY_BUDGET: Size = Size(16 << 20);
+
+/// What one source says: the command line with the environment behind it, or the file.
+#[derive(Args, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[command(next_help_heading = "Server settings")]
+pub struct Given {
+    /// The address to serve on; port 0 picks a free one [default: 127.0.0.1:7420]
+    #[arg(long, env = "WHARFIE_LISTEN", value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// The folder for the database, compiled code and the admin token [default: ./wharfie-data]
+    #[arg(long, env = "WHARFIE_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// A PostgreSQL database for several nodes to share [default: SQLite in the data folder]
+    #[arg(long, env = "WHARFIE_DATABASE", hide_env_values = true, value_name = "URL")]
+    database: Option<String>,
+    /// A TOML file with any of these settings
+    #[arg(long, env = "WHARFIE_CONFIG", value_name = "FILE")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
+    /// Run only these workers' jobs
+    #[arg(long, env = "WHARFIE_ONLY_WORKERS", value_delimiter = ',', value_name = "A,B")]
+    only_workers: Option<Vec<Name>>,
+    /// Serve the API and run no jobs
+    #[arg(
+        long, env = "WHARFIE_API_ONLY", value_name = "BOOL", value_parser = BoolishValueParser::new(),
+        num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true
+    )]
+    api_only: Option<bool>,
+    /// How long running jobs get to finish at shutdown [default: 25s]
+    #[arg(long, env = "WHARFIE_SHUTDOWN_GRACE", value_name = "LENGTH")]
+    shutdown_grace: Option<Period>,
+    /// Memory for all guests together, like "2 GiB" [default: half of the machine's]
+    #[arg(long, env = "WHARFIE_MEMORY_BUDGET", value_name = "SIZE")]
+    memory_budget: Option<Size>,
+}
+
+/// The settings in force. It has no `Debug`, since the store's location may hold a password.
+pub struct Settings {
+    pub listen: String,
+    pub data: PathBuf,
+    pub store: Location,
+    /// The workers whose jobs run here, or nothing for all.
+    pub workers: Option<Vec<Name>>,
+    pub shutdown_grace: Duration,
+    pub memory_budget: Option<usize>,
+}
+
+impl Given {
+    /// Lays these settings over the file's, and those over the defaults.
+    pub fn resolve(self) -> Result<Settings> {
+        let file = self.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();
+        // These two answer one question, so whichever source chooses first overrules both below it.
+        let workers = match chosen_workers(self.api_only, self.only_workers)? {
+            None => chosen_workers(self.api_only.or(file.api_only), file.only_workers)?,
+            chosen => chosen,
+        };
+        let data = self.data.or(file.data).unwrap_or_else(|| "wharfie-data".into());
+        let store = match self.database.or(file.database) {
+            None => Location::Sqlite(data.join("wharfie.db")),
+            Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => Location::Postgres(url),
+            Some(_) => bail!(
+                "the database setting is not a PostgreSQL URL; write it like postgres://USER:PASSWORD@HOST/NAME, \
+                 or leave it out to use SQLite in the data folder"
+            ),
+        };
+        let memory_budget = self.memory_budget.or(file.memory_budget);
+        if let Some(budget) = memory_budget {
+            ensure!(
+                budget.0 >= LEAST_MEMORY_BUDGET.0,
+                "a memory budget of {budget} is too small to run a job; give at least {LEAST_MEMORY_BUDGET}"
+            );
+        }
+        Ok(Settings {
+            listen: self.listen.or(file.listen).unwrap_or_else(|| super::DEFAULT_ADDRESS.into()),
+            data,
+            store,
+            workers,
+            shutdown_grace: self.shutdown_grace.or(file.shutdown_grace).unwrap_or(Period::seconds(25)).0,
+            memory_budget: memory_budget.map(|size| size.0),
+        })
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let text =
+            fs::read_to_string(path).with_context(|| format!("cannot read the settings file {}", path.display()))?;
+        // The parser's own report quotes the line, which may hold the database's password.
+        let mut file: Self = toml::from_str(&text).map_err(|error: toml::de::Error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            anyhow!("{}, line {}: {}", path.display(), before.matches('\n').count() + 1, error.message())
+        })?;
+        // The same file must mean the same data, whichever folder the server is started from.
+        file.data = file.data.map(|data| path.parent().unwrap_or(path).join(data));
+        Ok(file)
+    }
+}
+
+fn chosen_workers(api_only: Option<bool>, only: Option<Vec<Name>>) -> Result<Option<Vec<Name>>> {
+    if api_only != Some(true) {
+        return Ok(only);
+    }
+    ensure!(only.is_none(), "api-only runs no workers, but only-workers names some; drop one of the two");
+    Ok(Some(Vec::new()))
+}
