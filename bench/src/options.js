@@ -1,0 +1,108 @@
+// The command line.
+
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { parseArgs } from "node:util";
+
+import { SYSTEMS } from "./systems/index.js";
+import { SMALLEST_PAYLOAD_BYTES } from "./work.js";
+import { WORKLOADS } from "./workloads/index.js";
+
+/** @typedef {ReturnType<typeof parseOptions>} Options */
+
+/** @param {{ name: string }[]} items */
+const names = (items) => items.map(({ name }) => name).join(",");
+
+const DEFAULT_WORKLOADS = names(WORKLOADS.filter(({ byDefault }) => byDefault));
+
+export const USAGE = `Usage: bench/run [OPTIONS]
+
+  --systems A,B      Of ${names(SYSTEMS)} (default: all)
+  --workloads A,B    Of ${names(WORKLOADS)} (default: ${DEFAULT_WORKLOADS})
+  --rounds N         Interleaved runs of each system and workload (default: 5)
+  --scale X          Multiplies the size of each run (default: 1)
+  --payload-bytes N  Size of each payload (default: 220)
+  --minutes X        Length of the steady workload (default: 10)
+  --binary PATH      A wharfie binary, instead of building the release one
+  --component PATH   A built guests/hello, instead of building it
+  --data DIR         Where the servers keep their data (default: target/bench)
+  --json             Print JSON, with every measured value, instead of tables`;
+
+/** @param {string[]} args */
+export function parseOptions(args) {
+  const { values } = parseArgs({
+    args,
+    options: {
+      systems: { type: "string" },
+      workloads: { type: "string", default: DEFAULT_WORKLOADS },
+      rounds: { type: "string", default: "5" },
+      scale: { type: "string", default: "1" },
+      "payload-bytes": { type: "string", default: "220" },
+      minutes: { type: "string", default: "10" },
+      binary: { type: "string" },
+      component: { type: "string" },
+      data: { type: "string" },
+      json: { type: "boolean", default: false },
+      help: { type: "boolean", short: "h", default: false },
+    },
+  });
+
+  const named = values.systems !== undefined;
+  const chosen = choose("--systems", values.systems ?? names(SYSTEMS), SYSTEMS);
+  const schedule = choose("--workloads", values.workloads, WORKLOADS)
+    .map((workload) => ({ workload, systems: workload.pick?.(chosen, named) ?? chosen }))
+    .filter(({ systems }) => systems.length > 0);
+  if (schedule.length === 0) {
+    throw new Error(
+      `${values.workloads} does not apply to ${names(chosen)}: choose other --systems`,
+    );
+  }
+
+  return {
+    schedule,
+    rounds: whole("--rounds", values.rounds, 1),
+    scale: positive("--scale", values.scale),
+    payloadBytes: whole("--payload-bytes", values["payload-bytes"], SMALLEST_PAYLOAD_BYTES),
+    minutes: positive("--minutes", values.minutes),
+    binary: file("--binary", values.binary),
+    component: file("--component", values.component),
+    data: values.data === undefined ? undefined : resolve(values.data),
+    json: values.json,
+    help: values.help,
+  };
+}
+
+/**
+ * @template {{ name: string }} T
+ * @param {string} flag
+ * @param {string} list
+ * @param {T[]} known
+ */
+function choose(flag, list, known) {
+  const wanted = list.split(",").map((name) => name.trim());
+  const unknown = wanted.find((name) => !known.some((item) => item.name === name));
+  if (unknown !== undefined)
+    throw new Error(`${flag} has no "${unknown}": choose from ${names(known)}`);
+  return known.filter(({ name }) => wanted.includes(name));
+}
+
+/** @type {(flag: string, text: string, least: number) => number} */
+function whole(flag, text, least) {
+  const value = Number(text);
+  if (Number.isInteger(value) && value >= least) return value;
+  throw new Error(`${flag} takes a whole number of at least ${least}, not "${text}"`);
+}
+
+/** @type {(flag: string, text: string) => number} */
+function positive(flag, text) {
+  const value = Number(text);
+  if (Number.isFinite(value) && value > 0) return value;
+  throw new Error(`${flag} takes a number above 0, not "${text}"`);
+}
+
+/** @type {(flag: string, path: string | undefined) => string | undefined} */
+function file(flag, path) {
+  if (path === undefined) return undefined;
+  if (existsSync(path)) return resolve(path);
+  throw new Error(`${flag} names ${path}, which does not exist: leave it out to have it built`);
+}

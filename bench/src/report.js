@@ -1,0 +1,107 @@
+// Turns measured values into medians and ratios, and those into tables.
+
+import os from "node:os";
+
+import { formatNumber, quantile, summarize } from "./statistics.js";
+import { COMPARISONS } from "./systems/index.js";
+
+/** @import { Series } from "./types.js" */
+
+/**
+ * @param {Series[]} series
+ * @param {Record<string, string>} versions
+ * @param {{ rounds: number, scale: number, payloadBytes: number }} options
+ */
+export function buildReport(series, versions, { rounds, scale, payloadBytes }) {
+  return {
+    machine: {
+      cpu: os.cpus()[0]?.model ?? os.arch(),
+      cores: os.availableParallelism(),
+      memoryGiB: Math.round(os.totalmem() / 2 ** 30),
+      os: `${os.type()} ${os.release()}`,
+      node: process.versions.node,
+    },
+    versions,
+    settings: { rounds, scale, payloadBytes },
+    results: series.map(({ workload, system, metric: { name, unit, decimals }, values }) => ({
+      workload,
+      metric: name,
+      system: system.name,
+      unit,
+      decimals,
+      ...summarize(values),
+      values,
+    })),
+    ratios: series.flatMap((ours) => compare(ours, series)),
+  };
+}
+
+/**
+ * Divides Wharfie's median by its best rival's, if the metric compares and a rival ran.
+ * @param {Series} ours
+ * @param {Series[]} series
+ */
+function compare({ workload, system, metric, values }, series) {
+  const rivals = COMPARISONS.find(({ subject }) => subject === system)?.rivals ?? [];
+  const ascending = series
+    .filter((other) => other.metric === metric && rivals.includes(other.system))
+    .map((other) => ({ name: other.system.name, median: quantile(other.values, 0.5) }))
+    .sort((a, b) => a.median - b.median);
+  const best = ascending.at(metric.better === "higher" ? -1 : 0);
+  if (!metric.better || !best) return [];
+  const ratio = quantile(values, 0.5) / best.median;
+  return [
+    {
+      workload,
+      metric: metric.name,
+      system: system.name,
+      against: best.name,
+      ratio,
+      better: metric.better,
+    },
+  ];
+}
+
+/** @param {ReturnType<typeof buildReport>} report */
+export function formatReport({ machine, versions, settings, results, ratios }) {
+  const heading = [
+    `Machine: ${machine.cores} cores of ${machine.cpu}, ${machine.memoryGiB} GiB, ${machine.os}, Node ${machine.node}`,
+    ...Object.entries(versions).map(([system, version]) => `${system}: ${version}`),
+    `Rounds: ${settings.rounds}; scale: ${settings.scale}; payload: ${settings.payloadBytes} bytes`,
+  ];
+  const medians = results.map(({ workload, metric, system, unit, decimals, median, min, max }) => [
+    workload,
+    `${metric} (${unit})`,
+    system,
+    formatNumber(median, decimals),
+    min === max ? "" : `${formatNumber(min, decimals)}-${formatNumber(max, decimals)}`,
+  ]);
+  const comparisons = ratios.map(({ workload, metric, system, against, ratio, better }) => [
+    workload,
+    `${metric} (${better} is better)`,
+    system,
+    `${formatNumber(ratio, 2)}x`,
+    against,
+  ]);
+  const sections = [
+    heading.join("\n"),
+    table(["Workload", "Metric", "System", "Median", "Min-max"], medians),
+    table(["Workload", "Metric", "System", "Ratio", "Against"], comparisons),
+  ];
+  return sections.filter(Boolean).join("\n\n");
+}
+
+/**
+ * A Markdown table, padded so that it also reads in a terminal.
+ * @param {string[]} header
+ * @param {string[][]} rows
+ */
+function table(header, rows) {
+  if (rows.length === 0) return "";
+  const widths = header.map((title, column) =>
+    Math.max(title.length, ...rows.map((row) => row[column]?.length ?? 0)),
+  );
+  return [header, widths.map((width) => "-".repeat(width)), ...rows]
+    .map((row) => `| ${widths.map((width, column) => row[column]?.padEnd(width)).join(" | ")} |`)
+    .join("\n");
+}

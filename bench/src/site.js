@@ -1,0 +1,90 @@
+// What all trials share: the disk, the PostgreSQL server and the build of Wharfie.
+
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { chmod, mkdir, mkdtemp, rm, statfs } from "node:fs/promises";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { fileURLToPath } from "node:url";
+
+import { output } from "./processes.js";
+import { startPostgres } from "./servers/postgres.js";
+
+/** @import { Scope } from "./scope.js" */
+/** @import { Postgres } from "./servers/postgres.js" */
+/** @import { Site } from "./types.js" */
+
+const REPOSITORY = fileURLToPath(new URL("../..", import.meta.url));
+const TMPFS_MAGIC = 0x01021994;
+
+/**
+ * @param {Scope} scope
+ * @param {{ data?: string, binary?: string, component?: string }} options
+ * @returns {Promise<Site>}
+ */
+export async function openSite(scope, { data = join(REPOSITORY, "target/bench"), ...given }) {
+  await mkdir(data, { recursive: true });
+  if ((await statfs(data)).type === TMPFS_MAGIC) {
+    throw new Error(`${data} is in memory, where a sync is free: give --data a folder on a disk`);
+  }
+  const root = await temporaryFolder(scope, data);
+  // PostgreSQL may run as another user, who has to pass through.
+  await chmod(root, 0o711);
+
+  async function buildWharfie() {
+    const binary = given.binary ?? (await buildBinary(scope));
+    const component = given.component ?? (await build(scope, binary, ["build", "guests/hello"]));
+    return { binary, component };
+  }
+
+  /** @type {Promise<Postgres> | undefined} */
+  let postgres;
+  /** @type {ReturnType<Site["wharfie"]> | undefined} */
+  let wharfie;
+  return {
+    folder: (owner) => temporaryFolder(owner, root),
+    postgres: () =>
+      (postgres ??= temporaryFolder(scope, root).then((folder) => startPostgres(scope, folder))),
+    wharfie: () => (wharfie ??= buildWharfie()),
+  };
+}
+
+/**
+ * @param {Scope} scope
+ * @param {string} parent
+ */
+async function temporaryFolder(scope, parent) {
+  const folder = await mkdtemp(join(parent, "data-"));
+  scope.defer(() => rm(folder, { recursive: true, force: true, maxRetries: 5 }));
+  return folder;
+}
+
+/** @param {Scope} scope */
+async function buildBinary(scope) {
+  await build(scope, "cargo", [
+    "build",
+    "--release",
+    "--locked",
+    "--workspace",
+    "--bin",
+    "wharfie",
+  ]);
+  const metadata = await output("cargo", ["metadata", "--format-version=1", "--no-deps"], {
+    cwd: REPOSITORY,
+  });
+  return join(JSON.parse(metadata).target_directory, "release/wharfie");
+}
+
+/**
+ * Runs a build with its progress on show, and gives what it printed on stdout.
+ * @param {Scope} scope
+ * @param {string} program
+ * @param {string[]} args
+ */
+async function build(scope, program, args) {
+  const child = spawn(program, args, { cwd: REPOSITORY, stdio: ["ignore", "pipe", "inherit"] });
+  scope.defer(() => child.kill());
+  const [printed, [code]] = await Promise.all([text(child.stdout), once(child, "close")]);
+  if (code !== 0) throw new Error(`\`${program} ${args.join(" ")}\` failed`);
+  return printed.trim();
+}

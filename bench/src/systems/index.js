@@ -1,0 +1,11 @@
+import { bullmq } from "./bullmq.js";
+import { graphileWorker } from "./graphile-worker.js";
+import { wharfie, wharfiePostgres } from "./wharfie.js";
+
+export const SYSTEMS = [wharfie, wharfiePostgres, bullmq, graphileWorker];
+
+/** Each of Wharfie's set-ups is compared with the best of its rivals, metric by metric. */
+export const COMPARISONS = [
+  { subject: wharfie, rivals: SYSTEMS.filter((system) => system.peer) },
+  { subject: wharfiePostgres, rivals: [graphileWorker] },
+];

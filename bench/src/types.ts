@@ -1,0 +1,93 @@
+// The two interfaces of the benchmark: a system that runs jobs, and a workload that measures one.
+
+import type { Scope } from "./scope.js";
+import type { Postgres } from "./servers/postgres.js";
+import type { Work } from "./work.js";
+
+export type Payload = { name: string; padding: string };
+
+/** What a system reports of one finished job. */
+export type Outcome = { name: string; result: unknown; attempts: number };
+
+/** The kind of load to come, which lets a peer pick its fastest settings for it. */
+export type Traffic = "bulk" | "single" | "latency";
+
+/** What all trials share. Each part is built or started when first asked for. */
+export interface Site {
+  /** Makes an empty folder on the benchmark's disk that goes with `scope`. */
+  folder(scope: Scope): Promise<string>;
+  postgres(): Promise<Postgres>;
+  wharfie(): Promise<{ binary: string; component: string }>;
+}
+
+export interface System {
+  name: string;
+  peer: boolean;
+  /** Builds or finds what the system needs, and names its versions. */
+  prepare(site: Site): Promise<string>;
+  /** Starts the system on empty storage. It stops with `scope`. */
+  start(scope: Scope, site: Site, plan: Plan): Promise<Instance>;
+}
+
+export interface Plan {
+  traffic: Traffic;
+  /** Set when only this many outcomes will be read, so that the rest need not be held. */
+  sample?: number;
+}
+
+export interface Instance {
+  /** Opens a client, which has one request in flight at a time. */
+  connect(): Client;
+  /** Counts the jobs finished since the start, cheaply. Throws if one has failed. */
+  finished(): Promise<number>;
+  /** Where `finished` runs ahead of storage: whether storage has caught up with every job. */
+  stored?(): Promise<boolean>;
+  outcomes(): AsyncIterable<Outcome>;
+  /** The processes that run jobs. */
+  pids(): number[];
+  /** Stops the server cleanly, and gives the function that starts it again on the same data. */
+  stop?(): Promise<() => Promise<void>>;
+}
+
+export interface Client {
+  /** Resolves once the job is durable. */
+  enqueue(payload: Payload): Promise<unknown>;
+  enqueueMany(payloads: Payload[]): Promise<unknown>;
+  /** Resolves once the job's end is durable. */
+  enqueueAndWait(payload: Payload): Promise<unknown>;
+}
+
+export interface Trial {
+  start(plan: Plan): Promise<Instance>;
+  work: Work;
+  scale: number;
+  minutes: number;
+}
+
+export interface Metric {
+  name: string;
+  unit: string;
+  decimals: number;
+  /** Set on a metric by which systems are compared. */
+  better?: "higher" | "lower";
+}
+
+export interface Workload {
+  name: string;
+  metrics: Metric[];
+  byDefault: boolean;
+  /** Whether it runs in every round, or only in the first. */
+  repeats: boolean;
+  /** Picks its systems among those chosen; `named` says whether the user chose them. */
+  pick?(systems: System[], named: boolean): System[];
+  /** Measures one system and checks its results. Gives values by the metric's name. */
+  run(trial: Trial): Promise<Record<string, number[]>>;
+}
+
+/** Every value of one metric for one system. */
+export interface Series {
+  workload: string;
+  system: System;
+  metric: Metric;
+  values: number[];
+}

@@ -1,0 +1,57 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { buildReport } from "../src/report.js";
+import { SYSTEMS } from "../src/systems/index.js";
+import { greet, Work } from "../src/work.js";
+
+/** @import { Outcome } from "../src/types.js" */
+
+test("a payload has exactly the size asked for", () => {
+  assert.equal(JSON.stringify(new Work(220).next()).length, 220);
+});
+
+test("a missing, repeated, retried, wrong or unknown result fails the check", async () => {
+  const work = new Work(220);
+  /** @type {() => Outcome} */
+  const finish = () => {
+    const payload = work.next();
+    return { name: payload.name, result: greet(payload), attempts: 1 };
+  };
+  const [first, second] = [finish(), finish()];
+
+  await work.check([second, first]);
+  await assert.rejects(work.check([first]), /1 of 2 jobs have no result/);
+  await assert.rejects(work.check([first, first]), /finished twice/);
+  await assert.rejects(work.check([first, { ...second, attempts: 2 }]), /2 attempts/);
+  await assert.rejects(work.check([first, { ...second, result: first.result }]), /wrong result/);
+  await assert.rejects(work.check([{ ...first, name: "job-0000000002" }]), /never sent/);
+});
+
+test("a ratio divides medians, against the best rival", () => {
+  /** @type {Record<string, number[]>} */
+  const values = {
+    wharfie: [1, 40, 900],
+    "wharfie-postgres": [20],
+    bullmq: [10],
+    "graphile-worker": [4, 6],
+  };
+  /** @param {"higher" | "lower"} better */
+  function ratios(better) {
+    const metric = { name: "m", unit: "u", decimals: 0, better };
+    const series = SYSTEMS.map((system) => ({
+      workload: "w",
+      system,
+      metric,
+      values: values[system.name] ?? [],
+    }));
+    const report = buildReport(series, {}, { rounds: 3, scale: 1, payloadBytes: 220 });
+    return report.ratios.map(({ system, against, ratio }) => `${system} ${ratio}x ${against}`);
+  }
+
+  assert.deepEqual(ratios("higher"), ["wharfie 4x bullmq", "wharfie-postgres 4x graphile-worker"]);
+  assert.deepEqual(ratios("lower"), [
+    "wharfie 8x graphile-worker",
+    "wharfie-postgres 4x graphile-worker",
+  ]);
+});
