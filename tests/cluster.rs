@@ -1,0 +1,249 @@
+//! Several nodes on one PostgreSQL, any of which may die, and a database that comes and goes.
+
+use std::{process::Command, time::Duration};
+
+use futures_util::future::join_all;
+use jiff::{SignedDuration, Timestamp};
+use reqwest::Method;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use crate::support::{
+    Reply, Server, Site, assert_mentions, eventually, load,
+    postgres::{self, PASSWORD, Postgres, psql},
+};
+
+/// Ends a test where PostgreSQL is not installed.
+macro_rules! need_postgres {
+    () => {
+        if !postgres::is_installed() {
+            return;
+        }
+    };
+}
+
+/// Starts one node for each list of arguments, all at once.
+async fn nodes<const N: usize>(url: &str, arguments: [&[&str]; N]) -> [Server; N] {
+    let starts = arguments.map(async |arguments| Site::on(Some(url.to_owned())).await.start(arguments).await);
+    join_all(starts).await.try_into().ok().unwrap()
+}
+
+async fn start_error(url: &str) -> Value {
+    let output = Site::bare(Some(url.to_owned())).serve_command().output().await.unwrap();
+    assert!(!output.status.success());
+    json!(String::from_utf8_lossy(&output.stderr))
+}
+
+async fn readiness(node: &Server) -> u16 {
+    Reply::to(node.request(Method::GET, "/readyz")).await.status
+}
+
+#[tokio::test]
+async fn nodes_share_definitions_and_each_runs_only_what_it_is_told_to() {
+    need_postgres!();
+    let url = postgres::shared().new_database();
+    let [api, greeter] = nodes(&url, [&["--api-only"], &["--only-workers", "hello"]]).await;
+    api.deploy("hello", "hello", "").await;
+    api.deploy("probe", "probe", "").await;
+    let unconsumed = greeter.enqueue("probe", "", &json!({})).await;
+    assert_eq!(api.run("hello", &json!({"name": "Ada"})).await["result"]["greeting"], "Hello, Ada!");
+    assert_eq!(api.job(&unconsumed).await["state"], "ready");
+
+    let listed = api.get("/v1/nodes").await["nodes"].take();
+    let mut roles =
+        Vec::from_iter(listed.as_array().unwrap().iter().map(|node| json!([node["workers"], node["up"]]).to_string()));
+    roles.sort();
+    assert_eq!(roles, [r#"[["hello"],true]"#, "[[],true]"]);
+
+    // A node with an empty cache compiles what another node was given.
+    let _newcomer = Site::bare(Some(url)).start(&["--only-workers", "probe"]).await;
+    assert_eq!(api.ended(&unconsumed).await["state"], "done");
+}
+
+#[tokio::test]
+async fn a_deploy_and_a_rollback_on_one_node_reach_the_node_that_runs_the_jobs() {
+    need_postgres!();
+    let [api, runner] = nodes(&postgres::shared().new_database(), [&["--api-only"], &[]]).await;
+    let until_running = async |version: u32| {
+        let runs_it =
+            async || (api.run("w", &json!({"name": "Ada"})).await["attempts"][0]["version"] == version).then_some(());
+        eventually("the other node runs the version", runs_it).await;
+    };
+    api.deploy("w", "hello", "").await;
+    until_running(1).await;
+    api.deploy("w", "probe", "").await;
+    until_running(2).await;
+    api.post("/v1/workers/w/rollback", &Value::Null).await.json(200);
+    until_running(1).await;
+
+    let deploys =
+        [(&api, "a"), (&runner, "b"), (&api, "c"), (&runner, "d")].map(|(node, name)| node.deploy(name, "hello", ""));
+    join_all(deploys).await;
+    assert_eq!(runner.get("/v1/workers").await["workers"].as_array().unwrap().len(), 5);
+}
+
+#[tokio::test]
+async fn one_counter_shared_by_three_nodes_is_exact_and_seldom_runs_twice() {
+    need_postgres!();
+    let nodes = nodes(&postgres::shared().new_database(), [&[], &[], &[]]).await;
+    nodes[0].deploy("counter", "counter", "").await;
+    nodes[0].enqueue_all("counter", vec![json!({"counter": "a"}); 3_000]).await;
+    assert_eq!(nodes[1].drained("counter").await["done"], 3_000);
+    assert_eq!(nodes[2].state("counter", "a").await, Some(json!(3_000)));
+    let attempts: u64 =
+        nodes[0].all_jobs("queue=counter").await.iter().map(|job| job["attempt_count"].as_u64().unwrap()).sum();
+    assert!(attempts < 3_600, "{attempts} attempts");
+}
+
+#[tokio::test]
+async fn no_job_is_lost_or_counted_twice_while_nodes_die_and_freeze_and_the_database_crashes() {
+    need_postgres!();
+    let database = std::sync::Arc::new(Postgres::start(""));
+    let [killed, frozen, steady] = nodes(&database.new_database(), [&[], &[], &[]]).await;
+    steady.deploy("counter", "counter", "").await;
+    let faults = async {
+        sleep(Duration::from_secs(2)).await;
+        killed.signal(Signal::KILL);
+        sleep(Duration::from_secs(1)).await;
+        frozen.signal(Signal::STOP);
+        sleep(Duration::from_secs(13)).await;
+        frozen.signal(Signal::CONT);
+        for _ in 0..2 {
+            sleep(Duration::from_secs(2)).await;
+            let database = database.clone();
+            tokio::task::spawn_blocking(move || (database.crash(), database.resume())).await.unwrap();
+        }
+        sleep(Duration::from_secs(2)).await;
+    };
+    let accepted = load::count_up(&[&killed, &frozen, &steady, &steady], faults).await;
+    load::assert_exact(&steady, &accepted).await;
+    load::assert_exact(&frozen, &accepted).await;
+}
+
+#[tokio::test]
+async fn a_frozen_nodes_job_runs_elsewhere_and_its_late_commit_is_refused() {
+    need_postgres!();
+    let url = postgres::shared().new_database();
+    let [frozen] = nodes(&url, [&[]]).await;
+    frozen.deploy("probe", "probe", "").await;
+    let id = frozen
+        .enqueue("probe", "", &json!({"steps": [{"add": {"key": "runs", "amount": 1}}, {"sleep_ms": 2500}]}))
+        .await;
+    frozen.probe(json!([])).await;
+    frozen.signal(Signal::STOP);
+
+    let [other] = nodes(&url, [&[]]).await;
+    let job = other.ended(&id).await;
+    let time = |field: &str| job["attempts"][0][field].as_str().unwrap().parse::<Timestamp>().unwrap();
+    assert_eq!(job["attempts"][0]["outcome"], "interrupted");
+    assert!(time("finished_at") >= time("started_at") + SignedDuration::from_secs(10), "the lease was honoured");
+
+    frozen.signal(Signal::CONT);
+    eventually("the late commit is refused", async || frozen.log().contains("no longer this node's").then_some(()))
+        .await;
+    assert_eq!(frozen.job(&id).await, job);
+    assert_eq!(frozen.state("probe", "runs").await, Some(json!(1)));
+}
+
+#[tokio::test]
+async fn a_job_that_runs_far_longer_than_a_lease_is_left_alone() {
+    need_postgres!();
+    let [node, _other] = nodes(&postgres::shared().new_database(), [&[], &[]]).await;
+    node.deploy("probe", "probe", "").await;
+    let job = node.run("probe", &json!({"steps": [{"sleep_ms": 25_000}]})).await;
+    assert_eq!((&job["state"], &job["attempt_count"]), (&json!("done"), &json!(1)));
+}
+
+#[tokio::test]
+async fn while_the_database_is_away_the_node_says_so_and_then_recovers() {
+    need_postgres!();
+    let database = Postgres::start("");
+    let [node] = nodes(&database.new_database(), [&[]]).await;
+    node.deploy("probe", "probe", "").await;
+    let running = node.enqueue("probe", "", &json!({"steps": [{"sleep_ms": 1500}]})).await;
+    node.probe(json!([])).await;
+
+    database.crash();
+    for reply in
+        [node.post("/v1/queues/probe/jobs", &json!({})).await, Reply::to(node.request(Method::GET, "/v1/queues")).await]
+    {
+        reply.assert_problem(503, &["database"]);
+        assert!(reply.headers.contains_key("retry-after"));
+    }
+    assert_eq!(readiness(&node).await, 503);
+    assert_eq!(Reply::to(node.request(Method::GET, "/healthz")).await.status, 200);
+
+    database.resume();
+    eventually("the node is ready", async || (readiness(&node).await == 200).then_some(())).await;
+    node.probe(json!([])).await;
+    assert_eq!(node.ended(&running).await["state"], "done");
+    assert!(!node.log().contains(PASSWORD));
+}
+
+#[tokio::test]
+async fn a_database_that_cannot_be_used_is_a_clear_error_without_the_password() {
+    need_postgres!();
+    let url = postgres::shared().new_database();
+    let closed_port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let cases = [
+        (url.replace(PASSWORD, "hunter2"), "password authentication failed"),
+        (format!("postgres://wharfie:hunter2@127.0.0.1:{closed_port}/jobs"), "refused"),
+        (format!("postgres://wharfie:12/hunter2@127.0.0.1:{closed_port}/jobs"), "percent-encode"),
+        (format!("{url}_missing"), "does not exist"),
+    ];
+    for (url, cause) in cases {
+        let error = start_error(&url).await;
+        assert_mentions(&error, &[cause]);
+        assert!(!error.to_string().contains("hunter2") && !error.to_string().contains(PASSWORD), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn tls_is_used_and_the_servers_certificate_is_checked() {
+    need_postgres!();
+    let folder = tempfile::tempdir().unwrap();
+    let arguments = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test -keyout server.key -out server.crt \
+                     -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+    assert!(
+        Command::new("openssl")
+            .args(arguments.split_whitespace())
+            .current_dir(&folder)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let database = Postgres::start("");
+    let url = database.new_database();
+    assert_mentions(&start_error(&format!("{url}?sslmode=require")).await, &["TLS"]);
+
+    database.crash();
+    for name in ["server.key", "server.crt"] {
+        database.add_file(name, &std::fs::read(folder.path().join(name)).unwrap());
+    }
+    database.configure("ssl = on");
+    database.resume();
+    assert_mentions(&start_error(&format!("{url}?sslmode=verify-full")).await, &["certificate"]);
+
+    let trusting = format!("{url}?sslmode=verify-full&sslrootcert={}", folder.path().join("server.crt").display());
+    let [node] = nodes(&trusting, [&[]]).await;
+    node.deploy("probe", "probe", "").await;
+    node.probe(json!([])).await;
+    let sql = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name LIKE 'wharfie%'";
+    assert_eq!(psql(&url, sql), "t");
+}
+
+#[tokio::test]
+async fn a_result_that_the_database_refuses_fails_its_own_job_alone() {
+    need_postgres!();
+    let url = postgres::shared().new_database();
+    let [node] = nodes(&url, [&[]]).await;
+    node.deploy("probe", "probe", "").await;
+    psql(&url, "ALTER TABLE finished ADD CONSTRAINT no_poison CHECK (position('poison'::bytea IN result) = 0)");
+    let words = (0..200).map(|index| if index == 77 { "poison" } else { "water" });
+    let ids = node.enqueue_all("probe", words.map(|word| json!({"steps": [{"echo": word}]}))).await;
+    let counts = node.drained("probe").await;
+    assert_eq!((&counts["done"], &counts["dead"]), (&json!(199), &json!(1)));
+    assert_mentions(&node.job(&ids[77]).await["error"], &["no_poison"]);
+}

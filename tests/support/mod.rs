@@ -1,0 +1,49 @@
+//! Servers, databases and guests for tests. Everything lives in temporary folders and on loopback.
+
+pub mod guests;
+pub mod load;
+pub mod postgres;
+mod server;
+
+use std::time::{Duration, Instant};
+
+pub use self::server::{Db, Reply, Server, Site, TOKEN, wharfie};
+
+/// Makes a test on each store from each `async fn name(db: Db)`.
+macro_rules! on_both_stores {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[tokio::test]
+            async fn sqlite() {
+                super::$test($crate::support::Db::Sqlite).await;
+            }
+
+            #[tokio::test]
+            async fn postgres() {
+                if $crate::support::postgres::is_installed() {
+                    super::$test($crate::support::Db::Postgres).await;
+                }
+            }
+        }
+    )+};
+}
+
+/// Polls until `probe` gives something. The limit is only there to end a test that hangs.
+pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    loop {
+        if let Some(found) = probe().await {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+/// Asserts that a JSON string holds each of `parts`.
+#[track_caller]
+pub fn assert_mentions(text: &serde_json::Value, parts: &[&str]) {
+    for part in parts {
+        assert!(text.as_str().is_some_and(|text| text.contains(part)), "{part:?} is not in {text}");
+    }
+}
