@@ -83,7 +83,7 @@ fn enqueue(
     payload: impl IntoBody,
     send: impl FnOnce(Body) -> Result<String, Cause>,
 ) -> Result<String, CallError> {
-    let id = payload.into_body().map_err(unwritable).and_then(|body| send(body).map_err(Cause::of_enqueue));
+    let id = payload.into_body().map_err(unwritable).and_then(send);
     id.map_err(|cause| cause.during("enqueueing to", queue))
 }
 

@@ -46,7 +46,7 @@ impl Error {
     fn from_chain(error: &(dyn StdError + 'static)) -> Self {
         let chain = || iter::successors(Some(error), |&error| error.source());
         let text = chain().map(ToString::to_string).collect::<Vec<_>>().join(": ");
-        let is_lasting = chain().filter_map(<dyn StdError>::downcast_ref::<Cause>).any(|cause| cause.is_lasting);
+        let is_lasting = chain().filter_map(<dyn StdError>::downcast_ref::<Cause>).any(Cause::is_lasting);
         if is_lasting { Self::Fatal(text) } else { Self::Retry(text) }
     }
 }
@@ -114,21 +114,20 @@ impl StdError for CallError {
 pub(crate) struct Cause {
     refusal: Refusal,
     message: String,
-    is_lasting: bool,
 }
 
 impl Cause {
     pub(crate) fn new(refusal: Refusal, message: String) -> Self {
-        Self { refusal, message, is_lasting: matches!(refusal, Refusal::Invalid | Refusal::TooLarge) }
+        Self { refusal, message }
+    }
+
+    /// Whether no retry or deploy can mend it.
+    fn is_lasting(&self) -> bool {
+        matches!(self.refusal, Refusal::Invalid | Refusal::TooLarge)
     }
 
     pub(crate) fn invalid(message: String) -> Self {
         Self::new(Refusal::Invalid, message)
-    }
-
-    /// The host also calls a queue invalid while its worker is yet to be deployed, which may pass.
-    pub(crate) fn of_enqueue(self) -> Self {
-        Self { is_lasting: self.refusal == Refusal::TooLarge, ..self }
     }
 
     /// Says what was being done, and to which key or queue.
@@ -157,6 +156,5 @@ mod tests {
         let is_fatal = |cause: Cause| matches!(cause.during("calling", "x").into(), Error::Fatal(_));
         let all = [Refusal::Denied, Refusal::Invalid, Refusal::TooLarge, Refusal::Other];
         assert_eq!(all.map(cause).map(is_fatal), [false, true, true, false]);
-        assert_eq!(all.map(cause).map(Cause::of_enqueue).map(is_fatal), [false, false, true, false]);
     }
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use wharfie_model::{
-    BadInput,
     id::JobId,
     job::{Body, Job, JobOptions, NewJob},
     name::Scope,
@@ -77,7 +76,7 @@ impl Host for AttemptHost {
         }
         let known = self.dispatch.definitions.known(&self.scope.namespace);
         let target = known.and_then(|known| Ok(known.declared_queue(queue)?.id()));
-        let target = target.map_err(|missing| EnqueueError::Bad(BadInput::Invalid(missing.to_string())))?;
+        let target = target.map_err(|missing| EnqueueError::Denied(missing.to_string()))?;
         let (store, now) = (&self.dispatch.store, self.now());
         let options = JobOptions { connection: self.job.connection.clone(), ..options };
         NewJob::new(JobId(store.mint(now)), target, payload, options, Some(self.job.lineage_of_children()), now)
