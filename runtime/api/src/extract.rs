@@ -1,0 +1,49 @@
+//! Path and query extractors that refuse with a problem document.
+
+use axum::{extract::FromRequestParts, http::request::Parts};
+use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::problem::{Problem, Result};
+
+/// The parameters in a route's path.
+pub struct Path<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        match axum::extract::Path::from_request_parts(parts, state).await {
+            Ok(path) => Ok(Self(path.0)),
+            Err(refusal) if refusal.status().is_server_error() => Err(Problem::internal(refusal)),
+            Err(refusal) => Err(Problem::invalid(format!("{refusal}; percent-encode the path as UTF-8"))),
+        }
+    }
+}
+
+/// A query string. `T` should deny unknown fields, so that no option is silently ignored.
+pub struct Query<T>(pub T);
+
+/// The query of a route that has no parameters.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoParameters {}
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs)).map(Self).map_err(|error| {
+            let cause = error.inner().to_string();
+            // Serde has words only for structs, and the standard library's for numbers give no remedy.
+            let detail = if let Some(rest) = cause.strip_prefix("unknown field") {
+                format!("unknown query parameter{}", rest.replace("there are no fields", "this route takes none"))
+            } else if let Some(name) = cause.strip_prefix("duplicate field ") {
+                format!("query parameter {name} is given twice; keep one")
+            } else {
+                format!("query parameter `{}`: {cause} (/docs says what it takes)", error.path())
+            };
+            Problem::invalid(detail)
+        })
+    }
+}

@@ -1,0 +1,94 @@
+//! Reading JSON that users wrote, and saying where it is wrong.
+
+use std::{fmt, marker::PhantomData};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor, value::MapAccessDeserializer},
+};
+use serde_path_to_error::Segment;
+use wharfie_model::BadInput;
+
+const BOM: &str = "\u{feff}";
+
+pub fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes)
+}
+
+/// The line, from 1, that follows `before`.
+pub fn line_after(before: &[u8]) -> usize {
+    1 + before.iter().filter(|byte| **byte == b'\n').count()
+}
+
+/// The text in `bytes`, less any byte order mark. `what` names it in the message.
+pub fn text<'a>(what: &str, bytes: &'a [u8]) -> Result<&'a str, BadInput> {
+    let bytes = without_bom(bytes);
+    str::from_utf8(bytes).map_err(|error| {
+        let line = line_after(&bytes[..error.valid_up_to()]);
+        BadInput::Invalid(format!("{what} is not UTF-8 text at line {line}; save it with the encoding UTF-8"))
+    })
+}
+
+/// What is wrong with some JSON, and where.
+#[derive(Debug)]
+pub struct Fault {
+    pub line: usize,
+    pub column: usize,
+    /// The index of the element at fault, if the whole is an array.
+    pub index: Option<usize>,
+    /// The cause, with the field that it lies in.
+    pub cause: String,
+}
+
+pub fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Fault> {
+    serde_json::from_str(text).map_err(|error| {
+        // Tracking the path allocates for every key, so it is done only on a second reading.
+        let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text)).err();
+        let path = Vec::from_iter(tracked.iter().flat_map(|tracked| tracked.path()));
+        let index = match path.first() {
+            Some(Segment::Seq { index }) => Some(*index),
+            _ => None,
+        };
+        let keys = path.iter().filter(|segment| matches!(segment, Segment::Map { .. }));
+        let field = Vec::from_iter(keys.map(ToString::to_string)).join(".");
+        let (line, column, whole) = (error.line(), error.column(), error.to_string());
+        let cause = whole.trim_end_matches(&format!(" at line {line} column {column}"));
+        let cause = if !error.is_data() {
+            format!("not valid JSON: {cause}")
+        } else if field.is_empty() || cause.starts_with("unknown field") {
+            cause.to_owned()
+        } else {
+            format!("field `{field}`: {cause}")
+        };
+        Fault { line, column, index, cause }
+    })
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}, column {}: {}", self.line, self.column, self.cause)
+    }
+}
+
+/// A struct that must be written as an object. Serde would also take an array of its fields.
+pub struct Object<T>(pub T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Fields<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Fields<T> {
+            type Value = T;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a JSON object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<T, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(fields))
+            }
+        }
+
+        deserializer.deserialize_map(Fields(PhantomData)).map(Self)
+    }
+}

@@ -1,0 +1,97 @@
+//! Assembling the OpenAPI file. Handlers describe what is their own; what follows from being a
+//! `/v1` route, taking a body or writing is added here.
+
+use utoipa::{
+    OpenApi as _, ToSchema,
+    openapi::{
+        Content, OpenApi, Ref, RefOr, Response,
+        path::Operation,
+        security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
+    },
+};
+use wharfie_model::time::Period;
+
+use crate::{paging::Limit, problem};
+
+const TOKEN: &str = "token";
+
+/// Bytes, as they are.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary)]
+#[expect(dead_code, reason = "it only lends its schema")]
+pub struct RawBytes(Vec<u8>);
+
+#[derive(utoipa::OpenApi)]
+#[openapi(
+    info(
+        title = "Wharfie",
+        description = "Deploy WebAssembly workers, and run jobs on them from durable queues and hooks.\n\n\
+                       Put `/ns/{namespace}` before any `/v1` or `/hooks` path to pick a namespace."
+    ),
+    components(schemas(problem::Document, Limit, Period))
+)]
+struct Frame;
+
+pub fn document(mut v1: OpenApi, mut hooks: OpenApi, probes: OpenApi) -> OpenApi {
+    for (_, operation) in operations(&mut v1) {
+        operation.security = Some(vec![SecurityRequirement::new(TOKEN, [""; 0])]);
+        add_status(operation, "401", "The token is missing or wrong.");
+    }
+    for (method, operation) in operations(&mut v1).chain(operations(&mut hooks)) {
+        add_common_statuses(method, operation);
+    }
+    // One handler takes both methods, but an id must be unique.
+    for (method, operation) in operations(&mut hooks) {
+        operation.operation_id = operation.operation_id.take().map(|id| format!("{id}_by_{method}"));
+    }
+
+    let mut spec = Frame::openapi().merge_from(v1).merge_from(hooks).merge_from(probes);
+    operations(&mut spec).for_each(|(_, operation)| describe_problems(operation));
+    // OpenAPI has no way to write a parameter that may hold slashes.
+    let paths = std::mem::take(&mut spec.paths.paths);
+    spec.paths.paths = paths.into_iter().map(|(path, item)| (path.replace("{*", "{"), item)).collect();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    spec.components.get_or_insert_default().add_security_scheme(TOKEN, bearer);
+    spec
+}
+
+fn operations(spec: &mut OpenApi) -> impl Iterator<Item = (&'static str, &mut Operation)> {
+    let slots = spec.paths.paths.values_mut().flat_map(|item| {
+        [
+            ("get", &mut item.get),
+            ("put", &mut item.put),
+            ("post", &mut item.post),
+            ("patch", &mut item.patch),
+            ("delete", &mut item.delete),
+        ]
+    });
+    slots.filter_map(|(method, slot)| Some((method, slot.as_mut()?)))
+}
+
+fn add_common_statuses(method: &str, operation: &mut Operation) {
+    add_status(operation, "400", "Something in the request is malformed, unknown or out of range.");
+    add_status(operation, "404", "The request names something that does not exist.");
+    add_status(operation, "500", "The server failed.");
+    add_status(operation, "503", "The server or its database is away or busy. Try again after `Retry-After`.");
+    if method != "get" {
+        add_status(operation, "507", "The database has no room left.");
+    }
+    if operation.request_body.is_some() {
+        add_status(operation, "408", "The body stopped arriving.");
+        add_status(operation, "413", "Something in the request is past its limit.");
+        add_status(operation, "415", "The body has a `Content-Encoding`.");
+    }
+}
+
+fn add_status(operation: &mut Operation, status: &str, description: &str) {
+    operation.responses.responses.entry(status.to_owned()).or_insert_with(|| Response::new(description).into());
+}
+
+fn describe_problems(operation: &mut Operation) {
+    for (status, response) in &mut operation.responses.responses {
+        if let (true, RefOr::T(response)) = (status.starts_with(['4', '5']), response) {
+            let problem = Content::new(Some(Ref::from_schema_name(problem::Document::name())));
+            response.content.insert(problem::CONTENT_TYPE.to_owned(), problem.into());
+        }
+    }
+}

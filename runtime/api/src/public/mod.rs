@@ -1,0 +1,27 @@
+//! The routes that need no token. Their errors name nothing that the caller did not name.
+
+pub mod docs;
+pub mod hooks;
+pub mod probes;
+
+use std::sync::Arc;
+
+use utoipa_axum::router::OpenApiRouter;
+use wharfie_engine::Engine;
+
+use crate::intake::Intake;
+
+type Routes = OpenApiRouter<Arc<Lobby>>;
+
+/// The state of the public routes. Its fields are out of reach of those under `/v1`.
+pub struct Lobby {
+    engine: Engine,
+    /// Apart from the API's, so that strangers cannot hold up a deploy.
+    intake: Intake,
+}
+
+impl Lobby {
+    pub fn new(engine: Engine) -> Self {
+        Self { engine, intake: Intake::default() }
+    }
+}

@@ -1,0 +1,130 @@
+//! Reading jobs.
+
+use axum::{http::StatusCode, response::Response};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+use wharfie_engine::{InQueue, JobRecord, JobSelection};
+use wharfie_model::{
+    id::JobId,
+    job::JobState,
+    life::{Fate, Finished},
+    time::Period,
+};
+
+use super::Routes;
+use crate::{
+    caller::Caller,
+    extract::{NoParameters, Path, Query},
+    openapi::RawBytes,
+    options::Wait,
+    paging::Limit,
+    problem::{Problem, Result},
+    reply::{self, sized_work},
+    view::job::{JobView, attempt_size, job_size},
+};
+
+pub fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(list_jobs))
+        .routes(routes!(get_job))
+        .routes(routes!(get_payload))
+        .routes(routes!(get_result))
+}
+
+/// Answers with all of one job.
+pub async fn show(status: StatusCode, InQueue { queue, item }: InQueue<JobRecord>) -> Result<Response> {
+    let size = job_size(&item.job, &item.fate) + item.attempts.iter().map(attempt_size).sum::<usize>();
+    sized_work(size, move || reply::json_of_size(status, size, &JobView::whole(&queue.name, &item))).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ListQuery {
+    /// Only this queue's jobs.
+    queue: Option<String>,
+    /// Only those in the queues that this worker consumes.
+    worker: Option<String>,
+    /// Only those in this state.
+    state: Option<JobState>,
+    #[serde(default)]
+    limit: Limit,
+    /// The `next` of the previous page.
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct JobPage<'a> {
+    jobs: Vec<JobView<'a>>,
+    /// The cursor of the next page; null on the last.
+    next: Option<String>,
+}
+
+/// List jobs
+///
+/// Unfinished jobs come first, in line; then finished ones, latest first.
+#[utoipa::path(
+    get, path = "/v1/jobs", tag = "jobs", params(ListQuery),
+    responses((status = 200, description = "A page of jobs.", body = JobPage)),
+)]
+async fn list_jobs(caller: Caller, Query(query): Query<ListQuery>) -> Result<Response> {
+    let selection = JobSelection { queue: query.queue.as_deref(), worker: query.worker.as_deref() };
+    let after = query.cursor.as_deref().map(str::parse).transpose()?;
+    let page = caller.engine().jobs.list(caller.namespace(), selection, query.state, after, query.limit.0).await?;
+    let size = page.jobs.iter().map(|found| job_size(&found.item.job, &found.item.fate)).sum();
+    let render = move || {
+        let jobs = page.jobs.iter().map(|found| JobView::listed(&found.queue.name, &found.item)).collect();
+        reply::json_of_size(StatusCode::OK, size, &JobPage { jobs, next: page.next.map(|next| next.to_string()) })
+    };
+    sized_work(size, render).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct WaitQuery {
+    /// How long to wait for the job to end before answering; at most 5m.
+    #[param(value_type = Option<Period>)]
+    wait: Option<Wait>,
+}
+
+/// Show a job
+#[utoipa::path(
+    get, path = "/v1/jobs/{id}", tag = "jobs", params(("id" = JobId, Path), WaitQuery),
+    responses((status = 200, description = "The job, whether or not it has ended.", body = JobView)),
+)]
+async fn get_job(caller: Caller, Path(id): Path<String>, Query(query): Query<WaitQuery>) -> Result<Response> {
+    let found = caller.engine().jobs.get(caller.namespace(), id.parse()?, query.wait.map(|wait| wait.0)).await?;
+    show(StatusCode::OK, found).await
+}
+
+/// Download a job's payload
+#[utoipa::path(
+    get, path = "/v1/jobs/{id}/payload", tag = "jobs", params(("id" = JobId, Path)),
+    responses((status = 200, description = "The bytes, with their content type.", body = RawBytes, content_type = "*/*")),
+)]
+async fn get_payload(caller: Caller, Path(id): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+    let job = caller.engine().jobs.get(caller.namespace(), id.parse()?, None).await?.item.job;
+    Ok(reply::download(&job.payload.content_type, job.payload.bytes.clone()))
+}
+
+/// Download a job's result
+#[utoipa::path(
+    get, path = "/v1/jobs/{id}/result", tag = "jobs", params(("id" = JobId, Path)),
+    responses(
+        (status = 200, description = "The bytes, with their content type.", body = RawBytes, content_type = "*/*"),
+        (status = 404, description = "There is no such job, or it is not done."),
+    ),
+)]
+async fn get_result(caller: Caller, Path(id): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+    let id: JobId = id.parse()?;
+    let (state, remedy) = match caller.engine().jobs.get(caller.namespace(), id, None).await?.item.fate {
+        Fate::Finished(Finished { result: Some(body), .. }) => {
+            return Ok(reply::download(&body.content_type, body.bytes));
+        }
+        Fate::Finished(end) => (end.state, format!("GET /v1/jobs/{id} shows its error")),
+        Fate::Unfinished(standing) => (standing.state, format!("wait for it with GET /v1/jobs/{id}?wait=30s")),
+    };
+    Err(Problem::not_found(format!("job {id} has no result, since it is {state}; {remedy}")))
+}

@@ -1,0 +1,75 @@
+//! Reading queues, and overriding their policies.
+
+use axum::{extract::Request, http::StatusCode, response::Response};
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+use wharfie_model::{name::Name, policy::QueueSettings};
+
+use super::Routes;
+use crate::{
+    caller::Caller,
+    extract::{NoParameters, Path, Query},
+    json::{self, Object},
+    paging::ByName,
+    problem::{Problem, Result},
+    reply,
+    view::queue::QueueView,
+};
+
+const SETTINGS_BYTES: usize = 64 << 10;
+
+pub fn routes() -> Routes {
+    Routes::default().routes(routes!(list_queues)).routes(routes!(get_queue, put_queue))
+}
+
+#[derive(Serialize, ToSchema)]
+struct QueuePage<'a> {
+    queues: Vec<QueueView<'a>>,
+    /// The cursor of the next page; null on the last.
+    next: Option<&'a Name>,
+}
+
+/// List queues
+#[utoipa::path(
+    get, path = "/v1/queues", tag = "queues", params(ByName),
+    responses((status = 200, description = "A page of queues, by name.", body = QueuePage)),
+)]
+async fn list_queues(caller: Caller, Query(paging): Query<ByName>) -> Result<Response> {
+    let all = caller.engine().queues.list(caller.namespace()).await?;
+    let (page, next) = paging.page(&all, |status| &status.queue.name);
+    reply::json(StatusCode::OK, &QueuePage { queues: page.iter().map(QueueView::of).collect(), next })
+}
+
+/// Show a queue
+#[utoipa::path(
+    get, path = "/v1/queues/{queue}", tag = "queues", params(("queue" = String, Path)),
+    responses((status = 200, description = "The queue.", body = QueueView)),
+)]
+async fn get_queue(caller: Caller, Path(queue): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+    reply::json(StatusCode::OK, &QueueView::of(&caller.engine().queues.get(caller.namespace(), &queue).await?))
+}
+
+/// Declare a queue, or replace its overrides
+///
+/// Overrides win over the manifest and survive deploys. `{}` clears them.
+#[utoipa::path(
+    put, path = "/v1/queues/{queue}", tag = "queues", params(("queue" = String, Path)),
+    request_body = QueueSettings,
+    responses((status = 200, description = "The queue.", body = QueueView)),
+)]
+async fn put_queue(
+    caller: Caller,
+    Path(queue): Path<String>,
+    _: Query<NoParameters>,
+    request: Request,
+) -> Result<Response> {
+    let name: Name = queue.parse()?;
+    let (head, body) = request.into_parts();
+    let (bytes, _charge) = caller.intake().read("the body", SETTINGS_BYTES, &head.headers, body).await?;
+    let Object(overrides) = json::parse(json::text("the body", &bytes)?).map_err(|fault| {
+        Problem::invalid(format!("{fault}. Send settings like {{\"concurrency\": 8}}, or {{}} for none"))
+    })?;
+    let status = caller.engine().queues.set_overrides(caller.namespace(), &name, overrides).await?;
+    reply::json(StatusCode::OK, &QueueView::of(&status))
+}

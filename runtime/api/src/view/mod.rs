@@ -1,0 +1,6 @@
+//! How the engine's things appear in JSON. Each view borrows what it shows.
+
+pub mod body;
+pub mod job;
+pub mod queue;
+pub mod worker;

@@ -1,0 +1,62 @@
+//! A worker, as its active version describes it.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+use wharfie_engine::Worker;
+use wharfie_model::{definition::WorkerVersion, limits::show_bytes, name::Name, time::Period};
+
+use crate::namespace;
+
+/// A worker, as its active version describes it.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Worker)]
+pub struct WorkerView<'a> {
+    name: &'a Name,
+    /// The number of the active version.
+    version: u32,
+    /// The SHA-256 of its component, in hex.
+    component: &'a str,
+    /// The queues that it consumes.
+    queues: Vec<&'a Name>,
+    hooks: Vec<HookView<'a>>,
+    limits: LimitsView,
+    /// Every version, oldest first.
+    versions: &'a [WorkerVersion],
+}
+
+/// An endpoint that feeds one of a worker's queues.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Hook)]
+struct HookView<'a> {
+    name: &'a Name,
+    /// Where to send requests.
+    path: String,
+    queue: &'a Name,
+}
+
+/// What one attempt may use.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Limits)]
+struct LimitsView {
+    #[schema(examples("256 MiB"))]
+    memory: String,
+    timeout: Period,
+}
+
+impl<'a> WorkerView<'a> {
+    pub fn of(Worker { namespace, definition, version, manifest }: &'a Worker) -> Self {
+        let hooks = manifest.hooks.iter().map(|(name, hook)| {
+            let path = format!("{}/hooks/{}/{name}", namespace::prefix(namespace), manifest.name);
+            HookView { name, path, queue: &hook.queue }
+        });
+        Self {
+            name: &manifest.name,
+            version: version.number,
+            component: &version.component,
+            queues: manifest.queues.keys().collect(),
+            hooks: hooks.collect(),
+            limits: LimitsView { memory: show_bytes(manifest.limits.memory), timeout: Period(manifest.limits.timeout) },
+            versions: &definition.versions,
+        }
+    }
+}
