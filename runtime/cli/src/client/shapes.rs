@@ -1,0 +1,125 @@
+//! The parts of the API's replies that commands read. Unknown fields are ignored, so a newer server fits.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use wharfie_model::{
+    attempt::Attempt,
+    id::JobId,
+    job::{Counts, Headers, JobState},
+    name::Name,
+    policy::{QueuePolicy, QueueSettings},
+    time::Time,
+};
+
+#[derive(Deserialize)]
+pub struct Problem {
+    pub detail: String,
+}
+
+#[derive(Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    pub queue: Name,
+    pub state: JobState,
+    pub priority: i16,
+    pub headers: Headers,
+    pub content_type: String,
+    pub payload: Box<RawValue>,
+    pub payload_encoding: Option<Encoding>,
+    pub result: Box<RawValue>,
+    pub result_content_type: Option<String>,
+    pub result_encoding: Option<Encoding>,
+    pub error: Option<String>,
+    pub attempt_count: u32,
+    #[serde(default)]
+    pub attempts: Vec<Attempt>,
+    pub parent: Option<JobId>,
+    pub created_at: Time,
+    pub due_at: Option<Time>,
+    pub finished_at: Option<Time>,
+}
+
+/// How a payload or a result appears in a job.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Encoding {
+    Json,
+    Text,
+    #[serde(other)]
+    Opaque,
+}
+
+#[derive(Deserialize)]
+pub struct Worker {
+    pub name: Name,
+    pub version: u32,
+    pub queues: Vec<Name>,
+    pub hooks: Vec<Hook>,
+    pub limits: Limits,
+    pub versions: Vec<Version>,
+    pub manifest: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Hook {
+    pub name: Name,
+    pub path: String,
+    pub queue: Name,
+}
+
+#[derive(Deserialize)]
+pub struct Limits {
+    pub memory: String,
+    pub timeout: String,
+}
+
+#[derive(Deserialize)]
+pub struct Version {
+    pub number: u32,
+    pub component: String,
+    pub manifest: String,
+    pub created_at: Time,
+}
+
+#[derive(Deserialize)]
+pub struct Deployment {
+    #[serde(flatten)]
+    pub worker: Worker,
+    pub new_version: bool,
+    pub dry_run: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Queue {
+    pub name: Name,
+    pub worker: Option<Name>,
+    pub policy: QueuePolicy,
+    pub overrides: QueueSettings,
+    pub counts: Counts,
+}
+
+#[derive(Deserialize)]
+pub struct LogPage {
+    pub attempts: Vec<Box<RawValue>>,
+    pub next: String,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct LoggedAttempt {
+    pub job: JobId,
+    pub queue: Name,
+    #[serde(flatten)]
+    pub attempt: Attempt,
+}
+
+#[derive(Deserialize)]
+pub struct Node {
+    pub id: String,
+    pub host: String,
+    pub listen: String,
+    pub release: String,
+    pub workers: Option<Vec<Name>>,
+    pub started_at: Time,
+    pub seen_at: Time,
+    pub up: bool,
+}

@@ -1,0 +1,71 @@
+//! Bytes that the user gives: in an argument, on standard input, or in a file.
+
+use std::{
+    ffi::OsString,
+    fs::File,
+    io::{self, Read},
+    os::unix::ffi::OsStringExt,
+    path::Path,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::de::IgnoredAny;
+use wharfie_model::{job::Body, limits::show_bytes};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// The argument itself, or standard input if it is `-`.
+pub fn argument_or_stdin(argument: OsString, limit: usize) -> Result<Vec<u8>> {
+    if argument == "-" {
+        read(io::stdin(), limit).context("cannot use standard input")
+    } else {
+        Ok(argument.into_vec())
+    }
+}
+
+pub fn file(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let opened = File::open(path).map_err(Into::into);
+    opened.and_then(|file| read(file, limit)).with_context(|| format!("cannot use {}", path.display()))
+}
+
+fn read(source: impl Read, limit: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= limit, "it holds more than the limit of {}", show_bytes(limit));
+    Ok(bytes)
+}
+
+/// A payload with the content type that its look suggests: JSON, else text, else bytes.
+pub fn payload(bytes: Vec<u8>) -> Result<Body> {
+    let unmarked = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes);
+    let Ok(text) = str::from_utf8(unmarked) else { return Ok(Body::new("application/octet-stream", bytes)) };
+    match serde_json::from_str::<IgnoredAny>(text) {
+        Ok(_) => Ok(Body::json(text.to_owned())),
+        // The quote is what some shells leave around an argument.
+        Err(error) if text.trim_start().trim_start_matches('\'').starts_with(['{', '[']) => bail!(
+            "the payload looks like JSON, but is not: {error}; quote it for the shell like '{{\"name\":\"Ada\"}}', \
+             or pass --content-type text/plain to send it as it is"
+        ),
+        Err(_) => Ok(Body::new("text/plain; charset=utf-8", bytes)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_payload_gets_the_content_type_that_it_looks_like() {
+        assert_eq!(payload("\u{feff}{\"a\": 1}\r\n".into()).unwrap(), Body::json("{\"a\": 1}\r\n"));
+        assert_eq!(payload("42".into()).unwrap(), Body::json("42"));
+        assert_eq!(payload("hello".into()).unwrap(), Body::new("text/plain; charset=utf-8", "hello"));
+        assert_eq!(payload(vec![b'{', 0xff]).unwrap(), Body::new("application/octet-stream", vec![b'{', 0xff]));
+    }
+
+    #[test]
+    fn broken_json_is_not_passed_off_as_text() {
+        for text in ["{name:Ada}", " [1,", "'{\"a\":1}'", "{} {}"] {
+            assert!(payload(text.into()).unwrap_err().to_string().contains("looks like JSON"), "{text}");
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! The command line: one module for each command or noun, and what they share.
+
+mod deploy;
+mod dev;
+mod enqueue;
+mod input;
+mod jobs;
+mod logs;
+mod nodes;
+mod queues;
+mod state;
+mod workers;
+
+use std::{future, path::PathBuf};
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, error::ErrorKind, parser::ValueSource};
+use clap_complete::Shell;
+use tokio::runtime;
+
+use crate::{
+    client::{Client, ClientOptions, Listing, Reply},
+    output, project,
+    server::{self, settings::Given},
+};
+
+const FIRST_STEPS: &str = "\
+First steps:
+  wharfie serve
+  wharfie new greeter && cd greeter
+  wharfie deploy
+  wharfie enqueue greeter '{\"name\":\"Ada\"}' --wait";
+
+#[derive(Parser)]
+#[command(name = "wharfie", version, about, after_help = FIRST_STEPS, max_term_width = 120)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    client: ClientOptions,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Local(Local),
+    #[command(flatten)]
+    Remote(Remote),
+}
+
+/// The commands that need no running server.
+#[derive(Subcommand)]
+enum Local {
+    /// Run the server
+    Serve(Given),
+    /// Start a worker project
+    New {
+        /// The folder to create; its last part names the worker
+        name: PathBuf,
+        /// The language to write it in
+        #[arg(long, value_enum, default_value_t = Language::Rust)]
+        lang: Language,
+    },
+    /// Compile a worker, and print the path of its .wasm file
+    Build {
+        /// The worker's folder
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
+    /// Serve, build, deploy and show logs, again on every save
+    Dev(dev::Dev),
+    /// Print a script that completes commands in a shell
+    #[command(display_order = 100)]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+}
+
+/// The commands that call the API.
+#[derive(Subcommand)]
+enum Remote {
+    /// Build a worker and upload it
+    Deploy(deploy::Deploy),
+    /// Add a job to a queue
+    Enqueue(enqueue::Enqueue),
+    /// List workers and their versions, and roll back
+    #[command(subcommand)]
+    Workers(workers::Verb),
+    /// List and inspect jobs
+    #[command(subcommand)]
+    Jobs(jobs::Verb),
+    /// List queues and change their policies
+    #[command(subcommand)]
+    Queues(queues::Verb),
+    /// Read and write a worker's state
+    #[command(subcommand)]
+    State(state::Verb),
+    /// List the servers that share a database
+    #[command(subcommand)]
+    Nodes(nodes::Verb),
+    /// Show what jobs logged, and how they failed
+    Logs(logs::Logs),
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Language {
+    Rust,
+}
+
+impl Cli {
+    /// Reads the command line, or exits with help or a complaint about it.
+    pub fn from_arguments() -> Self {
+        let mut definition = Self::definition();
+        let matches = definition.get_matches_mut();
+        // Ignoring `serve --token` would leave its user believing that it had set one.
+        let is_typed = |option: &&clap::Id| matches.value_source(option.as_str()) == Some(ValueSource::CommandLine);
+        let client_options: Vec<_> = Self::client_options().map(|option| option.get_id().clone()).collect();
+        if let Some(name) = matches.subcommand_name().filter(|name| Local::has_subcommand(name))
+            && let Some(option) = client_options.iter().find(is_typed)
+        {
+            let complaint = format!("--{option} is for commands that call a server, and `{name}` does not");
+            definition.error(ErrorKind::ArgumentConflict, complaint).exit();
+        }
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+
+    /// The commands, with the client options hidden from those that have no use for them.
+    fn definition() -> clap::Command {
+        let hidden: Vec<_> = Self::client_options().map(|option| option.hide(true)).collect();
+        Self::command().mut_subcommands(|command| {
+            if Local::has_subcommand(command.get_name()) { command.args(&hidden) } else { command }
+        })
+    }
+
+    fn client_options() -> impl Iterator<Item = clap::Arg> {
+        let options = <ClientOptions as clap::Args>::augment_args(clap::Command::default());
+        options.get_arguments().cloned().collect::<Vec<_>>().into_iter()
+    }
+
+    pub fn run(self) -> Result<()> {
+        let serves = matches!(self.command, Command::Local(Local::Serve(_) | Local::Dev(_)));
+        let mut builder =
+            if serves { runtime::Builder::new_multi_thread() } else { runtime::Builder::new_current_thread() };
+        let runtime = builder.thread_name("wharfie").enable_all().build()?;
+        let ended = match self.command {
+            Command::Local(command) => runtime.block_on(command.run()),
+            Command::Remote(command) => runtime.block_on(command.run(self.client)),
+        };
+        // Whatever had to finish has; a lookup or a read that still blocks must not hold up the exit.
+        runtime.shutdown_background();
+        ended
+    }
+}
+
+impl Local {
+    async fn run(self) -> Result<()> {
+        match self {
+            Self::Serve(given) => {
+                server::process::start_logging("info")?;
+                server::run(&given.resolve()?, async |_| future::pending().await).await
+            }
+            Self::New { name, lang: Language::Rust } => {
+                project::create(&name)?;
+                output::note(format_args!(
+                    "Created {folder}. To run it, again on every save:\n\n  cd {folder}\n  \
+                     wharfie dev --enqueue '{{\"name\":\"Ada\"}}'",
+                    folder = name.display()
+                ));
+                Ok(())
+            }
+            Self::Build { dir } => output::line(project::build(&dir).await?.path.display()),
+            Self::Dev(dev) => dev.run().await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::definition(), "wharfie", &mut script);
+                output::verbatim(&script)
+            }
+        }
+    }
+}
+
+impl Remote {
+    async fn run(self, options: ClientOptions) -> Result<()> {
+        let format = if options.json { Format::Json } else { Format::Text };
+        let client = &Client::new(options.target()?)?;
+        match self {
+            Self::Deploy(deploy) => deploy.run(client, format).await,
+            Self::Enqueue(enqueue) => enqueue.run(client, format).await,
+            Self::Workers(verb) => verb.run(client, format).await,
+            Self::Jobs(verb) => verb.run(client, format).await,
+            Self::Queues(verb) => verb.run(client, format).await,
+            Self::State(verb) => verb.run(client, format).await,
+            Self::Nodes(verb) => verb.run(client, format).await,
+            Self::Logs(logs) => logs.run(client, format).await,
+        }
+    }
+}
+
+/// Whom an answer is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Format {
+    /// Prints a reply as it was sent, or has `text` show it.
+    fn one<T>(self, reply: &Reply<T>, text: impl FnOnce(&T) -> Result<()>) -> Result<()> {
+        match self {
+            Self::Json => output::json(&reply.sent),
+            Self::Text => text(&reply.value),
+        }
+    }
+
+    /// Prints a listing as an array, or has `text` show it, or says `if_empty`.
+    fn many<T>(self, listing: Listing<T>, if_empty: &str, text: impl FnOnce(Vec<T>) -> Result<()>) -> Result<()> {
+        let Listing { entries, has_more } = listing;
+        let count = entries.len();
+        match self {
+            Self::Json => output::json(&entries.iter().map(|entry| &entry.sent).collect::<Vec<_>>())?,
+            Self::Text if count == 0 => output::note(if_empty),
+            Self::Text => text(entries.into_iter().map(|entry| entry.value).collect())?,
+        }
+        if has_more {
+            output::note(format_args!("These are the first {count}; raise --limit for more."));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_commands_are_well_formed() {
+        Cli::definition().debug_assert();
+    }
+}

@@ -1,0 +1,110 @@
+//! `wharfie workers`.
+
+use anyhow::Result;
+use clap::Subcommand;
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use wharfie_model::name::Name;
+
+use super::Format;
+use crate::{
+    client::{Client, Reply, shapes::Worker},
+    output::{self, table, words},
+};
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// List the workers
+    List,
+    /// Show a worker with its queues, hooks, limits and manifest
+    Show {
+        /// The worker
+        worker: Name,
+    },
+    /// List a worker's versions
+    Versions {
+        /// The worker
+        worker: Name,
+    },
+    /// Make an earlier version the active one
+    Rollback {
+        /// The worker
+        worker: Name,
+        /// The version [default: the one that was active before]
+        #[arg(long, value_name = "VERSION")]
+        to: Option<u32>,
+    },
+}
+
+#[derive(Deserialize)]
+struct Versions {
+    versions: Box<RawValue>,
+}
+
+impl Verb {
+    pub(super) async fn run(self, client: &Client, format: Format) -> Result<()> {
+        match self {
+            Self::List => {
+                let workers = client.list(&["workers"], &(), "workers", usize::MAX).await?;
+                format.many(
+                    workers,
+                    "No workers yet. Make one with `wharfie new NAME`, then `wharfie deploy NAME`.",
+                    list,
+                )
+            }
+            Self::Show { worker } => {
+                format.one(&client.read(client.get(&["workers", &worker])).await?, |worker| show(client, worker))
+            }
+            Self::Versions { worker } => {
+                let Reply { value, sent } = client.read(client.get(&["workers", &worker])).await?;
+                format.one(&Reply { value, sent: Reply::<Versions>::read(sent)?.value.versions }, versions)
+            }
+            Self::Rollback { worker, to } => {
+                let request = client.request(Method::POST, &["workers", &worker, "rollback"]).query(&[("to", to)]);
+                format.one(&client.read(request).await?, |Worker { name, version, .. }| {
+                    output::line(format_args!("{name} now runs version {version}"))
+                })
+            }
+        }
+    }
+}
+
+fn list(workers: Vec<Worker>) -> Result<()> {
+    let rows = workers.into_iter().map(|worker| {
+        [
+            worker.name.to_string(),
+            worker.version.to_string(),
+            words::shortened(&words::joined(worker.queues, ", "), 60),
+            words::shortened(&words::joined(worker.hooks.iter().map(|hook| &hook.name), ", "), 60),
+        ]
+    });
+    table::list(["NAME", "VERSION", "QUEUES", "HOOKS"], rows)
+}
+
+fn show(client: &Client, worker: &Worker) -> Result<()> {
+    let hooks = worker.hooks.iter().map(|hook| format!("{}{} feeds {}", client.url(), hook.path, hook.queue));
+    table::fields([
+        ("Worker", worker.name.to_string()),
+        ("Version", format!("{} of {}", worker.version, worker.versions.len())),
+        ("Queues", words::joined(&worker.queues, ", ")),
+        ("Hooks", words::joined(hooks, "\n")),
+        ("Memory", worker.limits.memory.clone()),
+        ("Timeout", worker.limits.timeout.clone()),
+        ("Manifest", words::optional(worker.manifest.as_ref())),
+    ])
+}
+
+fn versions(worker: &Worker) -> Result<()> {
+    let short = |digest: &str| digest.chars().take(12).collect();
+    let rows = worker.versions.iter().map(|version| {
+        [
+            version.number.to_string(),
+            words::time(version.created_at),
+            short(&version.component),
+            short(&version.manifest),
+            words::optional((version.number == worker.version).then_some("active")),
+        ]
+    });
+    table::list(["VERSION", "CREATED", "COMPONENT", "MANIFEST", "STATUS"], rows)
+}

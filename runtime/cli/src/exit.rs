@@ -1,0 +1,54 @@
+//! How a command's ending becomes a message and an exit status.
+
+use std::{fmt, process::ExitCode};
+
+use crate::output;
+
+/// The failures that a script may want to tell from the rest, which are 1, or 2 for wrong usage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// Whoever read stdout has seen enough, as `head` does.
+    OutputClosed = 0,
+    /// No answer came from the server.
+    Unreachable = 3,
+    /// The job ended without a result.
+    JobFailed = 4,
+    /// The job had not ended when the wait ran out.
+    JobUnfinished = 5,
+}
+
+impl Status {
+    /// An error that ends the process with this status, whatever context is added to it.
+    pub fn because(self, message: impl fmt::Display) -> anyhow::Error {
+        anyhow::Error::new(Failure { status: self, message: message.to_string() })
+    }
+
+    /// The status that `error` asks for, if it asks for one.
+    pub fn of(error: &anyhow::Error) -> Option<Self> {
+        error.downcast_ref::<Failure>().map(|failure| failure.status)
+    }
+}
+
+#[derive(Debug)]
+struct Failure {
+    status: Status,
+    message: String,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// Tells the user what went wrong, if anything did.
+pub fn report(ended: anyhow::Result<()>) -> ExitCode {
+    let Err(error) = ended else { return ExitCode::SUCCESS };
+    let status = Status::of(&error);
+    if status != Some(Status::OutputClosed) {
+        output::error(&error);
+    }
+    status.map_or(ExitCode::FAILURE, |status| ExitCode::from(status as u8))
+}
