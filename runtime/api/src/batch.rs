@@ -167,6 +167,8 @@ mod tests {
             ("{\"payload\":1}\n\n{\"payload\":2,\"delay\":5}", "line 3,", "field `delay`"),
             ("{\"payload\":1}\n{\"payload\":2\n{\"payload\":3}", "line 2,", "not valid JSON"),
             ("{\"payload\":1} {\"payload\":2}", "line 1,", "trailing characters"),
+            ("{\"payload\":[\"é\", NaN]}", "line 1,", "at \"NaN]}\""),
+            ("{\"payload\":1,\"priority\":2.0}", "line 1,", "expected a whole number"),
             ("{\"delay\":\"1s\"}", "line 1,", "missing field `payload`"),
             ("{\"payload\":1,\"payload\":2}", "line 1,", "duplicate field `payload`"),
             ("{\"payload\":1,\"key\":\"k\"}", "line 1,", "unknown field `key`"),

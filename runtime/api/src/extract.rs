@@ -5,6 +5,8 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::problem::{Problem, Result};
 
+const NUMBER_FAULTS: [&str; 3] = ["invalid digit", "number too", "cannot parse integer"];
+
 /// The parameters in a route's path.
 pub struct Path<T>(pub T);
 
@@ -40,8 +42,10 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
                 format!("unknown query parameter{}", rest.replace("there are no fields", "this route takes none"))
             } else if let Some(name) = cause.strip_prefix("duplicate field ") {
                 format!("query parameter {name} is given twice; keep one")
+            } else if NUMBER_FAULTS.iter().any(|fault| cause.starts_with(fault)) {
+                format!("query parameter `{}` is not a whole number in its range, which /docs gives", error.path())
             } else {
-                format!("query parameter `{}`: {cause} (/docs says what it takes)", error.path())
+                format!("query parameter `{}`: {cause}", error.path())
             };
             Problem::invalid(detail)
         })

@@ -7,9 +7,15 @@ use serde::{
     de::{MapAccess, Visitor, value::MapAccessDeserializer},
 };
 use serde_path_to_error::Segment;
-use wharfie_model::BadInput;
+use wharfie_model::{BadInput, quoted};
 
 const BOM: &str = "\u{feff}";
+/// Serde names the Rust type that it expected.
+const WHOLE_NUMBERS: [(&str, &str); 3] = [
+    ("expected i16", "expected a whole number from -32768 to 32767"),
+    ("expected u32", "expected a whole number from 1 up"),
+    ("expected a nonzero u32", "expected a whole number from 1 up"),
+];
 
 pub fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes)
@@ -53,15 +59,25 @@ pub fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Fault> {
         let field = Vec::from_iter(keys.map(ToString::to_string)).join(".");
         let (line, column, whole) = (error.line(), error.column(), error.to_string());
         let cause = whole.trim_end_matches(&format!(" at line {line} column {column}"));
-        let cause = if !error.is_data() {
-            format!("not valid JSON: {cause}")
+        let cause = if error.is_eof() {
+            "not valid JSON: it ends too soon".to_owned()
+        } else if error.is_syntax() {
+            format!("not valid JSON: {cause} at {}", excerpt(text, line, column))
         } else if field.is_empty() || cause.starts_with("unknown field") {
             cause.to_owned()
         } else {
+            let cause = WHOLE_NUMBERS.iter().fold(cause.to_owned(), |cause, (name, words)| cause.replace(name, words));
             format!("field `{field}`: {cause}")
         };
         Fault { line, column, index, cause }
     })
+}
+
+/// The text from a fault on, which shows what an editor may hide or a writer take for JSON.
+fn excerpt(text: &str, line: usize, column: usize) -> String {
+    let line = text.split('\n').nth(line.saturating_sub(1)).unwrap_or_default();
+    let rest = &line[line.floor_char_boundary(column.saturating_sub(1))..];
+    quoted(&rest[..rest.floor_char_boundary(24)])
 }
 
 impl fmt::Display for Fault {

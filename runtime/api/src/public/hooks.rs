@@ -41,7 +41,7 @@ struct Receipt {
 #[utoipa::path(
     method(post, put), path = "/hooks/{worker}/{hook}", tag = "hooks",
     params(("worker" = String, Path), ("hook" = String, Path)),
-    request_body(content((Option<Value> = "application/json"), (Option<RawBytes> = "*/*"))),
+    request_body(content((Option<Value> = "application/json"), (RawBytes = "*/*"))),
     responses((status = 200, description = "The request is stored.", body = Receipt)),
 )]
 async fn call_hook(

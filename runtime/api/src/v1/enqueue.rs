@@ -37,7 +37,7 @@ pub fn routes() -> Routes {
 #[utoipa::path(
     post, path = "/v1/queues/{queue}/jobs", tag = "jobs",
     params(("queue" = String, Path), EnqueueQuery),
-    request_body(content((Option<Value> = "application/json"), (Option<RawBytes> = "*/*"))),
+    request_body(content((Option<Value> = "application/json"), (RawBytes = "*/*"))),
     responses(
         (status = 200, description = "The job ended within `wait`; its `state` says how.", body = JobView),
         (status = 202, description = "The job is stored.", body = JobView,

@@ -94,7 +94,7 @@ struct PutQuery {
 /// The body is the value, of up to 8 MiB. Running attempts that have read the key run again.
 #[utoipa::path(
     put, path = "/v1/workers/{name}/state/{*key}", tag = "state", params(KeyPath, PutQuery),
-    request_body(content = Option<RawBytes>, content_type = "application/octet-stream"),
+    request_body(content = RawBytes, content_type = "application/octet-stream"),
     responses((status = 204, description = "The value is stored.")),
 )]
 async fn put_state(
