@@ -134,7 +134,7 @@ async fn a_bad_upload_says_what_is_wrong_and_changes_nothing() {
         (b"#!/bin/sh".to_vec(), "", &["not WebAssembly"]),
         (Vec::new(), "", &["empty"]),
         (hello[..hello.len() / 2].to_vec(), "", &["cut short"]),
-        (wat("(module)"), "", &["core module", "wasm32-wasip2"]),
+        (wat("(module)"), "", &["core WebAssembly module", "wasm32-wasip2"]),
         (wat("(component)"), "", &["wharfie:worker/task"]),
         (needy, "", &["wharfie:worker/gpu"]),
         (hello.clone(), "[limits]\nmemory = '128 KiB'", &["128 KiB", "MiB"]),

@@ -108,7 +108,7 @@ fn finished_jobs<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 3] {
 fn attempts<'w>(writes: &'w Writes<'_>, context: &Context, now: Time) -> [Statement<'w>; 2] {
     let last = writes.finished.iter().filter_map(|(job, last)| Some((job.id, job.queue, last.as_ref()?)));
     let earlier = writes.attempts.iter().map(|(job, queue, attempt)| (*job, *queue, attempt));
-    let attempts: Vec<_> = earlier.chain(last.filter(|(_, _, last)| !fits_in_finished(last))).collect();
+    let attempts: Vec<_> = earlier.clone().chain(last.clone().filter(|(_, _, last)| !fits_in_finished(last))).collect();
     let added = Batch::of(attempts.iter().copied())
         .column("id", |_| context.mint.next(now))
         .column("job", |(job, _, _)| job)
@@ -116,8 +116,8 @@ fn attempts<'w>(writes: &'w Writes<'_>, context: &Context, now: Time) -> [Statem
         .column("number", |(_, _, attempt)| attempt.number)
         .column("error", |(_, _, attempt)| attempt.error.as_deref().map(str::as_bytes))
         .column("record", |(_, _, attempt)| to_json(attempt));
-    let dropped = Batch::of(attempts.iter().filter(|(_, _, attempt)| attempt.number > HISTORY_ATTEMPTS))
-        .column("job", |(job, _, _)| *job)
+    let dropped = Batch::of(earlier.chain(last).filter(|(_, _, attempt)| attempt.number > HISTORY_ATTEMPTS))
+        .column("job", |(job, _, _)| job)
         .column("number", |(_, _, attempt)| attempt.number - HISTORY_ATTEMPTS)
         .sql("DELETE FROM attempts WHERE job IN_BATCH AND (job, number) IN (SELECT job, number FROM batch)");
     [added.insert_into("attempts"), dropped]

@@ -101,10 +101,11 @@ impl Belt {
         missing
     }
 
-    pub fn take_older_than(&self, age: Duration) -> Vec<Claimed> {
+    /// Takes every job off, if the first has waited for `age`. Leaving any would change their order.
+    pub fn clear_if_older_than(&self, age: Duration) -> Vec<Claimed> {
         let mut state = self.state.lock();
-        let stale = state.jobs.iter().take_while(|(loaded_at, _)| loaded_at.elapsed() >= age).count();
-        state.jobs.drain(..stale).map(|(_, job)| job).collect()
+        let is_stale = state.jobs.front().is_some_and(|(loaded_at, _)| loaded_at.elapsed() >= age);
+        if is_stale { state.jobs.drain(..).map(|(_, job)| job).collect() } else { Vec::new() }
     }
 
     /// Gives a runner its next job. A runner that gets none must end.

@@ -8,7 +8,7 @@ use wharfie_store::Claimed;
 
 use super::{Assignment, Consumer, Dispatch, attempt, belt::Belt};
 
-/// A job that has sat on the belt for this long goes back, for another node or a later claim.
+/// Jobs that have sat on the belt for this long go back, for another node or a later claim.
 const STALE_AFTER: Duration = Duration::from_millis(250);
 const RETRY_CLAIM_AFTER: Duration = Duration::from_millis(500);
 const RETRY_LOAD_AFTER: Duration = Duration::from_secs(5);
@@ -27,7 +27,7 @@ pub(super) async fn feed(dispatch: Arc<Dispatch>, mut assignments: watch::Receiv
             Ok(program) => {
                 let consumer = Arc::new(Consumer { assignment, program });
                 feed_until_reassigned(&dispatch, &belt, consumer, &mut assignments).await;
-                hand_back(&dispatch, belt.take_older_than(Duration::ZERO));
+                hand_back(&dispatch, belt.clear_if_older_than(Duration::ZERO)).await;
             }
             Err(error) => {
                 tracing::error!(worker = %assignment.worker.manifest.name, "cannot load the worker, so its jobs wait: {error}");
@@ -48,7 +48,7 @@ async fn feed_until_reassigned(
     belt.assign(consumer.clone());
     let mut may_have_work = true;
     while assignments.has_changed().is_ok_and(|has_changed| !has_changed) {
-        hand_back(dispatch, belt.take_older_than(STALE_AFTER));
+        hand_back(dispatch, belt.clear_if_older_than(STALE_AFTER)).await;
         let wanted = if may_have_work { belt.demand() } else { 0 };
         if wanted == 0 {
             tokio::select! {
@@ -75,7 +75,7 @@ async fn feed_until_reassigned(
         if !known.is_ok_and(|known| {
             known.queues_by_id.get(&queue.id()).is_some_and(|now| consumer.assignment.is_same_as(now))
         }) {
-            hand_back(dispatch, claimed);
+            hand_back(dispatch, claimed).await;
             _ = assignments.changed().await;
             return;
         }
@@ -85,11 +85,7 @@ async fn feed_until_reassigned(
     }
 }
 
-/// Gives back jobs that never started. They are queued for the commit at once, and so in order.
-fn hand_back(dispatch: &Arc<Dispatch>, jobs: Vec<Claimed>) {
-    if !jobs.is_empty() {
-        let returns =
-            jobs.iter().map(|job| attempt::commit_until_answered(&dispatch.store, attempt::handing_back(job)));
-        dispatch.tasks.spawn(join_all(returns));
-    }
+/// Gives back jobs that never started. The next claim waits for this, or it would pass them by.
+async fn hand_back(dispatch: &Dispatch, jobs: Vec<Claimed>) {
+    join_all(jobs.iter().map(|job| attempt::commit_until_answered(&dispatch.store, attempt::handing_back(job)))).await;
 }
