@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
 use reqwest::{
@@ -78,7 +78,7 @@ fn parse_header(text: &str) -> Result<(HeaderName, HeaderValue)> {
     let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).context("write it as NAME=VALUE")?;
     Ok((
         format!("wharfie-header-{name}").parse().context("use letters, digits, `-`, `_` and `.` in the name")?,
-        value.parse().context("the value cannot hold line breaks or control characters")?,
+        HeaderValue::from_bytes(value.as_bytes()).context("the value cannot hold line breaks or control characters")?,
     ))
 }
 
@@ -90,7 +90,15 @@ impl Enqueue {
     }
 
     pub(super) async fn run(self, client: &Client, format: Format) -> Result<()> {
-        let bytes = input::argument_or_stdin(self.payload.clone().unwrap_or_default(), PAYLOAD_BYTES)?;
+        let argument = self.payload.clone().unwrap_or_default();
+        if let (Some(None), None, Some(text)) = (self.wait, &self.content_type, argument.to_str()) {
+            ensure!(
+                text.parse::<Period>().unwrap_or_default().0.is_zero(),
+                "`{text}` would be the payload; write --wait={text} to limit the wait, \
+                 or pass --content-type text/plain to send it"
+            );
+        }
+        let bytes = input::argument_or_stdin(argument, PAYLOAD_BYTES)?;
         let payload = match &self.content_type {
             Some(content_type) => Body::new(content_type, bytes),
             None => input::payload(bytes)?,
