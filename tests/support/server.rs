@@ -105,7 +105,6 @@ impl Site {
 
     /// Starts `command`, and waits until it says where it listens.
     pub async fn start_with(&self, command: &mut Command) -> Server {
-        _ = rustls::crypto::ring::default_provider().install_default();
         let log = NamedTempFile::new().unwrap();
         let mut process = command.stdout(Stdio::piped()).stderr(log.reopen().unwrap()).spawn().unwrap();
         let line = BufReader::new(process.stdout.as_mut().unwrap()).lines().next_line().await.unwrap();

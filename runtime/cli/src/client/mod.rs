@@ -54,8 +54,6 @@ pub struct Listing<T> {
 impl Client {
     pub fn new(target: Target) -> Result<Self> {
         // This fails only if a provider is there already.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the one provider in the tree")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let mut headers = HeaderMap::new();
         if let Some(token) = &target.token {
             let mut bearer = HeaderValue::try_from(format!("Bearer {token}"))
