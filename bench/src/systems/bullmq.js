@@ -11,9 +11,9 @@ const PAGE = 1000;
 
 /** The fastest settings found for each kind of traffic. */
 export const TUNING = {
-  bulk: { processes: 1, concurrency: 200, connections: 1, pipelining: false },
-  single: { processes: 1, concurrency: 200, connections: 1, pipelining: false },
-  latency: { processes: 1, concurrency: 1, connections: 1, pipelining: false },
+  bulk: { processes: 1, concurrency: 50, connections: 1, pipelining: false },
+  single: { processes: 1, concurrency: 50, connections: 1, pipelining: false },
+  latency: { processes: 1, concurrency: 4, connections: 1, pipelining: false },
 };
 
 /** @type {System} */

@@ -8,30 +8,35 @@ import { packageVersion, startWorkers } from "./peer.js";
 
 /** @import { System } from "../types.js" */
 
-/** The fastest settings found for each kind of traffic. -1 switches a kind of batching off. */
+/** The fastest settings found for each kind of traffic. A `batchDelay` of -1 is none. */
 export const TUNING = {
   bulk: {
     processes: 1,
     clientPool: 4,
     concurrentJobs: 24,
     maxPoolSize: 10,
-    localQueue: { size: 500 },
-    batchDelay: 0,
+    localQueue: { size: 2000 },
+    batchDelay: 10,
   },
   single: {
     processes: 1,
-    clientPool: 10,
+    clientPool: 16,
     concurrentJobs: 24,
     maxPoolSize: 10,
-    localQueue: { size: 500 },
-    batchDelay: 50,
+    // Fetching on a clock, not on each notification, leaves the database to the clients.
+    localQueue: {
+      size: 500,
+      refetchDelay: { durationMs: 20, threshold: 499, maxAbortThreshold: 1e9 },
+    },
+    pollInterval: 20,
+    batchDelay: 10,
   },
   latency: {
     processes: 1,
     clientPool: 2,
     concurrentJobs: 1,
     maxPoolSize: 4,
-    localQueue: { size: -1 },
+    localQueue: { size: 10 },
     batchDelay: -1,
   },
 };

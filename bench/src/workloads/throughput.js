@@ -5,7 +5,8 @@ import { BULK, Load, SINGLE } from "../load.js";
 /** @import { Shape } from "../load.js" */
 /** @import { Workload } from "../types.js" */
 
-const WARM_BURST_SECONDS = 0.5;
+const WARM_BURSTS = 6;
+const WARM_BURST_SECONDS = 0.3;
 const TIMED_SECONDS = 3;
 
 export const bulk = throughput("bulk", BULK);
@@ -30,15 +31,18 @@ function throughput(name, shape) {
       const instance = await start({ traffic: name });
       const load = new Load(instance, work, shape);
 
-      // The first burst opens connections, so its rate says nothing.
-      let warm = await load.burst(shape.clients * shape.jobsPerRequest);
-      do warm = await load.burst(warm.jobs * 2);
-      while (warm.seconds < WARM_BURST_SECONDS * Math.min(scale, 1));
+      // Rates differ too widely for one job count to suit all, so each burst is sized in time.
+      let bestRate = 0;
+      for (let burst = 0; burst < WARM_BURSTS; burst++) {
+        const size = Math.max(
+          bestRate * WARM_BURST_SECONDS * Math.min(scale, 1),
+          shape.clients * shape.jobsPerRequest,
+        );
+        const { jobs, seconds } = await load.burst(size);
+        bestRate = Math.max(bestRate, jobs / seconds);
+      }
 
-      // Rates differ too widely for one job count to suit all, so each gets the same time.
-      const { jobs, seconds } = await load.burst(
-        (warm.jobs / warm.seconds) * TIMED_SECONDS * scale,
-      );
+      const { jobs, seconds } = await load.burst(bestRate * TIMED_SECONDS * scale);
       await work.check(instance.outcomes());
       return { rate: [jobs / seconds], size: [jobs] };
     },
