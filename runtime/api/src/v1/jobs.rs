@@ -102,7 +102,7 @@ async fn get_job(caller: Caller, Path(id): Path<String>, Query(query): Query<Wai
 /// Download a job's payload
 #[utoipa::path(
     get, path = "/v1/jobs/{id}/payload", tag = "jobs", params(("id" = JobId, Path)),
-    responses((status = 200, description = "The bytes, with their content type.", body = RawBytes, content_type = "*/*")),
+    responses((status = 200, description = "The bytes, as their own type.", body = RawBytes, content_type = "*/*")),
 )]
 async fn get_payload(caller: Caller, Path(id): Path<String>, _: Query<NoParameters>) -> Result<Response> {
     let job = caller.engine().jobs.get(caller.namespace(), id.parse()?, None).await?.item.job;
@@ -113,7 +113,7 @@ async fn get_payload(caller: Caller, Path(id): Path<String>, _: Query<NoParamete
 #[utoipa::path(
     get, path = "/v1/jobs/{id}/result", tag = "jobs", params(("id" = JobId, Path)),
     responses(
-        (status = 200, description = "The bytes, with their content type.", body = RawBytes, content_type = "*/*"),
+        (status = 200, description = "The bytes, as their own type.", body = RawBytes, content_type = "*/*"),
         (status = 404, description = "There is no such job, or it is not done."),
     ),
 )]
