@@ -6,6 +6,8 @@
 #[macro_use]
 mod support;
 
+mod api;
+mod cli;
 mod cluster;
 mod crashes;
 mod deploys;

@@ -53,7 +53,6 @@ pub struct Listing<T> {
 
 impl Client {
     pub fn new(target: Target) -> Result<Self> {
-        // This fails only if a provider is there already.
         let mut headers = HeaderMap::new();
         if let Some(token) = &target.token {
             let mut bearer = HeaderValue::try_from(format!("Bearer {token}"))
