@@ -67,6 +67,7 @@ async fn an_expired_lease_cannot_complete_a_reclaimed_job(db: Db) {
 
     let late = store.ending(&first, done(), writing("late", set("1"), &[]));
     assert_eq!(store.apply(late).await, Err(Refusal::JobMoved));
+    assert_eq!(store.end(&first, done()).await, Err(Refusal::JobMoved));
     assert_eq!(store.event(id, Event::Held(first.claim.lease, store.in_an_hour())).await, Err(Refusal::JobMoved));
     assert_eq!((store.state_of(id).await, store.value("late").await), (Running, None));
 

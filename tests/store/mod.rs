@@ -87,7 +87,8 @@ impl TestStore {
 
     /// The change that ends `job`'s attempt.
     fn ending(&self, job: &Claimed, outcome: Outcome, effects: Effects) -> Change {
-        let run = Run { version: Some(1), started_at: job.claim.since, finished_at: self.now(), logs: Vec::new() };
+        let run =
+            Run { version: Some(1), started_at: job.claim.lease.since(), finished_at: self.now(), logs: Vec::new() };
         let report =
             Report { conflicts: Vec::new(), run, outcome, retry: QueuePolicy::default().retry, jitter: Jitter(0.0) };
         Change::Job(job.standing.id, Event::Ended(job.claim.lease, Box::new(report)), effects)
@@ -104,7 +105,7 @@ impl TestStore {
     /// Moves the clock on, and wakes the jobs whose timers run out.
     async fn pass(&self, length: Duration) {
         self.clock.advance(length);
-        for id in self.due_jobs(QUEUE, 10_000).await.unwrap() {
+        for id in [self.lapsed_claims(10_000).await.unwrap(), self.due_jobs(QUEUE, 10_000).await.unwrap()].concat() {
             self.event(id, Event::Woke(Jitter(0.0))).await.unwrap();
         }
     }

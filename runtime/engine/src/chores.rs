@@ -9,6 +9,7 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 use wharfie_model::{
     change::{Change, Effects},
+    id::JobId,
     life::Event,
     policy::Jitter,
     time::Time,
@@ -24,7 +25,12 @@ const POLL: Duration = Duration::from_secs(1);
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
 
 pub(crate) async fn run(store: Store, definitions: Definitions) {
-    tokio::join!(follow_definitions(&store, &definitions), keep_timers(&store), sweep_state(&store));
+    tokio::join!(
+        follow_definitions(&store, &definitions),
+        keep_timers(&store),
+        take_back_jobs(&store),
+        sweep_state(&store)
+    );
 }
 
 async fn follow_definitions(store: &Store, definitions: &Definitions) {
@@ -37,13 +43,13 @@ async fn follow_definitions(store: &Store, definitions: &Definitions) {
     }
 }
 
-/// Makes scheduled jobs ready, expires late ones, and takes back those whose claims have lapsed.
+/// Makes scheduled jobs ready, and expires late ones.
 async fn keep_timers(store: &Store) {
     loop {
         // A timer that is set during the pass calls for another.
         store.signals().set_alarm(Time::LATEST);
         let pause = wake_due_jobs(store).await.unwrap_or_else(|error| {
-            tracing::warn!("cannot wake due jobs: {error}");
+            tracing::debug!("cannot wake due jobs: {error}");
             POLL
         });
         store.signals().set_alarm(store.now() + pause);
@@ -64,14 +70,29 @@ async fn wake_due_jobs(store: &Store) -> Result<Duration> {
             next = next.min(earliest);
             continue;
         }
-        let due = store.due_jobs(queue, ROWS_PER_PASS).await?;
-        let woken = due
-            .iter()
-            .map(|id| store.commit(Change::Job(*id, Event::Woke(Jitter(rand::random())), Effects::default())));
-        let has_moved = join_all(woken).await.contains(&Ok(Ok(())));
+        let has_moved = wake(store, &store.due_jobs(queue, ROWS_PER_PASS).await?).await;
         next = next.min(store.now() + if has_moved { Duration::ZERO } else { POLL / 10 });
     }
     Ok(next.since(store.now()))
+}
+
+/// Takes back the jobs whose claims have lapsed.
+async fn take_back_jobs(store: &Store) {
+    loop {
+        match store.lapsed_claims(ROWS_PER_PASS).await {
+            Ok(lapsed) if wake(store, &lapsed).await => continue,
+            Ok(_) => {}
+            Err(error) => tracing::debug!("cannot look for lapsed claims: {error}"),
+        }
+        sleep(POLL / 2).await;
+    }
+}
+
+/// Says whether any of the jobs moved.
+async fn wake(store: &Store, jobs: &[JobId]) -> bool {
+    let woken =
+        jobs.iter().map(|id| store.commit(Change::Job(*id, Event::Woke(Jitter(rand::random())), Effects::default())));
+    join_all(woken).await.contains(&Ok(Ok(())))
 }
 
 async fn sweep_state(store: &Store) {

@@ -97,6 +97,16 @@ impl Change {
         }
     }
 
+    /// The job that this change ends, unless its lease turns out to be lost.
+    pub fn likely_end(&self) -> Option<JobId> {
+        match self {
+            Self::Job(id, Event::Ended(_, report), effects) if effects.state.is_none() => {
+                matches!(report.outcome, Outcome::Done(_)).then_some(*id)
+            }
+            _ => None,
+        }
+    }
+
     /// About how much memory the change takes, which is also how much it adds to a commit.
     pub fn weight(&self) -> usize {
         const ROW: usize = 256;

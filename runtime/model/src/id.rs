@@ -82,6 +82,13 @@ pub struct QueueId(pub i64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Lease(pub i64);
 
+impl Lease {
+    /// The millisecond in which the claim was made.
+    pub fn since(self) -> Time {
+        Time(((self.0 >> MILLIS_SHIFT) + EPOCH_MILLIS) * 1000)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -44,8 +44,6 @@ pub struct Standing {
 pub struct Claim {
     /// The proof that the holder must show.
     pub lease: Lease,
-    /// When the job was claimed.
-    pub since: Time,
     /// When the claim lapses unless it is renewed.
     pub until: Time,
 }
@@ -74,7 +72,7 @@ pub enum Event {
     Ended(Lease, Box<Report>),
     /// The holder gives the job back with no attempt spent.
     HandedBack(Lease),
-    /// The job's [`Standing::wake_at`] may have passed.
+    /// The job's [`Standing::wake_at`] may have passed, or its claim lapsed.
     Woke(Jitter),
 }
 
@@ -164,11 +162,11 @@ impl Standing {
         }
     }
 
-    /// When the job next changes with nobody's help: it falls due, expires, or its claim lapses.
+    /// When the job next changes with nobody's help: it falls due, or expires.
     pub fn wake_at(&self) -> Option<Time> {
-        match (self.state, self.claim) {
-            (_, Some(claim)) => Some(claim.until),
-            (JobState::Scheduled, _) => Some(self.due_at),
+        match self.state {
+            JobState::Running => None,
+            JobState::Scheduled => Some(self.due_at),
             _ => self.expires_at,
         }
     }
@@ -198,7 +196,7 @@ impl Standing {
             }
             Event::Ended(_, report) => job.after_attempt(report, now),
             Event::HandedBack(_) => job.due(self.due_at, now).into(),
-            Event::Woke(_) if self.wake_at()? > now => return None,
+            Event::Woke(_) if self.claim.map(|claim| claim.until).or(self.wake_at())? > now => return None,
             Event::Woke(jitter) => match self.claim {
                 Some(claim) => job.after_interruption(claim, *jitter, now),
                 None => job.due(self.due_at, now).into(),
@@ -237,7 +235,7 @@ impl Standing {
     }
 
     fn after_interruption(mut self, claim: Claim, jitter: Jitter, now: Time) -> Transition {
-        let run = Run { version: None, started_at: claim.since, finished_at: now, logs: Vec::new() };
+        let run = Run { version: None, started_at: claim.lease.since(), finished_at: now, logs: Vec::new() };
         let attempt =
             self.record(run, Ending::Interrupted, Some("the node stopped, or lost its lease, during the attempt"));
         self.tally.interruptions += 1;

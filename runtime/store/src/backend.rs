@@ -36,7 +36,7 @@ impl Context {
 
     /// A new claim that holds from `now` until `until`.
     pub fn claim(&self, now: Time, until: Time) -> Claim {
-        Claim { lease: Lease(self.mint.next(now)), since: now, until }
+        Claim { lease: Lease(self.mint.next(now)), until }
     }
 }
 

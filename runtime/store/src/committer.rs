@@ -12,10 +12,12 @@ use crate::{Result, StoreError, backend::Backend};
 const COMMIT_WEIGHT: usize = 4 << 20;
 
 /// What became of a change, and the change itself unless it was made.
-type Answer = (Result<Verdict>, Option<Change>);
+pub type Answer = (Result<Verdict>, Option<Change>);
+
+type Reply = Box<dyn FnOnce(Answer) + Send>;
 
 enum Request {
-    Commit(Change, oneshot::Sender<Answer>),
+    Commit(Change, Reply),
     Stop(oneshot::Sender<()>),
 }
 
@@ -33,8 +35,12 @@ impl Committer {
     pub fn submit(&self, change: Change) -> impl Future<Output = Answer> + Unpin + use<> {
         let (reply, answer) = oneshot::channel();
         // If the committer has stopped, the dropped `reply` says so.
-        _ = self.0.send(Request::Commit(change, reply));
+        self.submit_then(change, |answer| _ = reply.send(answer));
         answer.map(|answer| answer.unwrap_or_else(|_| (Err(StoreError::closed()), None)))
+    }
+
+    pub fn submit_then(&self, change: Change, then: impl FnOnce(Answer) + Send + 'static) {
+        _ = self.0.send(Request::Commit(change, Box::new(then)));
     }
 
     pub async fn stop(&self) {
@@ -65,7 +71,7 @@ async fn run(backend: Arc<dyn Backend>, mut requests: mpsc::UnboundedReceiver<Re
         let results = commit_apart_if_need_be(&*backend, &changes).await;
         for ((change, reply), result) in changes.drain(..).zip(replies.drain(..)).zip(results) {
             let unmade = (result != Ok(Ok(()))).then_some(change);
-            _ = reply.send((result, unmade));
+            reply((result, unmade));
         }
         backend.after_commit().await;
     }

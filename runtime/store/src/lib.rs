@@ -7,6 +7,7 @@
 mod backend;
 mod clock;
 mod committer;
+mod details;
 mod error;
 mod node;
 mod postgres;
@@ -35,6 +36,7 @@ use crate::{
 pub use crate::{
     backend::{Claimed, SharedTurn},
     clock::Clock,
+    committer::Answer,
     error::{OpenError, Result, StoreError},
     node::{Node, NodeProfile},
     read::{JobCursor, JobFilter, JobPage, JobRecord, JobSummary, LoggedAttempt},
@@ -96,11 +98,14 @@ impl Store {
     }
 
     /// Like [`Self::commit`], but also gives back a change that was not made, to be tried again.
-    pub fn commit_or_return(
-        &self,
-        change: Change,
-    ) -> impl Future<Output = (Result<Verdict>, Option<Change>)> + Unpin + use<> {
+    pub fn commit_or_return(&self, change: Change) -> impl Future<Output = Answer> + Unpin + use<> {
         self.committer.submit(change)
+    }
+
+    /// Queues `change`, and has the committer pass its answer to `then`, which must be brief. This
+    /// spares waking a task for an answer that is nearly always yes.
+    pub fn commit_then(&self, change: Change, then: impl FnOnce(Answer) + Send + 'static) {
+        self.committer.submit_then(change, then);
     }
 
     /// Claims up to `most` of a queue's ready jobs, first in line first.

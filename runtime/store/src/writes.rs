@@ -2,6 +2,7 @@
 
 use wharfie_model::{
     attempt::Attempt,
+    id::JobId,
     ledger::Writes,
     life::{Finished, Standing},
     limits::HISTORY_ATTEMPTS,
@@ -10,18 +11,25 @@ use wharfie_model::{
 
 use crate::{
     backend::Context,
-    rows::{content_type, fits_in_finished, state_path, to_json},
+    details,
+    rows::{fits_in_finished, state_path, to_json},
     sql::{Batch, Statement},
 };
 
-pub(crate) fn statements<'w>(writes: &'w Writes<'_>, context: &Context, now: Time) -> Vec<Statement<'w>> {
+/// `removed` lists, sorted, the finished jobs whose rows in `pending` are already gone.
+pub(crate) fn statements<'w>(
+    writes: &'w Writes<'_>,
+    removed: &[JobId],
+    context: &Context,
+    now: Time,
+) -> Vec<Statement<'w>> {
     let mut statements = Vec::with_capacity(16);
     if !writes.added.is_empty() {
         statements.extend(added_jobs(writes));
     }
     statements.extend(moved_jobs(writes));
     if !writes.finished.is_empty() {
-        statements.extend(finished_jobs(writes));
+        statements.extend(finished_jobs(writes, removed));
     }
     statements.extend(attempts(writes, context, now));
     statements.extend(state(writes, now));
@@ -44,12 +52,8 @@ fn added_jobs<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 2] {
         .column("id", |job| job.id)
         .column("queue", |job| job.queue)
         .column("connection", |job| job.connection.as_deref())
-        .column("priority", |job| i64::from(job.priority))
-        .column("max_attempts", |job| job.max_attempts.map(u32::from))
-        .column("parent", |job| job.lineage.map(|lineage| lineage.parent))
-        .column("root", |job| job.lineage.map(|lineage| lineage.root))
         .column("created_at", |job| job.created_at)
-        .column("content_type", |job| content_type(&job.payload))
+        .column("details", |job| details::of_job(job))
         .column("headers", |job| (!job.headers.is_empty()).then(|| to_json(&job.headers)))
         .column("payload", |job| &*job.payload.bytes);
     [jobs.insert_into("jobs"), place_in_line(writes.added.iter().map(|(_, standing)| standing)).insert_into("pending")]
@@ -64,42 +68,36 @@ fn place_in_line<'w, I: Iterator<Item = &'w Standing> + Clone>(jobs: I) -> Batch
         .column("rank", |job| -i64::from(job.priority))
         .column("due_at", |job| job.due_at)
         .column("wake_at", Standing::wake_at)
-        .column("expires_at", |job| job.expires_at)
+        .column("details", details::of_pending)
 }
 
 fn moved_jobs<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 2] {
     let pending = place_in_line(writes.moved.values())
         .column("lease", |job| job.claim.map(|claim| claim.lease.0))
-        .column("claimed_at", |job| job.claim.map(|claim| claim.since))
-        .column("attempts", |job| job.tally.attempts)
-        .column("round", |job| job.tally.round)
-        .column("failures", |job| job.tally.failures)
-        .column("interruptions", |job| job.tally.interruptions)
-        .column("conflicts", |job| job.tally.conflicts);
+        .column("lease_until", |job| job.claim.map(|claim| claim.until));
     let checkpoints =
         Batch::of(&writes.checkpoints).column("job", |(id, _)| *id).column("bytes", |(_, bytes)| &**bytes);
     [pending.upsert_into("pending", 1), checkpoints.upsert_into("checkpoints", 1)]
 }
 
-fn finished_jobs<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 3] {
+fn finished_jobs<'w>(writes: &'w Writes<'_>, removed: &[JobId]) -> [Statement<'w>; 3] {
     let inline = |(_, last): &'w (Finished, Option<Attempt>)| last.as_ref().filter(|last| fits_in_finished(last));
     let finished = Batch::of(&writes.finished)
         .column("id", |(job, _)| job.id)
         .column("queue", |(job, _)| job.queue)
         .column("state", |(job, _)| job.state)
         .column("finished_at", |(job, _)| job.at)
-        .column("attempts", |(job, _)| job.attempts)
-        .column("round", |(job, _)| job.round)
         .column("ran_from", |job| inline(job).map(|last| last.started_at))
         .column("ran_until", |job| inline(job).map(|last| last.finished_at))
         .column("version", |job| inline(job).and_then(|last| last.version))
-        .column("content_type", |(job, _)| job.result.as_ref().and_then(content_type))
-        .column("error", |(job, _)| job.error.as_deref().map(str::as_bytes))
+        .column("details", |(job, _)| details::of_finished(job))
         .column("result", |(job, _)| job.result.as_ref().map(|result| &*result.bytes));
     let jobs = writes.finished.iter().map(|(job, _)| job);
     let with_checkpoint = Batch::of(jobs.clone().filter(|job| job.round > 0));
     [
-        Batch::of(jobs).column("id", |job| job.id).sql("DELETE FROM pending WHERE id IN_BATCH"),
+        Batch::of(jobs.filter(|job| removed.binary_search(&job.id).is_err()))
+            .column("id", |job| job.id)
+            .sql("DELETE FROM pending WHERE id IN_BATCH"),
         with_checkpoint.column("job", |job| job.id).sql("DELETE FROM checkpoints WHERE job IN_BATCH"),
         finished.insert_into("finished"),
     ]

@@ -45,6 +45,25 @@ pub fn raise_open_files_limit() {
     }
 }
 
+/// Tells the kernel that threads started from now on need not cut in on the thread that wakes them.
+///
+/// Otherwise each request, answer and row interrupts its sender, and work that could have been done
+/// in batches is done one context switch at a time. Their share of the processor stays the same.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "no safe crate in the tree sets a scheduling policy")]
+pub fn prefer_batches() {
+    // SAFETY: both calls only read their arguments, and the parameter block is a plain integer.
+    unsafe {
+        // An operator's own choice of policy stands, and a refusal only costs speed.
+        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
+            libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn prefer_batches() {}
+
 /// A token that the first SIGTERM or Ctrl-C cancels. The second ends the process.
 pub fn stop_on_signal() -> Result<CancellationToken> {
     let listen = |kind| signal(kind).context("cannot listen for signals");

@@ -1,61 +1,41 @@
-//! Sees a claimed job through: runs it, commits its outcome, and keeps its claim meanwhile.
+//! One claimed job's runs, from the first to the one whose outcome commits.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use futures_util::FutureExt;
 use tokio::time::sleep;
 use wharfie_model::{
     attempt::{Outcome, Run},
-    change::{Change, Effects, Refusal, Verdict},
+    change::{Change, Effects},
     life::{Event, FREE_CONFLICTS, Report, conflict_message},
     policy::{Jitter, RetryPolicy},
 };
 use wharfie_sandbox::{Task, TaskRun};
-use wharfie_store::{Claimed, Store, StoreError};
+use wharfie_store::{Claimed, Store};
 
-use super::{Consumer, Dispatch, belt::Belt, host::AttemptHost};
+use super::{
+    Consumer, Dispatch,
+    belt::Belt,
+    host::AttemptHost,
+    outcome::{RETRY_AFTER, commit_outcome},
+};
 
 /// A runner moves on without waiting for the commit of a plain result up to this weight.
 const LIGHT_OUTCOME: usize = 16 << 10;
-const RETRY_AFTER: Duration = Duration::from_millis(250);
-
-/// One runner: takes jobs off the belt until it is empty.
-pub(super) async fn run_belt(dispatch: Arc<Dispatch>, belt: Arc<Belt>) {
-    let mut had_job = false;
-    while let Some((consumer, claimed)) = belt.next(had_job) {
-        if had_job {
-            // Other queues' runners share this thread.
-            tokio::task::yield_now().await;
-        }
-        had_job = true;
-        let attempt = AssertUnwindSafe(attempt(&dispatch, &consumer, &claimed, &belt)).catch_unwind();
-        let unspent = tokio::select! {
-            biased;
-            ended = attempt => match ended {
-                Ok(end) => end == End::Unspent,
-                Err(_) => {
-                    Box::pin(fail_for_panic(&dispatch.store, &consumer, &claimed)).await;
-                    false
-                }
-            },
-            () = keep_claim(&dispatch.store, &claimed) => false,
-            () = dispatch.out_of_time.cancelled() => true,
-        };
-        if unspent {
-            _ = commit_until_answered(&dispatch.store, handing_back(&claimed)).await;
-        }
-    }
-}
 
 #[derive(PartialEq, Eq)]
-enum End {
+pub(super) enum End {
     /// The outcome is committed, on its way, or refused because the job has another holder.
     Reported,
     /// The job must be handed back.
     Unspent,
 }
 
-async fn attempt(dispatch: &Arc<Dispatch>, consumer: &Arc<Consumer>, claimed: &Claimed, belt: &Arc<Belt>) -> End {
+pub(super) async fn attempt(
+    dispatch: &Arc<Dispatch>,
+    consumer: &Arc<Consumer>,
+    claimed: &Claimed,
+    belt: &Arc<Belt>,
+) -> End {
     let Dispatch { store, sandbox, .. } = &**dispatch;
     let Consumer { assignment, program } = &**consumer;
     let slot = sandbox.slot(&assignment.share).await;
@@ -93,25 +73,36 @@ async fn attempt(dispatch: &Arc<Dispatch>, consumer: &Arc<Consumer>, claimed: &C
 
         // No later job can tell whether a plain result has committed yet.
         if is_plain && change.weight() <= LIGHT_OUTCOME {
-            let (committing, counted) = (commit_outcome(store, change), belt.uncommitted());
-            dispatch.tasks.spawn(committing.map(move |_| drop(counted)));
+            commit_in_the_background(dispatch, belt, change);
             return End::Reported;
         }
         let stale = match out_of_turn {
             Some(key) => Some((vec![key], change)),
-            None => commit_outcome(store, change).await,
+            None => Box::pin(commit_outcome(store, change)).await,
         };
         let Some((keys, Change::Job(id, Event::Ended(lease, mut report), _))) = stale else { return End::Reported };
         dispatch.turns.note_conflict(&host.scope, &keys);
         if claimed.standing.tally.conflicts as usize + report.conflicts.len() >= FREE_CONFLICTS as usize {
             report.outcome = Outcome::Retry(conflict_message(&keys[0]));
-            commit_outcome(store, Change::Job(id, Event::Ended(lease, report), Effects::default())).await;
+            Box::pin(commit_outcome(store, Change::Job(id, Event::Ended(lease, report), Effects::default()))).await;
             return End::Reported;
         }
         conflicts = report.conflicts;
         conflicts.push((report.run, keys[0].clone()));
         contested.extend(keys);
     }
+}
+
+fn commit_in_the_background(dispatch: &Arc<Dispatch>, belt: &Arc<Belt>, change: Change) {
+    let (open, later) = ((belt.uncommitted(), dispatch.tasks.token()), dispatch.clone());
+    dispatch.store.commit_then(change, move |(_, unmade)| {
+        if let Some(change) = unmade {
+            tokio::spawn(async move {
+                commit_outcome(&later.store, change).await;
+                drop(open);
+            });
+        }
+    });
 }
 
 /// Gathers what the guest is given, or nothing if the store cannot be read.
@@ -134,83 +125,6 @@ async fn task_of(store: &Store, consumer: &Consumer, claimed: &Claimed) -> Optio
 
 /// The store or the node's memory is in trouble, and trying again at once would add to it.
 async fn unspent_after_pause() -> End {
-    sleep(RETRY_AFTER).await;
+    Box::pin(sleep(RETRY_AFTER)).await;
     End::Unspent
-}
-
-/// Commits an attempt's outcome, or the failure that it turns out to be. If its reads are stale,
-/// gives the keys that changed, and the change back.
-fn commit_outcome(store: &Store, change: Change) -> impl Future<Output = Option<(Vec<String>, Change)>> + use<> {
-    let (committing, store) = (commit_until_answered(store, change), store.clone());
-    async move {
-        let (answer, Some(change)) = committing.await else { return None };
-        let error = match answer {
-            Ok(Err(Refusal::Conflict(keys))) => return Some((keys, change)),
-            Ok(Err(Refusal::BadWrite(bad))) => bad.to_string(),
-            Err(refused) => format!("the attempt's outcome cannot be stored: {refused}"),
-            Ok(_) => {
-                tracing::warn!("an attempt's outcome was refused, because the job is no longer this node's");
-                return None;
-            }
-        };
-        let Change::Job(id, Event::Ended(lease, mut report), _) = change else { return None };
-        report.outcome = Outcome::Fatal(error);
-        let failure = Change::Job(id, Event::Ended(lease, report), Effects::default());
-        if let (Err(error), _) = Box::pin(commit_until_answered(&store, failure)).await {
-            tracing::error!(job = %id, "cannot store a job's failure: {error}");
-        }
-        None
-    }
-}
-
-/// Queues a change that shows a lease, and repeats it for as long as the store cannot take it. The
-/// lease makes that safe: once the change is made, a repeat is refused.
-pub(super) fn commit_until_answered(
-    store: &Store,
-    change: Change,
-) -> impl Future<Output = (Result<Verdict, StoreError>, Option<Change>)> + use<> {
-    let (mut committing, store) = (store.commit_or_return(change), store.clone());
-    async move {
-        loop {
-            match (&mut committing).await {
-                (Err(StoreError::Unavailable(_) | StoreError::Full(_) | StoreError::InDoubt(_)), Some(change)) => {
-                    Box::pin(sleep(RETRY_AFTER)).await;
-                    committing = store.commit_or_return(change);
-                }
-                answer => return answer,
-            }
-        }
-    }
-}
-
-pub(super) fn handing_back(claimed: &Claimed) -> Change {
-    Change::Job(claimed.standing.id, Event::HandedBack(claimed.claim.lease), Effects::default())
-}
-
-/// Records and renews the claim when the store asks for it. Ends only if the claim is lost.
-async fn keep_claim(store: &Store, claimed: &Claimed) {
-    let mut renewed_at = None;
-    while let Some(due) = store.renewal_due(claimed.claim, renewed_at) {
-        sleep(due.since(store.now())).await;
-        let now = store.now();
-        let held = Event::Held(claimed.claim.lease, store.claim_lapses_at(now));
-        match store.commit(Change::Job(claimed.standing.id, held, Effects::default())).await {
-            Ok(Ok(())) => renewed_at = Some(now),
-            Ok(Err(_)) => {
-                return tracing::warn!(job = %claimed.standing.id, "stopping an attempt, because the job is no longer this node's");
-            }
-            Err(_) => sleep(RETRY_AFTER).await,
-        }
-    }
-    std::future::pending().await
-}
-
-/// A fault of ours must cost one attempt, and not leave the job claimed and its runner gone.
-async fn fail_for_panic(store: &Store, consumer: &Consumer, claimed: &Claimed) {
-    let run = Run { version: None, started_at: claimed.claim.since, finished_at: store.now(), logs: Vec::new() };
-    let outcome = Outcome::Retry("the server hit an internal fault during the attempt; its log has the details".into());
-    let retry = consumer.assignment.queue.policy.retry;
-    let report = Report { conflicts: Vec::new(), run, outcome, retry, jitter: Jitter(rand::random()) };
-    let ended = Event::Ended(claimed.claim.lease, Box::new(report));
-    commit_outcome(store, Change::Job(claimed.standing.id, ended, Effects::default())).await;
 }

@@ -2,6 +2,9 @@
 //!
 //! Short jobs end far faster than a claim returns, so the belt holds about as many spare jobs as
 //! ended in the last moments. A queue of slow jobs gets none spare, and hoards nothing.
+//!
+//! A runner for each thread is enough for jobs that never pause. One whose job does pause is
+//! replaced, so runners grow to the queue's concurrency only where that helps.
 
 use std::{
     collections::VecDeque,
@@ -17,12 +20,12 @@ use super::Consumer;
 
 /// The moments over which ended jobs are counted.
 const WINDOW: Duration = Duration::from_millis(25);
-const MOST_SPARE: usize = 1_024;
+const MOST_SPARE: usize = 4_096;
 /// Claiming waits while this many small outcomes are not yet committed.
-const MOST_UNCOMMITTED: usize = 4_096;
+const MOST_UNCOMMITTED: usize = 8_192;
 
-#[derive(Default)]
 pub(super) struct Belt {
+    threads: usize,
     state: Mutex<State>,
     hungry: Notify,
 }
@@ -34,8 +37,18 @@ struct State {
     runners: usize,
     /// Runners that have a job.
     busy: usize,
+    /// Runners whose job has paused.
+    paused: usize,
     uncommitted: usize,
     pace: Pace,
+}
+
+/// What a runner was doing before it asks for a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LastJob {
+    None,
+    RanThrough,
+    Paused,
 }
 
 /// Counts the jobs that ended in this window and in the one before.
@@ -62,6 +75,13 @@ impl State {
         self.consumer.as_ref().map_or(0, |consumer| consumer.assignment.queue.policy.concurrency as usize)
     }
 
+    fn recruit(&mut self, threads: usize) -> usize {
+        let useful = (self.busy + self.jobs.len()).min(self.paused + threads).min(self.concurrency());
+        let missing = useful.saturating_sub(self.runners);
+        self.runners += missing;
+        missing
+    }
+
     fn demand(&mut self) -> usize {
         let free = self.concurrency().saturating_sub(self.busy).min(MOST_SPARE);
         let target = free + self.pace.recent().min(MOST_SPARE);
@@ -72,6 +92,10 @@ impl State {
 }
 
 impl Belt {
+    pub fn new(threads: usize) -> Self {
+        Self { threads, state: Mutex::default(), hungry: Notify::new() }
+    }
+
     /// Sets who runs the jobs that are taken from now on.
     pub fn assign(&self, consumer: Arc<Consumer>) {
         self.state.lock().consumer = Some(consumer);
@@ -96,9 +120,14 @@ impl Belt {
         let now = Instant::now();
         let mut state = self.state.lock();
         state.jobs.extend(jobs.into_iter().map(|job| (now, job)));
-        let missing = (state.busy + state.jobs.len()).min(state.concurrency()).saturating_sub(state.runners);
-        state.runners += missing;
-        missing
+        state.recruit(self.threads)
+    }
+
+    /// Notes that a runner's job has paused, and gives the number of runners that it must start.
+    pub fn pause(&self) -> usize {
+        let mut state = self.state.lock();
+        state.paused += 1;
+        state.recruit(self.threads)
     }
 
     /// Takes every job off, if the first has waited for `age`. Leaving any would change their order.
@@ -109,11 +138,12 @@ impl Belt {
     }
 
     /// Gives a runner its next job. A runner that gets none must end.
-    pub fn next(&self, had_job: bool) -> Option<(Arc<Consumer>, Claimed)> {
+    pub fn next(&self, last: LastJob) -> Option<(Arc<Consumer>, Claimed)> {
         let mut state = self.state.lock();
-        state.busy -= usize::from(had_job);
-        state.pace.current += usize::from(had_job);
-        let is_needed = state.runners <= state.concurrency();
+        state.busy -= usize::from(last != LastJob::None);
+        state.pace.current += usize::from(last != LastJob::None);
+        state.paused -= usize::from(last == LastJob::Paused);
+        let is_needed = state.runners <= state.concurrency().min(state.paused + self.threads);
         let next = state
             .consumer
             .clone()

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use tokio::{sync::watch, time::sleep};
 use wharfie_store::Claimed;
 
-use super::{Assignment, Consumer, Dispatch, attempt, belt::Belt};
+use super::{Assignment, Consumer, Dispatch, belt::Belt, outcome, runner};
 
 /// Jobs that have sat on the belt for this long go back, for another node or a later claim.
 const STALE_AFTER: Duration = Duration::from_millis(250);
@@ -15,7 +15,7 @@ const RETRY_LOAD_AFTER: Duration = Duration::from_secs(5);
 
 /// Feeds the belt until the assignment's sender is dropped.
 pub(super) async fn feed(dispatch: Arc<Dispatch>, mut assignments: watch::Receiver<Assignment>) {
-    let belt = Arc::new(Belt::default());
+    let belt = Arc::new(Belt::new(dispatch.sandbox.runtime().metrics().num_workers()));
     while assignments.has_changed().is_ok() {
         let assignment = assignments.borrow_and_update().clone();
         let loading = dispatch.programs.get(&assignment.worker.version.component);
@@ -79,13 +79,11 @@ async fn feed_until_reassigned(
             _ = assignments.changed().await;
             return;
         }
-        for _ in 0..belt.load(claimed) {
-            dispatch.tasks.spawn_on(attempt::run_belt(dispatch.clone(), belt.clone()), dispatch.sandbox.runtime());
-        }
+        runner::start(dispatch, belt, belt.load(claimed));
     }
 }
 
 /// Gives back jobs that never started. The next claim waits for this, or it would pass them by.
 async fn hand_back(dispatch: &Dispatch, jobs: Vec<Claimed>) {
-    join_all(jobs.iter().map(|job| attempt::commit_until_answered(&dispatch.store, attempt::handing_back(job)))).await;
+    join_all(jobs.iter().map(|job| outcome::commit_until_answered(&dispatch.store, outcome::handing_back(job)))).await;
 }

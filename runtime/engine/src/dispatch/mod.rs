@@ -7,6 +7,8 @@ mod attempt;
 mod belt;
 mod feeder;
 mod host;
+mod outcome;
+mod runner;
 mod turns;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};

@@ -40,35 +40,26 @@ CREATE TABLE artifacts (
 );
 
 CREATE TABLE jobs (
-    id           BIGINT PRIMARY KEY,
-    queue        BIGINT NOT NULL,
-    connection   TEXT COLLATE "C",
-    priority     BIGINT NOT NULL,
-    max_attempts BIGINT,
-    parent       BIGINT,
-    root         BIGINT,
-    created_at   BIGINT NOT NULL,
-    content_type TEXT,
-    headers      BYTEA,
-    payload      BYTEA NOT NULL
+    id         BIGINT PRIMARY KEY,
+    queue      BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    connection TEXT COLLATE "C",
+    details    BYTEA,
+    headers    BYTEA,
+    payload    BYTEA NOT NULL
 );
 
 -- Truncating takes a lock that would stall every node, for pages that are soon needed again.
 CREATE TABLE pending (
-    id            BIGINT PRIMARY KEY,
-    queue         BIGINT NOT NULL,
-    state         BIGINT NOT NULL,
-    rank          BIGINT NOT NULL,
-    due_at        BIGINT NOT NULL,
-    wake_at       BIGINT,
-    expires_at    BIGINT,
-    lease         BIGINT,
-    claimed_at    BIGINT,
-    attempts      BIGINT NOT NULL DEFAULT 0,
-    round         BIGINT NOT NULL DEFAULT 0,
-    failures      BIGINT NOT NULL DEFAULT 0,
-    interruptions BIGINT NOT NULL DEFAULT 0,
-    conflicts     BIGINT NOT NULL DEFAULT 0
+    id          BIGINT PRIMARY KEY,
+    queue       BIGINT NOT NULL,
+    state       BIGINT NOT NULL,
+    rank        BIGINT NOT NULL,
+    due_at      BIGINT NOT NULL,
+    wake_at     BIGINT,
+    lease       BIGINT,
+    lease_until BIGINT,
+    details     BYTEA
 ) WITH (vacuum_truncate = false);
 CREATE INDEX pending_line ON pending (queue, state, rank, due_at, id);
 CREATE INDEX pending_timers ON pending (queue, wake_at, id) WHERE wake_at IS NOT NULL;
@@ -79,18 +70,15 @@ CREATE TABLE checkpoints (
 );
 
 CREATE TABLE finished (
-    id           BIGINT PRIMARY KEY,
-    queue        BIGINT NOT NULL,
-    state        BIGINT NOT NULL,
-    finished_at  BIGINT NOT NULL,
-    attempts     BIGINT NOT NULL,
-    round        BIGINT NOT NULL,
-    ran_from     BIGINT,
-    ran_until    BIGINT,
-    version      BIGINT,
-    content_type TEXT,
-    error        BYTEA,
-    result       BYTEA
+    id          BIGINT PRIMARY KEY,
+    queue       BIGINT NOT NULL,
+    state       BIGINT NOT NULL,
+    finished_at BIGINT NOT NULL,
+    ran_from    BIGINT,
+    ran_until   BIGINT,
+    version     BIGINT,
+    details     BYTEA,
+    result      BYTEA
 );
 CREATE INDEX finished_by_time ON finished (queue, state, finished_at, id);
 

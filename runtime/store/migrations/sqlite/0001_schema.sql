@@ -1,5 +1,6 @@
 -- Times are microseconds since the Unix epoch. Ids are minted by the node. `state` is the number
 -- of a JobState. Text that users supply is kept as bytes, since PostgreSQL's text cannot hold NUL.
+-- A `details` column is JSON, and NULL for a plain job: each column costs every job that passes.
 
 -- One row.
 CREATE TABLE installation (
@@ -40,35 +41,26 @@ CREATE TABLE artifacts (
 
 -- What never changes about a job. Each job also has a row in `pending` or in `finished`.
 CREATE TABLE jobs (
-    id           INTEGER PRIMARY KEY,
-    queue        INTEGER NOT NULL,
-    connection   TEXT,
-    priority     INTEGER NOT NULL,
-    max_attempts INTEGER,
-    parent       INTEGER,
-    root         INTEGER,
-    created_at   INTEGER NOT NULL,
-    content_type TEXT,          -- NULL for application/json
-    headers      BLOB,          -- JSON
-    payload      BLOB NOT NULL
+    id         INTEGER PRIMARY KEY,
+    queue      INTEGER NOT NULL,
+    connection TEXT,
+    created_at INTEGER NOT NULL,
+    details    BLOB,
+    headers    BLOB,            -- JSON
+    payload    BLOB NOT NULL
 ) STRICT;
 
 -- Unfinished jobs: narrow rows, so that neither payloads nor history are in a claim's way.
 CREATE TABLE pending (
-    id            INTEGER PRIMARY KEY,
-    queue         INTEGER NOT NULL,
-    state         INTEGER NOT NULL,
-    rank          INTEGER NOT NULL, -- the priority, negated, so that the line reads in one direction
-    due_at        INTEGER NOT NULL,
-    wake_at       INTEGER,          -- when it falls due, expires, or its claim lapses
-    expires_at    INTEGER,
-    lease         INTEGER,
-    claimed_at    INTEGER,
-    attempts      INTEGER NOT NULL DEFAULT 0,
-    round         INTEGER NOT NULL DEFAULT 0,
-    failures      INTEGER NOT NULL DEFAULT 0,
-    interruptions INTEGER NOT NULL DEFAULT 0,
-    conflicts     INTEGER NOT NULL DEFAULT 0
+    id          INTEGER PRIMARY KEY,
+    queue       INTEGER NOT NULL,
+    state       INTEGER NOT NULL,
+    rank        INTEGER NOT NULL, -- the priority, negated, so that the line reads in one direction
+    due_at      INTEGER NOT NULL,
+    wake_at     INTEGER,          -- when it falls due or expires
+    lease       INTEGER,
+    lease_until INTEGER,
+    details     BLOB
 ) STRICT;
 CREATE INDEX pending_line ON pending (queue, state, rank, due_at);
 CREATE INDEX pending_timers ON pending (queue, wake_at) WHERE wake_at IS NOT NULL;
@@ -79,19 +71,16 @@ CREATE TABLE checkpoints (
 ) STRICT;
 
 CREATE TABLE finished (
-    id           INTEGER PRIMARY KEY,
-    queue        INTEGER NOT NULL,
-    state        INTEGER NOT NULL,
-    finished_at  INTEGER NOT NULL,
-    attempts     INTEGER NOT NULL,
-    round        INTEGER NOT NULL,
+    id          INTEGER PRIMARY KEY,
+    queue       INTEGER NOT NULL,
+    state       INTEGER NOT NULL,
+    finished_at INTEGER NOT NULL,
     -- A last attempt that succeeded and logged nothing is kept here, and has no row in `attempts`.
-    ran_from     INTEGER,
-    ran_until    INTEGER,
-    version      INTEGER,
-    content_type TEXT,
-    error        BLOB,
-    result       BLOB
+    ran_from    INTEGER,
+    ran_until   INTEGER,
+    version     INTEGER,
+    details     BLOB,
+    result      BLOB
 ) STRICT;
 CREATE INDEX finished_by_time ON finished (queue, state, finished_at);
 

@@ -8,6 +8,7 @@ use sqlx::PgConnection;
 use tokio::time::{Instant, sleep};
 use wharfie_model::{
     change::{Change, Verdict},
+    id::JobId,
     ledger::{self, Needs, Writes},
 };
 
@@ -15,9 +16,9 @@ use super::{dialect::run_script, sessions::Sessions};
 use crate::{
     Result, StoreError,
     backend::Context,
-    rows::state_path,
+    rows::{self, STANDING, state_path},
     snapshot,
-    sql::{Link, Statement, only},
+    sql::{Batch, Link, Statement, only},
     writes,
 };
 
@@ -61,7 +62,7 @@ impl Writer {
             None => sessions.connect().await?,
         };
         self.receipt += 1;
-        let (settled, has_written) = match write(&mut connection, context, batch, self.receipt).await {
+        let (settled, has_written) = match write(&mut connection, context, batch, self.receipt, true).await {
             Ok(written) => written,
             Err(error) => {
                 // Dropping the connection rolls back too.
@@ -112,12 +113,14 @@ impl Writer {
     }
 }
 
-/// Does all of a transaction but end it. Says too whether the batch came to any write.
+/// Does all of a transaction but end it. Says too whether the batch came to any write. If hopeful,
+/// it takes for granted that jobs with a result will end, and starts over if one does not.
 async fn write<'a>(
     connection: &mut PgConnection,
     context: &Context,
     batch: &'a [Change],
     receipt: i64,
+    is_hopeful: bool,
 ) -> Result<((Vec<Verdict>, Writes<'a>), bool)> {
     let needs = Needs::of(batch);
     let node = context.node.id;
@@ -134,10 +137,27 @@ async fn write<'a>(
     }
     run_script(connection, opening).await?;
 
+    // Deleting a row locks and reads it as well, in one step instead of two.
+    let mut removed: Vec<JobId> = batch.iter().filter_map(Change::likely_end).filter(|_| is_hopeful).collect();
+    removed.sort_unstable();
+    let statement = Batch::of(&removed).column("id", |id| *id);
+    let rows =
+        connection.fetch(statement.sql(format!("DELETE FROM pending WHERE id IN_BATCH RETURNING {STANDING}"))).await?;
+    let others: Vec<JobId> = needs.jobs.iter().copied().filter(|id| removed.binary_search(id).is_err()).collect();
+
     let now = context.clock.now();
-    let stored = snapshot::load(connection, &needs, &needs.jobs, now).await?;
+    let mut stored = snapshot::load(connection, &needs, &others, now).await?;
+    let rows_removed = rows.len();
+    for row in rows {
+        let standing = rows::standing(&row)?;
+        stored.jobs.insert(standing.id, standing);
+    }
     let (verdicts, writes) = ledger::settle(batch, stored, &context.mint, now);
-    let statements = writes::statements(&writes, context, now);
+    if writes.finished.iter().filter(|(job, _)| removed.binary_search(&job.id).is_ok()).count() < rows_removed {
+        run_script(connection, "ROLLBACK").await?;
+        return Box::pin(write(connection, context, batch, receipt, false)).await;
+    }
+    let statements = writes::statements(&writes, &removed, context, now);
     let has_written = !statements.is_empty();
     for statement in statements {
         connection.fetch(statement).await?;

@@ -82,16 +82,15 @@ impl Backend for Postgres {
         let claim = self.context.claim(now, self.claim_lapses_at(now));
         let sql = format!(
             "WITH claimed AS ( \
-               UPDATE pending SET state = $1, lease = $2, claimed_at = $3, wake_at = $4 \
-               WHERE id = ANY(ARRAY( \
-                 SELECT id FROM pending WHERE queue = $5 AND state = $6 \
-                 ORDER BY rank, due_at, id LIMIT $7 FOR UPDATE SKIP LOCKED)) \
+               UPDATE pending SET state = $1, lease = $2, lease_until = $3, wake_at = NULL \
+               WHERE ctid = ANY(ARRAY( \
+                 SELECT ctid FROM pending WHERE queue = $4 AND state = $5 \
+                 ORDER BY rank, due_at, id LIMIT $6 FOR UPDATE SKIP LOCKED)) \
                RETURNING *) \
              SELECT {STANDING}, {} FROM claimed AS pending LEFT JOIN jobs ON jobs.id = pending.id",
             rows::job_columns(Bodies::Small)
         );
-        let statement =
-            Statement::new(sql).bind(JobState::Running).bind(claim.lease.0).bind(claim.since).bind(claim.until);
+        let statement = Statement::new(sql).bind(JobState::Running).bind(claim.lease.0).bind(claim.until);
         let found = self.sessions.fetch(statement.bind(queue).bind(JobState::Ready).bind(most)).await?;
         self.dead_rows.fetch_add(found.len(), Relaxed);
         let claimed = found
@@ -103,7 +102,7 @@ impl Backend for Postgres {
     }
 
     fn renewal_due(&self, claim: Claim, renewed_at: Option<Time>) -> Option<Time> {
-        Some(renewed_at.unwrap_or(claim.since) + RENEW_EVERY)
+        Some(renewed_at.unwrap_or(claim.lease.since()) + RENEW_EVERY)
     }
 
     fn claim_lapses_at(&self, now: Time) -> Time {

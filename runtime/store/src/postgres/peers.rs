@@ -12,14 +12,12 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgListener;
 use tokio::{sync::Notify, time::sleep};
-use wharfie_model::{
-    id::{JobId, QueueId},
-    job::JobState,
-};
+use wharfie_model::id::{JobId, QueueId};
 
 use super::{Postgres, dialect::classify};
 use crate::{
     Result,
+    read::QUEUES_WITH_READY_JOBS,
     rows::{from_json, to_json},
     signals::News,
     sql::{Batch, Statement, only},
@@ -128,8 +126,7 @@ impl Postgres {
 
     async fn look_for_news(&self, known_revision: &mut Option<i64>) -> Result<()> {
         let revision = only(self.sessions.fetch(Statement::new("SELECT revision FROM installation")).await?)?.next()?;
-        let sql = "SELECT queue FROM counts WHERE state = $1 GROUP BY queue HAVING sum(jobs) > 0";
-        let ready = self.sessions.fetch(Statement::new(sql).bind(JobState::Ready)).await?;
+        let ready = self.sessions.fetch(Statement::new(QUEUES_WITH_READY_JOBS)).await?;
         let ready = ready.iter().map(|row| Ok(QueueId(row.next()?))).collect::<Result<_>>()?;
         let definitions = known_revision.replace(revision) != Some(revision);
         self.context.signals.raise(&News { ready, definitions, finished: false });

@@ -3,7 +3,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use wharfie_model::{attempt::Attempt, id::JobId, job::Job, life::Fate};
+use wharfie_model::{
+    attempt::Attempt,
+    id::{JobId, QueueId},
+    job::Job,
+    life::Fate,
+};
 
 use crate::{
     Result, Store,
@@ -52,9 +57,9 @@ impl Store {
 
     /// What was submitted for a job.
     pub async fn job_content(&self, id: JobId) -> Result<Option<Arc<Job>>> {
-        let sql = format!("SELECT {} FROM jobs WHERE id = $1", rows::job_columns(Bodies::All));
+        let sql = format!("SELECT queue, {} FROM jobs WHERE id = $1", rows::job_columns(Bodies::All));
         let rows = self.backend.fetch(Statement::new(sql).bind(id)).await?;
-        rows.first().map(|row| Ok(Arc::new(rows::job(row)?.0))).transpose()
+        rows.first().map(|row| Ok(Arc::new(rows::job(id, QueueId(row.next()?), row)?.0))).transpose()
     }
 
     /// What a job's last `again` left for its next run.
@@ -66,8 +71,8 @@ impl Store {
     /// Reads those of `ids` that exist, in no particular order.
     pub(super) async fn job_rows(&self, ids: &[JobId], bodies: Bodies) -> Result<Vec<JobRows>> {
         let sql = format!(
-            "SELECT {}, \
-               (SELECT error FROM attempts WHERE attempts.job = pending.id AND attempts.number = pending.attempts), \
+            "SELECT jobs.id, jobs.queue, {}, \
+               (SELECT error FROM attempts WHERE attempts.job = pending.id ORDER BY number DESC LIMIT 1), \
                {STANDING}, {} \
              FROM jobs LEFT JOIN pending ON pending.id = jobs.id LEFT JOIN finished ON finished.id = jobs.id \
              WHERE jobs.id IN_BATCH",
@@ -77,9 +82,10 @@ impl Store {
         let found = self.backend.fetch(Batch::of(ids).column("id", |id| *id).sql(sql)).await?;
         let mut unrecorded = None;
         let jobs = found.into_iter().map(|row| {
-            let ((job, has_payload), last_error) = (rows::job(&row)?, rows::optional_text(&row)?);
+            let (id, queue) = (JobId(row.next()?), QueueId(row.next()?));
+            let ((job, has_payload), last_error) = (rows::job(id, queue, &row)?, rows::optional_text(&row)?);
             let (fate, inline_attempt) = if row.skip_if_absent(STANDING.split(',').count())? {
-                let (finished, last) = rows::finished(&row)?;
+                let (finished, last) = rows::finished(id, queue, &row)?;
                 (Fate::Finished(finished), last)
             } else {
                 let stored = rows::standing(&row)?;

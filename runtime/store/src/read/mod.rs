@@ -7,6 +7,7 @@ mod logs;
 mod queues;
 mod state;
 
+pub(crate) use self::queues::QUEUES_WITH_READY_JOBS;
 pub use self::{
     jobs::JobRecord,
     listing::{JobCursor, JobFilter, JobPage, JobSummary},

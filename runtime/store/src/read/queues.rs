@@ -13,6 +13,11 @@ use crate::{
     sql::{Batch, Statement},
 };
 
+/// Ready or running, since the two share a count.
+pub(crate) const QUEUES_WITH_READY_JOBS: &str =
+    "SELECT queue FROM counts WHERE state = 2 GROUP BY queue HAVING sum(jobs) > 0";
+const _: () = assert!(JobState::Ready as i64 == 2);
+
 impl Store {
     /// How many jobs each of `queues` has in each state.
     pub async fn counts(&self, queues: &[QueueId]) -> Result<HashMap<QueueId, Counts>> {
@@ -55,11 +60,24 @@ impl Store {
 
     /// Up to `most` jobs of `queue` whose timers have run out, earliest first.
     pub async fn due_jobs(&self, queue: QueueId, most: usize) -> Result<Vec<JobId>> {
-        let sql = "SELECT id FROM pending WHERE queue = $1 AND wake_at <= $2 AND (lease IS NULL OR $3 = 1) \
-                   ORDER BY wake_at, id LIMIT $4";
-        let statement =
-            Statement::new(sql).bind(queue).bind(self.now()).bind(u32::from(self.backend.may_claims_lapse()));
-        let rows = self.backend.fetch(statement.bind(most)).await?;
+        let sql = "SELECT id FROM pending WHERE queue = $1 AND wake_at <= $2 ORDER BY wake_at, id LIMIT $3";
+        let rows = self.backend.fetch(Statement::new(sql).bind(queue).bind(self.now()).bind(most)).await?;
         rows.iter().map(|row| Ok(JobId(row.next()?))).collect()
+    }
+
+    /// Up to `most` running jobs whose claims have lapsed. Running jobs are few, so they are all
+    /// looked at, and neither a claim nor its renewal has an index of expiries to keep.
+    pub async fn lapsed_claims(&self, most: usize) -> Result<Vec<JobId>> {
+        if !self.backend.may_claims_lapse() {
+            return Ok(Vec::new());
+        }
+        let busy = self.backend.fetch(Statement::new(QUEUES_WITH_READY_JOBS)).await?;
+        let busy: Vec<i64> = busy.into_iter().map(|row| row.next()).collect::<Result<_>>()?;
+        let now = self.now();
+        let statement = Batch::of(&busy).column("queue", |queue| *queue).column("now", |_| now).sql(format!(
+            "SELECT id FROM pending WHERE queue IN_BATCH AND state = {} AND lease_until <= (SELECT max(now) FROM batch) LIMIT {most}",
+            JobState::Running as i64
+        ));
+        self.backend.fetch(statement).await?.iter().map(|row| Ok(JobId(row.next()?))).collect()
     }
 }

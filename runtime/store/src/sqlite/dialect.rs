@@ -13,11 +13,13 @@ use crate::{
     sql::{Link, Row, Statement, Values},
 };
 
-/// The most rows in one statement. Fewer are padded to a power of two, to keep prepared forms few.
+/// The most rows in one statement.
 const CHUNK_ROWS: usize = 256;
-/// A transaction goes as one script if no statement has more rows than this. Every mix of sizes is
-/// a script to prepare, which pays only while they are tiny.
-const SCRIPT_ROWS: usize = 4;
+/// Rows are padded to one of these counts, to keep prepared forms few.
+const PADDED_ROWS: [usize; 7] = [1, 4, 16, 32, 64, 128, CHUNK_ROWS];
+/// A transaction goes as one script if it has no more values than this. Every mix of sizes is a
+/// script to prepare and keep, which pays only while they are small.
+const SCRIPT_VALUES: usize = 2_000;
 /// A prepared statement holds on to its last arguments, so one with more bytes is not kept.
 const KEPT_BYTES: usize = 256 << 10;
 
@@ -33,7 +35,7 @@ impl Script {
     fn push(&mut self, statement: &Statement<'_>, rows: Range<usize>) -> Result<()> {
         let mut padded = rows.len();
         if let [first, rest @ ..] = &statement.columns[..] {
-            padded = padded.next_power_of_two();
+            padded = PADDED_ROWS.into_iter().find(|count| *count >= padded).unwrap_or(padded);
             let tuples = format!(",(?{})", ",?".repeat(rest.len())).repeat(padded);
             let sql = statement.sql.replace("IN_BATCH", &format!("IN (SELECT {first} FROM batch)"));
             // A failure ends the whole transaction anyway, and saying so spares an undo log.
@@ -93,18 +95,19 @@ impl Link for SqliteConnection {
 
 /// Runs `statements` in one transaction. After an error, nothing of it is left.
 pub(super) async fn transact(connection: &mut SqliteConnection, statements: Vec<Statement<'_>>) -> Result<()> {
-    let is_tiny = statements.iter().all(|statement| statement.rows <= SCRIPT_ROWS);
+    let is_small =
+        statements.iter().map(|statement| statement.rows * statement.values.len()).sum::<usize>() <= SCRIPT_VALUES;
     let all = [Statement::new("BEGIN IMMEDIATE")].into_iter().chain(statements).chain([Statement::new("COMMIT")]);
     let result = async {
         let mut script = Script::default();
         for statement in all {
-            if is_tiny {
+            if is_small {
                 script.push(&statement, 0..statement.rows)?;
             } else {
                 connection.fetch(statement).await?;
             }
         }
-        if is_tiny { script.run(connection).await.map(drop) } else { Ok(()) }
+        if is_small { script.run(connection).await.map(drop) } else { Ok(()) }
     };
     let result = result.await;
     if result.is_err() {

@@ -86,7 +86,7 @@ impl Backend for Sqlite {
         }
 
         let (verdicts, writes) = ledger::settle(batch, stored, &self.context.mint, now);
-        let statements = writes::statements(&writes, &self.context, now);
+        let statements = writes::statements(&writes, &[], &self.context, now);
         if !statements.is_empty() {
             writer.logged_bytes += COMMIT_BYTES + batch.iter().map(Change::weight).sum::<usize>();
             transact(&mut writer.connection, statements).await?;
@@ -143,7 +143,7 @@ impl Backend for Sqlite {
     }
 
     fn renewal_due(&self, claim: Claim, renewed_at: Option<Time>) -> Option<Time> {
-        renewed_at.is_none().then(|| claim.since + RECORD_AFTER)
+        renewed_at.is_none().then(|| claim.lease.since() + RECORD_AFTER)
     }
 
     /// Claims end with the process, and the next start sees to them.

@@ -52,7 +52,7 @@ pub(crate) async fn open(
         .pragma("wal_autocheckpoint", "0")
         .pragma("journal_size_limit", (64 << 20).to_string())
         .pragma("cache_size", "-16384")
-        .statement_cache_capacity(200)
+        .statement_cache_capacity(128)
         .connect()
         .await
         .map_err(|error| failed(&error))?;
@@ -83,8 +83,7 @@ pub(crate) async fn open(
 async fn take_over(connection: &mut SqliteConnection, profile: NodeProfile, now: Time) -> Result<(Membership, bool)> {
     connection.fetch(Statement::new("BEGIN IMMEDIATE")).await?;
     let was_unclean = !connection.fetch(Statement::new("DELETE FROM nodes RETURNING id")).await?.is_empty();
-    let sql =
-        "UPDATE pending SET wake_at = $1 WHERE queue IN (SELECT queue FROM counts) AND state = $2 AND wake_at = $3";
+    let sql = "UPDATE pending SET lease_until = $1 WHERE queue IN (SELECT queue FROM counts) AND state = $2 AND lease_until = $3";
     connection.fetch(Statement::new(sql).bind(now).bind(JobState::Running).bind(Time::LATEST)).await?;
     let node = Membership::join(connection, profile, now).await?;
     connection.fetch(Statement::new("COMMIT")).await?;

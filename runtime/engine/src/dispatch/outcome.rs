@@ -1,0 +1,53 @@
+//! Getting a claim holder's changes committed, whatever the store does meanwhile.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+use wharfie_model::{
+    attempt::Outcome,
+    change::{Change, Effects, Refusal},
+    life::Event,
+};
+use wharfie_store::{Answer, Claimed, Store, StoreError};
+
+pub(super) const RETRY_AFTER: Duration = Duration::from_millis(250);
+
+/// Commits an attempt's outcome, or the failure that it turns out to be. If its reads are stale,
+/// gives the keys that changed, and the change back.
+pub(super) async fn commit_outcome(store: &Store, change: Change) -> Option<(Vec<String>, Change)> {
+    let (answer, Some(change)) = commit_until_answered(store, change).await else { return None };
+    let error = match answer {
+        Ok(Err(Refusal::Conflict(keys))) => return Some((keys, change)),
+        Ok(Err(Refusal::BadWrite(bad))) => bad.to_string(),
+        Err(refused) => format!("the attempt's outcome cannot be stored: {refused}"),
+        Ok(_) => {
+            tracing::warn!("an attempt's outcome was refused, because the job is no longer this node's");
+            return None;
+        }
+    };
+    let Change::Job(id, Event::Ended(lease, mut report), _) = change else { return None };
+    report.outcome = Outcome::Fatal(error);
+    let failure = Change::Job(id, Event::Ended(lease, report), Effects::default());
+    if let (Err(error), _) = commit_until_answered(store, failure).await {
+        tracing::error!(job = %id, "cannot store a job's failure: {error}");
+    }
+    None
+}
+
+/// Repeats a change that shows a lease for as long as the store cannot take it. The lease makes
+/// that safe: once the change is made, a repeat is refused.
+pub(super) async fn commit_until_answered(store: &Store, mut change: Change) -> Answer {
+    loop {
+        match store.commit_or_return(change).await {
+            (Err(StoreError::Unavailable(_) | StoreError::Full(_) | StoreError::InDoubt(_)), Some(unmade)) => {
+                sleep(RETRY_AFTER).await;
+                change = unmade;
+            }
+            answer => return answer,
+        }
+    }
+}
+
+pub(super) fn handing_back(claimed: &Claimed) -> Change {
+    Change::Job(claimed.standing.id, Event::HandedBack(claimed.claim.lease), Effects::default())
+}

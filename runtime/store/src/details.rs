@@ -1,0 +1,100 @@
+//! The stored form of what only some jobs have. A plain job stores none of it.
+//!
+//! These are a stored format: a field may be added, with a default, but never renamed.
+
+use std::{borrow::Cow, num::NonZeroU32};
+
+use serde::{Deserialize, Serialize};
+use wharfie_model::{
+    job::{Body, JSON, Job},
+    life::{Finished, Standing, Tally},
+};
+
+use crate::{
+    Result,
+    rows::{from_json, to_json},
+    sql::Row,
+};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Declares a struct that leaves out each field that has its default.
+macro_rules! sparse {
+    (struct $name:ident $(<$life:lifetime>)? { $($(#[$doc:meta])* $field:ident: $type:ty,)+ }) => {
+        #[derive(Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub(crate) struct $name $(<$life>)? {
+            $($(#[$doc])* #[serde(skip_serializing_if = "is_default")] pub $field: $type,)+
+        }
+    };
+}
+
+sparse! {
+    struct JobDetails<'a> {
+        content_type: Option<Cow<'a, str>>,
+        priority: i16,
+        max_attempts: Option<NonZeroU32>,
+        /// The parent and the root.
+        lineage: Option<(i64, i64)>,
+    }
+}
+
+sparse! {
+    struct PendingDetails {
+        expires_at: Option<i64>,
+        attempts: u32,
+        round: u32,
+        failures: u32,
+        interruptions: u32,
+        conflicts: u32,
+    }
+}
+
+sparse! {
+    struct FinishedDetails<'a> {
+        content_type: Option<Cow<'a, str>>,
+        error: Option<Cow<'a, str>>,
+        /// Absent for one.
+        attempts: Option<u32>,
+        round: u32,
+    }
+}
+
+pub(crate) fn of_job(job: &Job) -> Option<Vec<u8>> {
+    encode(&JobDetails {
+        content_type: content_type(&job.payload),
+        priority: job.priority,
+        max_attempts: job.max_attempts,
+        lineage: job.lineage.map(|lineage| (lineage.parent.0, lineage.root.0)),
+    })
+}
+
+pub(crate) fn of_pending(job: &Standing) -> Option<Vec<u8>> {
+    let Tally { attempts, round, failures, interruptions, conflicts } = job.tally;
+    let expires_at = job.expires_at.map(|time| time.0);
+    encode(&PendingDetails { expires_at, attempts, round, failures, interruptions, conflicts })
+}
+
+pub(crate) fn of_finished(job: &Finished) -> Option<Vec<u8>> {
+    encode(&FinishedDetails {
+        content_type: job.result.as_ref().and_then(content_type),
+        error: job.error.as_deref().map(Cow::Borrowed),
+        attempts: Some(job.attempts).filter(|attempts| *attempts != 1),
+        round: job.round,
+    })
+}
+
+fn content_type(body: &Body) -> Option<Cow<'_, str>> {
+    (body.content_type != JSON).then(|| Cow::Borrowed(&*body.content_type))
+}
+
+fn encode<T: Default + PartialEq + Serialize>(details: &T) -> Option<Vec<u8>> {
+    (!is_default(details)).then(|| to_json(details))
+}
+
+/// Reads a row's next column as details.
+pub(crate) fn read<T: Default + serde::de::DeserializeOwned>(row: &Row) -> Result<T> {
+    row.next::<Option<&[u8]>>()?.map_or_else(|| Ok(T::default()), from_json)
+}
