@@ -1,14 +1,18 @@
 //! The workers and queues of one revision of the definitions, ready for look-up.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use foldhash::HashMap;
 use wharfie_model::{
     definition::{QueueDefinition, Revision, WorkerDefinition, WorkerVersion},
+    hindrance::{Consumer, Surroundings},
     id::QueueId,
     manifest::Manifest,
     name::{Name, nearest},
-    policy::{QueuePolicy, QueueSettings},
+    policy::{KeyRules, QueuePolicy, QueueRules, QueueSettings, Rulebook},
     quoted,
 };
 
@@ -30,6 +34,8 @@ pub struct Worker {
 /// A queue, with its consumer and the policy in force.
 #[derive(Debug)]
 pub struct Queue {
+    /// Its namespace.
+    pub namespace: Name,
     /// Its name.
     pub name: Name,
     /// Its id, and what the operator has set.
@@ -41,11 +47,16 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub(crate) fn new(name: Name, definition: QueueDefinition, worker: Option<Arc<Worker>>) -> Arc<Self> {
+    pub(crate) fn new(
+        namespace: Name,
+        name: Name,
+        definition: QueueDefinition,
+        worker: Option<Arc<Worker>>,
+    ) -> Arc<Self> {
         let unset = QueueSettings::default();
         let declared = worker.as_ref().and_then(|worker| worker.manifest.queues.get(&name));
         let policy = QueuePolicy::of(definition.overrides.as_ref().unwrap_or(&unset), declared.unwrap_or(&unset));
-        Arc::new(Self { name, definition, worker, policy })
+        Arc::new(Self { namespace, name, definition, worker, policy })
     }
 
     /// What its jobs know it by.
@@ -57,6 +68,12 @@ impl Queue {
     pub fn is_declared(&self) -> bool {
         self.worker.is_some() || self.definition.overrides.is_some()
     }
+
+    /// What its definition alone says about why a job of its waits.
+    pub(crate) fn surroundings(&self) -> Surroundings<'_> {
+        let consumer = if self.worker.is_some() { Consumer::Worker } else { Consumer::Outside };
+        Surroundings { policy: &self.policy, is_paused: self.definition.is_paused, consumer, is_full: false }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -66,6 +83,26 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
+    /// The digests of the components and manifests that one worker has, and no other.
+    pub fn files_only_of(&self, namespace: &Name, name: &Name) -> Vec<String> {
+        let workers = self.namespaces.values().flat_map(|known| known.workers.values());
+        let (own, others): (Vec<_>, Vec<_>) =
+            workers.partition(|worker| worker.namespace == *namespace && worker.manifest.name == *name);
+        let [own, others] = [own, others].map(|workers| {
+            let versions = workers.into_iter().flat_map(|worker| &worker.definition.versions);
+            versions.flat_map(|version| [&version.component, &version.manifest]).collect::<BTreeSet<_>>()
+        });
+        own.difference(&others).map(|digest| (*digest).clone()).collect()
+    }
+
+    pub fn rulebook(&self) -> Rulebook {
+        let rules = self
+            .namespaces
+            .values()
+            .flat_map(|known| known.queues.values().map(|queue| (queue.id(), known.rules(queue))));
+        rules.collect()
+    }
+
     pub fn namespace(&self, name: &Name) -> Result<&Arc<Namespace>> {
         self.namespaces.get(name).ok_or_else(|| {
             Error::NotFound(format!("there is no namespace \"{name}\"; leave the namespace out to use \"default\""))
@@ -81,17 +118,29 @@ pub(crate) struct Namespace {
 }
 
 impl Namespace {
-    pub fn new(workers: BTreeMap<Name, Arc<Worker>>, queues: BTreeMap<Name, QueueDefinition>) -> Self {
+    pub fn new(
+        namespace: &Name,
+        workers: BTreeMap<Name, Arc<Worker>>,
+        queues: BTreeMap<Name, QueueDefinition>,
+    ) -> Self {
         let consumed =
             workers.values().flat_map(|worker| worker.manifest.queues.keys().map(move |queue| (queue, worker)));
         let consumers: HashMap<&Name, &Arc<Worker>> = consumed.collect();
         let queues = queues.into_iter().map(|(name, definition)| {
             let worker = consumers.get(&name).map(|worker| Arc::clone(worker));
-            (name.clone(), Queue::new(name, definition, worker))
+            (name.clone(), Queue::new(namespace.clone(), name, definition, worker))
         });
         let queues: BTreeMap<Name, Arc<Queue>> = queues.collect();
         let queues_by_id = queues.values().map(|queue| (queue.id(), queue.clone())).collect();
         Self { workers, queues, queues_by_id }
+    }
+
+    /// What [`Self::new`] made this of.
+    pub fn parts(&self) -> (BTreeMap<Name, Arc<Worker>>, BTreeMap<Name, QueueDefinition>) {
+        (
+            self.workers.clone(),
+            self.queues.iter().map(|(name, queue)| (name.clone(), queue.definition.clone())).collect(),
+        )
     }
 
     pub fn worker(&self, name: &str) -> Result<&Arc<Worker>> {
@@ -106,6 +155,35 @@ impl Namespace {
     /// A queue that takes new jobs.
     pub fn declared_queue(&self, name: &str) -> Result<&Arc<Queue>> {
         self.queues.get(name).filter(|queue| queue.is_declared()).ok_or_else(|| self.undeclared(name))
+    }
+
+    fn rules(&self, queue: &Queue) -> QueueRules {
+        let policy = &queue.policy;
+        let told = policy.on_dead.as_ref().and_then(|name| self.queues.get(name));
+        QueueRules {
+            name: queue.name.clone(),
+            keys: KeyRules { rate: policy.key_rate, is_held_by_failure: policy.hold_key },
+            on_dead: told.map(|told| told.id()),
+            has_shared_limit: policy.shared_limit().is_some(),
+        }
+    }
+
+    /// Refuses definitions in which news of a death would go nowhere, or round and round.
+    pub fn check_death_notices(&self) -> Result<()> {
+        for queue in self.queues.values().filter(|queue| queue.is_declared()) {
+            let Some(told) = &queue.policy.on_dead else { continue };
+            let refuse = |cause: &str| {
+                Error::Conflict(format!("queue \"{}\" tells queue \"{told}\" of its dead jobs, {cause}", queue.name))
+            };
+            if self.declared_queue(told).is_err() {
+                return Err(refuse("which would not be declared; declare that one, or change `on_dead`"));
+            }
+            let chain = std::iter::successors(Some(told), |name| self.queues.get(*name)?.policy.on_dead.as_ref());
+            if chain.take(self.queues.len()).any(|name| *name == queue.name) {
+                return Err(refuse("and would hear of theirs in turn; leave `on_dead` off one of them"));
+            }
+        }
+        Ok(())
     }
 
     fn undeclared(&self, name: &str) -> Error {

@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::{Mutex, watch};
 use wharfie_model::{
     change::{self, Change, Refusal},
-    definition::{Document, Kind, WorkerDefinition, WorkerVersion},
+    definition::{Document, Kind, QueueDefinition, Revision, WorkerDefinition, WorkerVersion},
     id::QueueId,
     manifest::Manifest,
     name::Name,
@@ -30,15 +30,48 @@ pub(crate) struct Definitions {
 /// A change to one namespace's definitions.
 #[derive(Default)]
 pub(crate) struct Edit {
-    documents: Vec<(Kind, Name, Vec<u8>)>,
+    /// A worker as it is to be, or nothing to delete it.
+    pub worker: Option<(Name, Option<Arc<Worker>>)>,
+    pub queues: Vec<(Name, QueueDefinition)>,
     pub require_drained: Vec<QueueId>,
 }
 
 impl Edit {
-    pub fn put(&mut self, kind: Kind, name: &Name, definition: &impl Serialize) -> Result<()> {
-        let body = serde_json::to_vec(definition).map_err(|error| Error::Internal(error.to_string()))?;
-        self.documents.push((kind, name.clone(), body));
-        Ok(())
+    /// Refuses an edit that would leave the namespace's definitions at odds with each other.
+    pub fn check(&self, namespace: &Name, before: &Namespace) -> Result<()> {
+        let (mut workers, mut queues) = before.parts();
+        match self.worker.clone() {
+            Some((name, Some(worker))) => _ = workers.insert(name, worker),
+            Some((name, None)) => _ = workers.remove(&name),
+            None => {}
+        }
+        queues.extend(self.queues.iter().cloned());
+        Namespace::new(namespace, workers, queues).check_death_notices()
+    }
+
+    fn into_change(self, namespace: &Name, catalog: &Catalog) -> Result<change::Definitions> {
+        let document =
+            |kind, name: &Name, body| Document { kind, namespace: namespace.clone(), name: name.clone(), body };
+        let (mut documents, mut removed_artifacts) = (Vec::new(), Vec::new());
+        if let Some((name, worker)) = &self.worker {
+            documents.push(document(
+                Kind::Worker,
+                name,
+                worker.as_ref().map(|worker| encode(&worker.definition)).transpose()?,
+            ));
+            if worker.is_none() {
+                removed_artifacts = catalog.files_only_of(namespace, name);
+            }
+        }
+        for (name, queue) in &self.queues {
+            documents.push(document(Kind::Queue, name, Some(encode(queue)?)));
+        }
+        Ok(change::Definitions {
+            based_on: catalog.revision,
+            documents,
+            require_drained: self.require_drained,
+            removed_artifacts,
+        })
     }
 }
 
@@ -53,6 +86,10 @@ impl Definitions {
 
     pub fn subscribe(&self) -> watch::Receiver<Arc<Catalog>> {
         self.catalog.subscribe()
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.catalog.borrow().revision
     }
 
     /// A namespace as this node last heard of it.
@@ -93,40 +130,39 @@ impl Definitions {
         }
         let mut namespaces = known.namespaces.clone();
         for (name, documents) in by_namespace {
-            let namespace = namespaces.entry(name).or_default();
-            *namespace = Arc::new(self.updated(namespace, documents).await?);
+            let namespace = namespaces.entry(name.clone()).or_default();
+            *namespace = Arc::new(self.updated(&name, namespace, documents).await?);
         }
         let catalog = Arc::new(Catalog { revision, namespaces });
+        self.store.set_rules(catalog.rulebook());
         self.catalog.send_replace(catalog.clone());
         Ok(catalog)
     }
 
-    async fn updated(&self, before: &Namespace, documents: Vec<Document>) -> Result<Namespace> {
-        let mut workers = before.workers.clone();
-        let mut queues: BTreeMap<_, _> =
-            before.queues.iter().map(|(name, queue)| (name.clone(), queue.definition.clone())).collect();
-        for Document { kind, namespace, name, body } in documents {
+    async fn updated(&self, namespace: &Name, before: &Namespace, documents: Vec<Document>) -> Result<Namespace> {
+        let (mut workers, mut queues) = before.parts();
+        for Document { kind, name, body, .. } in documents {
             match (kind, body) {
                 (Kind::Worker, Some(body)) => {
-                    let worker = self.read_worker(namespace, &name, decode(&name, &body)?).await?;
-                    workers.insert(name, worker);
+                    let worker = self.read_worker(namespace.clone(), &name, decode(&name, &body)?).await?;
+                    workers.insert(name, Arc::new(worker));
                 }
                 (Kind::Queue, Some(body)) => _ = queues.insert(name.clone(), decode(&name, &body)?),
                 (Kind::Worker, None) => _ = workers.remove(&name),
                 (Kind::Queue, None) => _ = queues.remove(&name),
             }
         }
-        Ok(Namespace::new(workers, queues))
+        Ok(Namespace::new(namespace, workers, queues))
     }
 
     /// Reads the manifest of a definition's active version.
-    pub async fn read_worker(&self, namespace: Name, name: &Name, definition: WorkerDefinition) -> Result<Arc<Worker>> {
+    pub async fn read_worker(&self, namespace: Name, name: &Name, definition: WorkerDefinition) -> Result<Worker> {
         let version: WorkerVersion =
             definition.active().cloned().ok_or_else(|| unreadable(name, "it has no active version"))?;
         let text = self.store.artifact(&version.manifest).await?;
         let text = str::from_utf8(&text).map_err(|error| unreadable(name, error))?;
         let manifest = Manifest::parse(text, Some(name)).map_err(|error| unreadable(name, error))?;
-        Ok(Arc::new(Worker { namespace, definition, version, manifest }))
+        Ok(Worker { namespace, definition, version, manifest })
     }
 
     /// Commits the edit that `decide` makes of the current definitions. If another node changes
@@ -139,17 +175,11 @@ impl Definitions {
         loop {
             let catalog = self.refresh().await?;
             let before = catalog.namespace(namespace)?;
-            let (Edit { documents, require_drained }, answer) = decide(before.clone()).await?;
-            let documents = documents.into_iter().map(|(kind, name, body)| Document {
-                kind,
-                namespace: namespace.clone(),
-                name,
-                body: Some(body),
-            });
-            let change =
-                change::Definitions { based_on: catalog.revision, documents: documents.collect(), require_drained };
+            let (edit, answer) = decide(before.clone()).await?;
+            edit.check(namespace, before)?;
+            let change = edit.into_change(namespace, &catalog)?;
             match self.store.commit(Change::Define(Box::new(change))).await? {
-                Ok(()) => {
+                Ok(_) => {
                     // The change is made either way, and the chore that follows definitions tries again.
                     if let Err(error) = self.refresh().await {
                         tracing::warn!("cannot read back a change to definitions: {error}");
@@ -167,10 +197,14 @@ impl Definitions {
 }
 
 pub(crate) fn not_drained(queue: &Name, unfinished: u64) -> Error {
-    Error::Conflict(format!(
-        "this version drops queue \"{queue}\", which has {unfinished} unfinished job(s); \
-         keep [queues.{queue}] in the manifest until they have ended"
+    Error::Unfinished(format!(
+        "this would leave queue \"{queue}\" with no consumer, and it has {unfinished} unfinished job(s); \
+         let them end or cancel them first"
     ))
+}
+
+fn encode(definition: &impl Serialize) -> Result<Vec<u8>> {
+    serde_json::to_vec(definition).map_err(|error| Error::Internal(error.to_string()))
 }
 
 fn decode<T: DeserializeOwned>(name: &Name, body: &[u8]) -> Result<T> {

@@ -15,9 +15,18 @@ pub enum Error {
     /// It names something that does not exist in its namespace.
     #[error("{0}")]
     NotFound(String),
+    /// It names something that existed once, and was deleted.
+    #[error("{0}")]
+    Gone(String),
+    /// It has the idempotency key of a different request.
+    #[error("this Idempotency-Key was first sent with another body or other options; use a new key for a new job")]
+    KeyReused,
     /// It clashes with how things stand.
     #[error("{0}")]
     Conflict(String),
+    /// It would leave unfinished jobs with no consumer.
+    #[error("{0}")]
+    Unfinished(String),
     /// The store failed.
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -30,6 +39,7 @@ impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::BadWrite(bad) => Self::Bad(bad),
+            Refusal::KeyReused => Self::KeyReused,
             other => Self::Conflict(other.to_string()),
         }
     }

@@ -7,9 +7,13 @@ mod chores;
 mod definitions;
 mod dispatch;
 mod error;
+mod intake;
 mod jobs;
+mod leases;
+mod outcome;
 mod programs;
 mod queues;
+mod schedules;
 mod state;
 mod workers;
 
@@ -24,8 +28,12 @@ pub use wharfie_store::{JobCursor, JobRecord, JobSummary, LoggedAttempt, Node, S
 pub use crate::{
     catalog::{Queue, Worker},
     error::{Error, Result},
-    jobs::{BatchError, InQueue, JobSelection, Jobs, Page},
+    jobs::{
+        Accepted, Action, BatchError, Duplicate, Idempotency, InQueue, JobQuery, JobStatus, Jobs, Page, Submission,
+    },
+    leases::{LeaseToken, Leases, Loan},
     queues::{QueueStatus, Queues},
+    schedules::{ScheduleHistory, ScheduleStatus, Schedules},
     state::State,
     workers::{Deployment, Upload, Workers},
 };
@@ -38,6 +46,10 @@ pub struct Engine {
     pub jobs: Jobs,
     /// Queues and their policies.
     pub queues: Queues,
+    /// Lending jobs to outside processes.
+    pub leases: Leases,
+    /// Schedules.
+    pub schedules: Schedules,
     /// Deploying workers.
     pub workers: Workers,
     /// Workers' state, from the outside.
@@ -61,11 +73,21 @@ impl Engine {
             only_workers,
             stopping.clone(),
         );
-        tokio::spawn(stopping.clone().run_until_cancelled_owned(chores::run(store.clone(), definitions.clone())));
+        let schedules = Schedules { store: store.clone(), definitions: definitions.clone() };
+        let chores = chores::run(store.clone(), definitions.clone(), schedules.clone());
+        tokio::spawn(stopping.clone().run_until_cancelled_owned(chores));
+        let jobs = Jobs {
+            store: store.clone(),
+            definitions: definitions.clone(),
+            programs: programs.clone(),
+            stopping: stopping.clone(),
+        };
         Ok(Self {
-            jobs: Jobs { store: store.clone(), definitions: definitions.clone(), stopping: stopping.clone() },
             queues: Queues { store: store.clone(), definitions: definitions.clone() },
-            workers: Workers { store: store.clone(), definitions: definitions.clone(), programs },
+            leases: Leases { jobs: jobs.clone(), intake: dispatch.intake.clone() },
+            schedules,
+            workers: Workers { store: store.clone(), definitions: definitions.clone(), programs, jobs: jobs.clone() },
+            jobs,
             state: State { store: store.clone(), definitions },
             store,
             dispatch,

@@ -16,7 +16,13 @@ use crate::{Error, Result};
 pub(crate) struct Programs {
     store: Store,
     sandbox: Sandbox,
-    by_digest: Arc<Mutex<HashMap<String, Arc<OnceCell<Program>>>>>,
+    by_digest: Arc<Mutex<HashMap<String, Arc<Loading>>>>,
+}
+
+#[derive(Default)]
+struct Loading {
+    program: OnceCell<Program>,
+    failure: Mutex<Option<String>>,
 }
 
 impl Programs {
@@ -26,8 +32,15 @@ impl Programs {
 
     /// The program of a stored component: from memory, from the disk cache, or compiled anew.
     pub async fn get(&self, digest: &str) -> Result<Program> {
-        let cell = self.by_digest.lock().entry(digest.to_owned()).or_default().clone();
-        cell.get_or_try_init(|| self.prepare(digest, None)).await.cloned()
+        let loading = self.by_digest.lock().entry(digest.to_owned()).or_default().clone();
+        let loaded = loading.program.get_or_try_init(|| self.prepare(digest, None)).await.cloned();
+        loaded.inspect_err(|error| *loading.failure.lock() = Some(error.to_string()))
+    }
+
+    /// Why a program that this node should run is not running.
+    pub fn trouble_with(&self, digest: &str) -> Option<String> {
+        let loading = self.by_digest.lock().get(digest).filter(|loading| !loading.program.initialized())?.clone();
+        Some(loading.failure.lock().clone().unwrap_or_else(|| "it is being compiled".into()))
     }
 
     /// Makes sure that a component is in the disk cache. It is read from the store unless given.

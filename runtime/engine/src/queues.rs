@@ -2,13 +2,7 @@
 
 use std::sync::Arc;
 
-use wharfie_model::{
-    definition::{Kind, QueueDefinition},
-    id::QueueId,
-    job::Counts,
-    name::Name,
-    policy::QueueSettings,
-};
+use wharfie_model::{definition::QueueDefinition, id::QueueId, job::Counts, name::Name, policy::QueueSettings};
 use wharfie_store::Store;
 
 use crate::{
@@ -51,14 +45,43 @@ impl Queues {
 
     /// Declares a queue if need be, and replaces the settings that override its manifest.
     pub async fn set_overrides(&self, namespace: &Name, name: &Name, overrides: QueueSettings) -> Result<QueueStatus> {
-        let overrides = &overrides;
-        let decide = |known: Arc<Namespace>| async move {
-            let before = known.queues.get(name);
-            let id = before.map_or_else(|| QueueId(self.store.mint(self.store.now())), |queue| queue.id());
-            let definition = QueueDefinition { id, overrides: Some(overrides.clone()) };
-            let mut edit = Edit::default();
-            edit.put(Kind::Queue, name, &definition)?;
-            Ok((edit, Queue::new(name.clone(), definition, before.and_then(|queue| queue.worker.clone()))))
+        self.change(namespace, name, |known| {
+            let before = known.queues.get(name).map(|queue| queue.definition.clone());
+            let before = before.unwrap_or_else(|| QueueDefinition::new(QueueId(self.store.mint(self.store.now()))));
+            Ok(QueueDefinition { overrides: Some(overrides.clone()), ..before })
+        })
+        .await
+    }
+
+    /// Drops a queue's overrides. Unless a worker consumes it, it then takes no more jobs.
+    pub async fn undeclare(&self, namespace: &Name, name: &Name) -> Result<QueueStatus> {
+        self.change(namespace, name, |known| {
+            Ok(QueueDefinition { overrides: None, ..known.declared_queue(name)?.definition.clone() })
+        })
+        .await
+    }
+
+    /// Stops a queue's jobs from starting, or lets them again. It takes new ones either way.
+    pub async fn set_paused(&self, namespace: &Name, name: &Name, is_paused: bool) -> Result<QueueStatus> {
+        self.change(namespace, name, |known| {
+            Ok(QueueDefinition { is_paused, ..known.declared_queue(name)?.definition.clone() })
+        })
+        .await
+    }
+
+    async fn change(
+        &self,
+        namespace: &Name,
+        name: &Name,
+        define: impl Fn(&Namespace) -> Result<QueueDefinition>,
+    ) -> Result<QueueStatus> {
+        let decide = |known: Arc<Namespace>| {
+            std::future::ready(define(&known).map(|definition| {
+                let worker = known.queues.get(name).and_then(|queue| queue.worker.clone());
+                let queue = Queue::new(namespace.clone(), name.clone(), definition.clone(), worker);
+                let require_drained = Vec::from_iter((!queue.is_declared()).then(|| queue.id()));
+                (Edit { worker: None, queues: vec![(name.clone(), definition)], require_drained }, queue)
+            }))
         };
         self.status(self.definitions.edit(namespace, decide).await?).await
     }

@@ -46,6 +46,7 @@ impl State {
         let mut draft = Draft::default();
         draft.write(key, write)?;
         let effects = Effects { state: draft.into_change(scope).map(Box::new), ..Effects::default() };
-        Ok(self.store.commit(Change::Apply(effects)).await??)
+        self.store.commit(Change::Apply(effects)).await??;
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use wharfie_model::{
     change::{ArtifactPart, Change},
-    definition::{Kind, QueueDefinition},
+    definition::QueueDefinition,
     id::QueueId,
     limits,
     manifest::Manifest,
@@ -15,7 +15,7 @@ use wharfie_model::{
 use wharfie_store::Store;
 
 use crate::{
-    Error, Result,
+    Action, Error, JobQuery, Jobs, Result,
     catalog::{Namespace, Worker},
     definitions::{Definitions, Edit, not_drained},
     programs::Programs,
@@ -23,6 +23,7 @@ use crate::{
 
 /// Files are stored in parts of this size, each in a commit of its own.
 const PART_BYTES: usize = 1 << 20;
+const FORCE_TRIES: u32 = 20;
 
 /// Deploys workers and reads them.
 #[derive(Clone)]
@@ -30,6 +31,7 @@ pub struct Workers {
     pub(crate) store: Store,
     pub(crate) definitions: Definitions,
     pub(crate) programs: Programs,
+    pub(crate) jobs: Jobs,
 }
 
 /// A component on its way to becoming a version.
@@ -79,6 +81,7 @@ impl Workers {
         let decide = async |known: Arc<Namespace>| {
             let mut definition = known.workers.get(name).map(|worker| worker.definition.clone()).unwrap_or_default();
             let (version, is_new_version) = definition.deploy(&component_digest, &manifest_digest, self.store.now());
+            definition.start_schedules(&manifest.schedules, self.store.now());
             let worker =
                 Arc::new(Worker { namespace: namespace.clone(), definition, version, manifest: manifest.clone() });
             Ok((self.activation(&known, &worker)?, Deployment { worker, is_new_version }))
@@ -86,6 +89,7 @@ impl Workers {
         // What the commit would refuse is refused here, before the long work.
         let known = self.definitions.current(namespace).await?;
         let (edit, deployment) = decide(known.clone()).await?;
+        edit.check(namespace, &known)?;
         for (queue, counts) in self.store.counts(&edit.require_drained).await? {
             let unfinished = counts.iter().filter(|(state, _)| !state.is_finished()).map(|(_, count)| count).sum();
             if unfinished > 0 {
@@ -96,11 +100,17 @@ impl Workers {
         if dry_run {
             return Ok(deployment);
         }
-        if deployment.is_new_version {
-            self.store_artifact(&component_digest, component.clone()).await?;
-            self.store_artifact(&manifest_digest, text).await?;
-        }
-        self.definitions.edit(namespace, decide).await
+        let store_files = async || {
+            self.store_artifact(&component_digest, &component).await?;
+            self.store_artifact(&manifest_digest, &text).await
+        };
+        store_files().await?;
+        // Deleting another worker may have taken the same files away in the meantime.
+        let decide_with_files = async |known| {
+            store_files().await?;
+            decide(known).await
+        };
+        self.definitions.edit(namespace, decide_with_files).await
     }
 
     /// Activates version `to`, or else the version that was active before the present one.
@@ -122,22 +132,54 @@ impl Workers {
                     )));
                 }
             }
-            let worker = self.definitions.read_worker(namespace.clone(), name, definition).await?;
+            let mut worker = self.definitions.read_worker(namespace.clone(), name, definition).await?;
+            worker.definition.start_schedules(&worker.manifest.schedules, self.store.now());
+            let worker = Arc::new(worker);
             Ok((self.activation(&known, &worker)?, worker))
         };
         self.definitions.edit(namespace, decide).await
     }
 
+    /// Deletes a worker with its versions and its state. Its finished jobs stay. With `force`, its
+    /// unfinished jobs are cancelled; without, they are a reason to refuse.
+    pub async fn delete(&self, namespace: &Name, name: &Name, force: bool) -> Result<()> {
+        let decide = |known: Arc<Namespace>| async move {
+            let queues = known.worker(name)?.manifest.queues.keys().filter_map(|queue| known.queues.get(queue));
+            // A pause or an override would otherwise keep the queue taking jobs that nothing runs.
+            let queues = Vec::from_iter(queues.map(|queue| (queue.name.clone(), QueueDefinition::new(queue.id()))));
+            let require_drained = queues.iter().map(|(_, queue)| queue.id).collect();
+            Ok((Edit { worker: Some((name.clone(), None)), queues, require_drained }, ()))
+        };
+        // Running jobs and schedules may add jobs while others are being cancelled.
+        for tries_left in (0..FORCE_TRIES).rev() {
+            match self.definitions.edit(namespace, decide).await {
+                Err(Error::Unfinished(_)) if force && tries_left > 0 => {
+                    self.jobs
+                        .act_on_all(namespace, JobQuery { worker: Some(name), ..JobQuery::default() }, Action::Cancel)
+                        .await?;
+                }
+                Err(Error::Unfinished(cause)) => {
+                    return Err(Error::Unfinished(format!("{cause}, or force the deletion")));
+                }
+                deleted => {
+                    deleted?;
+                    break;
+                }
+            }
+        }
+        let dropping = tokio::spawn(drop_state(self.store.clone(), namespace.clone(), name.clone()));
+        dropping.await.map_err(|error| Error::Internal(error.to_string()))?
+    }
+
     /// The edit that puts `worker` in place of the known one of its name.
-    fn activation(&self, known: &Namespace, worker: &Worker) -> Result<Edit> {
+    fn activation(&self, known: &Namespace, worker: &Arc<Worker>) -> Result<Edit> {
         let Manifest { name, queues, .. } = &worker.manifest;
-        let mut edit = Edit::default();
-        edit.put(Kind::Worker, name, &worker.definition)?;
+        let mut edit = Edit { worker: Some((name.clone(), Some(worker.clone()))), ..Edit::default() };
         for queue in queues.keys() {
             match known.queues.get(queue).map(|known| &known.worker) {
                 None => {
                     let id = QueueId(self.store.mint(self.store.now()));
-                    edit.put(Kind::Queue, queue, &QueueDefinition { id, overrides: None })?;
+                    edit.queues.push((queue.clone(), QueueDefinition::new(id)));
                 }
                 Some(Some(other)) if other.manifest.name != *name => {
                     return Err(Error::Conflict(format!(
@@ -155,12 +197,25 @@ impl Workers {
         Ok(edit)
     }
 
-    async fn store_artifact(&self, digest: &str, whole: Bytes) -> Result<()> {
+    async fn store_artifact(&self, digest: &str, whole: &Bytes) -> Result<()> {
+        if self.store.artifact_parts(digest).await? == whole.len().div_ceil(PART_BYTES) {
+            return Ok(());
+        }
         for (index, part) in (0..).zip(whole.chunks(PART_BYTES)) {
             let part = ArtifactPart { digest: digest.to_owned(), index, bytes: whole.slice_ref(part) };
             self.store.commit(Change::Artifact(Box::new(part))).await??;
         }
         Ok(())
+    }
+}
+
+async fn drop_state(store: Store, namespace: Name, worker: Name) -> Result<()> {
+    loop {
+        let keys = store.all_state(&namespace, &worker, limits::PAGE_ENTRIES).await?;
+        if keys.is_empty() {
+            return Ok(());
+        }
+        store.commit(Change::DropState(keys)).await??;
     }
 }
 

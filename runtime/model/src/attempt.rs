@@ -67,8 +67,10 @@ pub enum Ending {
     Fatal,
     /// State that it read had changed, so nothing committed and it ran again.
     Conflict,
-    /// Its node stopped, or lost its lease.
+    /// Its consumer stopped, or let its lease lapse.
     Interrupted,
+    /// The job was cancelled while it ran.
+    Cancelled,
 }
 
 /// Where a log line came from: a level of the `log` interface, or a stream.
@@ -93,6 +95,23 @@ pub struct LogLine {
     pub level: LogLevel,
     /// Its text, which is the guest's own and may hold any character.
     pub message: String,
+}
+
+/// How far a running job says that it has come.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Progress {
+    /// From 0 to 1.
+    pub fraction: f64,
+    /// What it is doing.
+    pub message: String,
+}
+
+impl Progress {
+    /// Progress with `fraction` brought into range and `message` cut to its limit.
+    pub fn new(fraction: f64, message: &str) -> Self {
+        let fraction = if fraction.is_nan() { 0.0 } else { fraction.clamp(0.0, 1.0) };
+        Self { fraction, message: message[..message.floor_char_boundary(crate::limits::PROGRESS_BYTES)].to_owned() }
+    }
 }
 
 /// What a consumer observed of one attempt.

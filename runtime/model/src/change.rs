@@ -1,5 +1,7 @@
 //! The writes that a store takes. Each change commits whole or not at all.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use crate::{
@@ -7,9 +9,12 @@ use crate::{
     attempt::{Outcome, Run},
     definition::{Document, Revision},
     id::{JobId, QueueId},
-    job::NewJob,
+    job::{JobRef, JobState, NewJob},
     life::Event,
+    mark::{self, Subject},
+    rate::Rate,
     state::{StateChange, StoredKey, Write},
+    time::Time,
 };
 
 /// New jobs and state writes that commit together.
@@ -33,14 +38,52 @@ impl Effects {
 pub enum Change {
     /// Effects that belong to no attempt.
     Apply(Effects),
+    /// The same, unless they have been made under this key before.
+    ApplyOnce(Box<Once>, Effects),
     /// An event in a job's life, and the effects that stand or fall with it.
-    Job(JobId, Event, Effects),
+    Job(JobRef, Event, Effects),
+    /// Makes those of these jobs that ended without a result ready again, each with its priority.
+    Revive(Vec<(JobRef, i16)>),
+    /// Deletes those of these jobs that the [`Removal`] covers.
+    Remove(Vec<JobRef>, Removal),
+    /// Asks a queue's rate for so many starts.
+    TakeStarts(QueueId, Rate, usize),
     /// New or changed definitions.
     Define(Box<Definitions>),
     /// One part of a component or manifest. Storing it twice changes nothing.
     Artifact(Box<ArtifactPart>),
     /// Removes those of these keys that have expired, and so already read as absent.
     SweepState(Vec<StoredKey>),
+    /// Removes these keys of a worker that has been deleted.
+    DropState(Vec<StoredKey>),
+}
+
+/// A request's `Idempotency-Key`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Once {
+    /// The queue that it was sent to.
+    pub queue: QueueId,
+    /// The key.
+    pub key: Arc<str>,
+    /// A digest of the rest of the request.
+    pub fingerprint: String,
+}
+
+impl Once {
+    pub(crate) fn subject(&self) -> Subject {
+        Subject { queue: self.queue, kind: mark::Kind::Repeat, name: self.key.clone() }
+    }
+}
+
+/// Which jobs a removal covers. Each may have moved since it was picked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    /// Unfinished ones.
+    Unfinished,
+    /// Finished ones.
+    Finished,
+    /// Finished ones that do not hold their key.
+    Aged,
 }
 
 /// A change to definitions.
@@ -52,6 +95,8 @@ pub struct Definitions {
     pub documents: Vec<Document>,
     /// Queues that must have no unfinished job.
     pub require_drained: Vec<QueueId>,
+    /// Components and manifests that no version has any more, by digest.
+    pub removed_artifacts: Vec<String>,
 }
 
 /// A slice of a file, small enough not to hold up the commit that it joins.
@@ -77,6 +122,9 @@ pub enum Refusal {
     /// A write cannot be applied to what is stored.
     #[error(transparent)]
     BadWrite(#[from] BadInput),
+    /// The idempotency key was first sent with another request.
+    #[error("the idempotency key was first sent with another request")]
+    KeyReused,
     /// Definitions changed after the revision that this change was decided on.
     #[error("definitions changed in the meantime")]
     StaleDefinitions,
@@ -85,23 +133,89 @@ pub enum Refusal {
     NotDrained(QueueId, u64),
 }
 
+/// What a change that passed came to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Receipt {
+    /// Just what it said.
+    Plain,
+    /// Those of its new jobs that have a key or a twin, by index.
+    Placed(Vec<(usize, Placement)>),
+    /// Nothing, since it was made before, and then gave these jobs.
+    Repeat(Vec<JobId>),
+    /// It applied to this many of its jobs.
+    Count(usize),
+    /// The rate's answer.
+    Starts {
+        /// How many starts it allows.
+        granted: usize,
+        /// The time of the next one.
+        next: Time,
+    },
+}
+
+/// What became of a new job that has a key or a twin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// It was added.
+    Lined {
+        /// Its state.
+        state: JobState,
+        /// When it is due.
+        due_at: Time,
+        /// The job that it is blocked behind.
+        head: Option<JobId>,
+    },
+    /// This twin stands for it.
+    Kept(JobId),
+    /// This twin took its payload.
+    Replaced(JobId),
+}
+
+impl Receipt {
+    /// The jobs that stand for those that were `submitted`.
+    pub fn job_ids(&self, mut submitted: Vec<JobId>) -> Vec<JobId> {
+        match self {
+            Self::Repeat(first) => return first.clone(),
+            Self::Placed(placements) => {
+                for (index, placement) in placements {
+                    if let Placement::Kept(twin) | Placement::Replaced(twin) = placement {
+                        submitted[*index] = *twin;
+                    }
+                }
+            }
+            _ => {}
+        }
+        submitted
+    }
+
+    /// How many jobs the change applied to.
+    pub fn count(&self) -> usize {
+        if let Self::Count(count) = self { *count } else { 1 }
+    }
+}
+
 /// What became of one change.
-pub type Verdict = Result<(), Refusal>;
+pub type Verdict = Result<Receipt, Refusal>;
 
 impl Change {
+    /// An event that carries no effects.
+    pub fn event(job: JobRef, event: Event) -> Self {
+        Self::Job(job, event, Effects::default())
+    }
+
     /// The effects that the change carries.
     pub fn effects(&self) -> Option<&Effects> {
         match self {
-            Self::Apply(effects) | Self::Job(_, _, effects) => Some(effects),
-            Self::Define(_) | Self::Artifact(_) | Self::SweepState(_) => None,
+            Self::Apply(effects) | Self::ApplyOnce(_, effects) | Self::Job(_, _, effects) => Some(effects),
+            _ => None,
         }
     }
 
     /// The job that this change ends, unless its lease turns out to be lost.
     pub fn likely_end(&self) -> Option<JobId> {
         match self {
-            Self::Job(id, Event::Ended(_, report), effects) if effects.state.is_none() => {
-                matches!(report.outcome, Outcome::Done(_)).then_some(*id)
+            Self::Job(job, Event::Ended(_, report), effects) if effects.state.is_none() => {
+                matches!(report.outcome, Outcome::Done(_)).then_some(job.id)
             }
             _ => None,
         }
@@ -121,6 +235,9 @@ impl Change {
                 answer + logs(&report.run) + report.conflicts.iter().map(|(run, _)| logs(run)).sum::<usize>()
             }
             Self::Artifact(part) => part.bytes.len(),
+            Self::Revive(jobs) => ROW * jobs.len(),
+            Self::Remove(jobs, _) => 2 * ROW * jobs.len(),
+            Self::SweepState(keys) | Self::DropState(keys) => ROW * keys.len(),
             _ => 0,
         };
         let effects = self.effects().map_or(0, |effects| {

@@ -1,9 +1,11 @@
 //! Definitions: the documents that say which workers and queues exist.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{id::QueueId, name::Name, policy::QueueSettings, time::Time};
+use crate::{id::QueueId, name::Name, policy::QueueSettings, schedule::Schedule, time::Time};
 
 /// Counts the changes to definitions. A change names the revision that it was decided on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +45,9 @@ pub struct WorkerDefinition {
     pub versions: Vec<WorkerVersion>,
     /// The versions that were made active, in order and each once. The last one is active now.
     pub activations: Vec<u32>,
+    /// For each schedule of the active version, its timing and since when it has had that timing.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub schedules: BTreeMap<Name, (String, Time)>,
 }
 
 /// An immutable pair of a component and a manifest.
@@ -90,6 +95,17 @@ impl WorkerDefinition {
         self.activations.push(number);
     }
 
+    /// Notes the schedules of the version that has just been made active. A new or retimed one
+    /// starts at `now`, and owes no tick from before.
+    pub fn start_schedules(&mut self, schedules: &BTreeMap<Name, Schedule>, now: Time) {
+        let started = schedules.iter().map(|(name, schedule)| {
+            let timing = schedule.timing.to_string();
+            let since = self.schedules.get(name).filter(|(known, _)| *known == timing).map_or(now, |(_, since)| *since);
+            (name.clone(), (timing, since))
+        });
+        self.schedules = started.collect();
+    }
+
     /// Goes back to the version that was active before this one; a second time, to the one before
     /// that. Says whether there was one.
     pub fn roll_back(&mut self) -> bool {
@@ -104,6 +120,16 @@ pub struct QueueDefinition {
     pub id: QueueId,
     /// What the operator has set. Present, though perhaps empty, once the operator declares it.
     pub overrides: Option<QueueSettings>,
+    /// Whether no job may start.
+    #[serde(default)]
+    pub is_paused: bool,
+}
+
+impl QueueDefinition {
+    /// A queue that the operator has not touched.
+    pub fn new(id: QueueId) -> Self {
+        Self { id, overrides: None, is_paused: false }
+    }
 }
 
 #[cfg(test)]

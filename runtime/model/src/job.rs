@@ -10,6 +10,7 @@ use crate::{
     BadInput,
     id::{JobId, QueueId},
     limits::{self, check_size},
+    mark::{Kind, Subject},
     name::Name,
     time::{Period, Time},
 };
@@ -135,10 +136,73 @@ pub struct JobOptions {
     pub ttl: Option<Period>,
     /// How many tries it gets, in place of its queue's number.
     pub attempts: Option<u32>,
+    /// Jobs with one key run one at a time, in order.
+    pub key: Option<String>,
+    /// While a job with this value is unfinished, that twin stands for this one.
+    pub unique: Option<String>,
+    /// Whether a twin that is not running takes this job's payload and headers. If it is running,
+    /// this job runs after it.
+    pub replace: bool,
+    /// Labels to find it by.
+    pub tags: Vec<String>,
     /// The connection that it runs as.
     pub connection: Option<Name>,
     /// Details for the handler beside the payload.
     pub headers: Headers,
+}
+
+/// Refuses a key, tag or the like that is empty, too long, or holds a control character.
+pub fn check_label(what: &str, label: &str) -> Result<(), BadInput> {
+    check_size(what, label.len(), limits::LABEL_BYTES)?;
+    if label.is_empty() || label.contains(char::is_control) {
+        let label = crate::quoted(label);
+        return Err(BadInput::Invalid(format!(
+            "{what} is {label}; give some text with no control character, or leave it out"
+        )));
+    }
+    Ok(())
+}
+
+/// What ties a job to others in its queue.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Keys {
+    /// Jobs with one key run one at a time, in order.
+    pub key: Option<Arc<str>>,
+    /// At most one job with this value is waiting at a time.
+    pub unique: Option<Arc<str>>,
+}
+
+impl Keys {
+    /// Whether the job is tied to no other.
+    pub fn is_empty(&self) -> bool {
+        self.key.is_none() && self.unique.is_none()
+    }
+
+    /// The line that the job joins when it is due.
+    pub fn line(&self, queue: QueueId) -> Option<Subject> {
+        let (kind, name) = self
+            .key
+            .as_ref()
+            .map(|key| (Kind::Key, key))
+            .or(self.unique.as_ref().map(|unique| (Kind::UniqueLine, unique)))?;
+        Some(Subject { queue, kind, name: name.clone() })
+    }
+
+    /// The mark that names its unfinished twin.
+    pub fn twin(&self, queue: QueueId) -> Option<Subject> {
+        Some(Subject { queue, kind: Kind::Twin, name: self.unique.clone()? })
+    }
+}
+
+/// Names a job to a commit, with what the commit must lock before it touches the job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JobRef {
+    /// The job.
+    pub id: JobId,
+    /// Its queue.
+    pub queue: QueueId,
+    /// Its keys.
+    pub keys: Keys,
 }
 
 /// The bytes in all names and values of `headers`.
@@ -146,7 +210,7 @@ pub fn header_bytes(headers: &Headers) -> usize {
     headers.iter().map(|(name, value)| name.len() + value.len()).sum()
 }
 
-/// What never changes about a job.
+/// What was submitted for a job. Only a twin's `replace` ever changes it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
     /// Its id.
@@ -163,6 +227,10 @@ pub struct Job {
     pub priority: i16,
     /// How many tries it gets, in place of its queue's number.
     pub max_attempts: Option<NonZeroU32>,
+    /// What ties it to other jobs.
+    pub keys: Keys,
+    /// Labels to find it by, sorted.
+    pub tags: Vec<String>,
     /// The job that enqueued it, and the first job of that line.
     pub lineage: Option<Lineage>,
     /// When it was submitted.
@@ -181,7 +249,16 @@ pub struct Lineage {
 impl Job {
     /// About how much memory the job takes.
     pub fn weight(&self) -> usize {
-        size_of::<Self>() + self.payload.bytes.len() + header_bytes(&self.headers) + 64 * self.headers.len()
+        let labels =
+            self.tags.iter().map(String::as_str).chain(self.keys.key.as_deref()).chain(self.keys.unique.as_deref());
+        let extras =
+            header_bytes(&self.headers) + 64 * self.headers.len() + labels.map(|label| 64 + label.len()).sum::<usize>();
+        size_of::<Self>() + self.payload.bytes.len() + extras
+    }
+
+    /// Names the job to a commit.
+    pub fn reference(&self) -> JobRef {
+        JobRef { id: self.id, queue: self.queue, keys: self.keys.clone() }
     }
 
     /// The lineage of the jobs that this one enqueues.
@@ -199,6 +276,8 @@ pub struct NewJob {
     pub due_at: Time,
     /// It expires if it has not started by this time.
     pub expires_at: Option<Time>,
+    /// Whether it replaces the payload of a waiting twin.
+    pub replaces: bool,
 }
 
 impl NewJob {
@@ -207,7 +286,7 @@ impl NewJob {
         id: JobId,
         queue: QueueId,
         payload: Body,
-        options: JobOptions,
+        mut options: JobOptions,
         lineage: Option<Lineage>,
         now: Time,
     ) -> Result<Self, BadInput> {
@@ -220,6 +299,26 @@ impl NewJob {
         if options.ttl == Some(Period::default()) {
             return invalid("`ttl` is 0, so the job could never start; leave it out for a job that does not expire");
         }
+        if options.replace && options.unique.is_none() {
+            return invalid("`replace` is given without `unique`, which names the twin to replace; add it");
+        }
+        options.tags.sort_unstable();
+        options.tags.dedup();
+        if options.tags.len() > limits::TAGS {
+            let count = options.tags.len();
+            return Err(BadInput::TooLarge(format!(
+                "the job has {count} tags, past the limit of {}; drop some",
+                limits::TAGS
+            )));
+        }
+        let labels = options
+            .key
+            .iter()
+            .map(|key| ("`key`", key))
+            .chain(options.unique.iter().map(|unique| ("`unique`", unique)));
+        labels
+            .chain(options.tags.iter().map(|tag| ("a tag", tag)))
+            .try_for_each(|(what, label)| check_label(what, label))?;
         let due_at = match (options.delay, options.at) {
             (Some(_), Some(_)) => return invalid("both `delay` and `at` are given; keep one"),
             (Some(delay), None) => now + delay.0,
@@ -234,9 +333,16 @@ impl NewJob {
             headers: options.headers,
             priority: options.priority,
             max_attempts: options.attempts.and_then(NonZeroU32::new),
+            keys: Keys { key: options.key.map(Arc::from), unique: options.unique.map(Arc::from) },
+            tags: options.tags,
             lineage,
             created_at: now,
         };
-        Ok(Self { job: Arc::new(job), due_at, expires_at: options.ttl.map(|ttl| due_at + ttl.0) })
+        Ok(Self {
+            job: Arc::new(job),
+            due_at,
+            expires_at: options.ttl.map(|ttl| due_at + ttl.0),
+            replaces: options.replace,
+        })
     }
 }

@@ -6,14 +6,18 @@
 pub mod attempt;
 pub mod change;
 pub mod definition;
+pub mod hindrance;
 pub mod id;
 pub mod job;
 pub mod ledger;
 pub mod life;
 pub mod limits;
 pub mod manifest;
+pub mod mark;
 pub mod name;
 pub mod policy;
+pub mod rate;
+pub mod schedule;
 pub mod state;
 pub mod time;
 

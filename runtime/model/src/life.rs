@@ -1,13 +1,13 @@
 //! The rules of a job's life: what each event makes of an unfinished job.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
 use crate::{
-    attempt::{Attempt, Ending, Outcome, Run},
+    attempt::{Attempt, Ending, Outcome, Progress, Run},
     id::{JobId, Lease, QueueId},
-    job::{Body, JobState, NewJob},
+    job::{Body, JobRef, JobState, Keys, NewJob},
     policy::{Jitter, RetryPolicy},
     quoted,
     time::Time,
@@ -19,7 +19,7 @@ pub const MOST_INTERRUPTIONS: u32 = 10;
 pub const FREE_CONFLICTS: u32 = 10;
 
 /// What changes about a job until it finishes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Standing {
     /// The job.
     pub id: JobId,
@@ -37,6 +37,12 @@ pub struct Standing {
     pub claim: Option<Claim>,
     /// What its attempts have come to so far.
     pub tally: Tally,
+    /// What ties it to other jobs.
+    pub keys: Keys,
+    /// Its number in its key's line, once it has joined.
+    pub turn: Option<u64>,
+    /// What its consumer last reported. A failure clears it.
+    pub progress: Option<Arc<Progress>>,
 }
 
 /// A consumer's hold on a running job.
@@ -46,6 +52,13 @@ pub struct Claim {
     pub lease: Lease,
     /// When the claim lapses unless it is renewed.
     pub until: Time,
+}
+
+impl Claim {
+    /// All that is known of a run under this claim that nobody reported.
+    pub fn cut_off_at(self, time: Time) -> Run {
+        Run { version: None, started_at: self.lease.since(), finished_at: time, logs: Vec::new() }
+    }
 }
 
 /// What a job's attempts have come to.
@@ -66,14 +79,16 @@ pub struct Tally {
 /// Something that happens to an unfinished job.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
-    /// The holder records its claim, or renews it, until a time.
-    Held(Lease, Time),
+    /// The holder records its claim, or renews it, until a time, and may report progress.
+    Held(Lease, Time, Option<Arc<Progress>>),
     /// The holder's attempt ended.
     Ended(Lease, Box<Report>),
     /// The holder gives the job back with no attempt spent.
     HandedBack(Lease),
     /// The job's [`Standing::wake_at`] may have passed, or its claim lapsed.
     Woke(Jitter),
+    /// Someone no longer wants the job, for this reason.
+    Cancelled(&'static str),
 }
 
 /// A consumer's account of its time with a job.
@@ -113,7 +128,7 @@ pub struct Finished {
 }
 
 /// Where an event leaves a job.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
     /// It goes on.
     Unfinished(Standing),
@@ -122,7 +137,7 @@ pub enum Fate {
 }
 
 /// All that an event does to a job.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Transition {
     /// Where the job is afterwards.
     pub fate: Fate,
@@ -136,8 +151,8 @@ impl Event {
     /// The lease that the event's sender claims to hold.
     pub fn lease(&self) -> Option<Lease> {
         match self {
-            Self::Held(lease, _) | Self::Ended(lease, _) | Self::HandedBack(lease) => Some(*lease),
-            Self::Woke(_) => None,
+            Self::Held(lease, ..) | Self::Ended(lease, _) | Self::HandedBack(lease) => Some(*lease),
+            Self::Woke(_) | Self::Cancelled(_) => None,
         }
     }
 }
@@ -148,25 +163,44 @@ pub fn conflict_message(key: &str) -> String {
 }
 
 impl Standing {
-    /// Where a job stands once it is accepted at `now`.
+    /// Where a job stands once it is accepted at `now`, before its key has had its say.
     pub fn of_new(new: &NewJob, now: Time) -> Self {
+        let state = if new.due_at > now { JobState::Scheduled } else { JobState::Ready };
         Self {
-            id: new.job.id,
-            queue: new.job.queue,
-            state: if new.due_at > now { JobState::Scheduled } else { JobState::Ready },
-            priority: new.job.priority,
-            due_at: new.due_at.max(now),
+            state,
             expires_at: new.expires_at,
-            claim: None,
-            tally: Tally::default(),
+            ..Self::ready(new.job.reference(), new.job.priority, new.due_at.max(now))
         }
+    }
+
+    /// A job with no past, that fell due at `due_at`.
+    pub fn ready(JobRef { id, queue, keys }: JobRef, priority: i16, due_at: Time) -> Self {
+        let (state, tally) = (JobState::Ready, Tally::default());
+        Self {
+            id,
+            queue,
+            state,
+            priority,
+            due_at,
+            expires_at: None,
+            claim: None,
+            tally,
+            keys,
+            turn: None,
+            progress: None,
+        }
+    }
+
+    /// Names the job to a commit.
+    pub fn reference(&self) -> JobRef {
+        JobRef { id: self.id, queue: self.queue, keys: self.keys.clone() }
     }
 
     /// When the job next changes with nobody's help: it falls due, or expires.
     pub fn wake_at(&self) -> Option<Time> {
         match self.state {
             JobState::Running => None,
-            JobState::Scheduled => Some(self.due_at),
+            JobState::Scheduled => Some(self.due_at.min(self.expires_at.unwrap_or(Time::LATEST))),
             _ => self.expires_at,
         }
     }
@@ -190,11 +224,12 @@ impl Standing {
         }
         let job = self.clone();
         Some(match event {
-            Event::Held(_, until) => {
-                let claim = Claim { until: *until, ..self.claim? };
-                Fate::Unfinished(job.claimed(claim)).into()
+            Event::Held(_, until, progress) => {
+                let progress = progress.clone().or(job.progress);
+                Fate::Unfinished(Self { claim: Some(Claim { until: *until, ..self.claim? }), progress, ..job }).into()
             }
             Event::Ended(_, report) => job.after_attempt(report, now),
+            Event::Cancelled(reason) => job.after_cancel(reason, now),
             Event::HandedBack(_) => job.due(self.due_at, now).into(),
             Event::Woke(_) if self.claim.map(|claim| claim.until).or(self.wake_at())? > now => return None,
             Event::Woke(jitter) => match self.claim {
@@ -226,6 +261,7 @@ impl Standing {
             Outcome::Abandon(reason) => self.finish(JobState::Cancelled, None, Some(reason), now),
             Outcome::Retry(_) if self.tally.failures + 1 < report.retry.attempts => {
                 self.tally.failures += 1;
+                self.progress = None;
                 let delay = report.retry.delay_after(self.tally.failures, report.jitter);
                 self.due(now + delay, now)
             }
@@ -234,10 +270,19 @@ impl Standing {
         Transition { fate, attempts, checkpoint: next_checkpoint }
     }
 
+    fn after_cancel(mut self, reason: &str, now: Time) -> Transition {
+        let attempt = self.claim.map(|claim| self.record(claim.cut_off_at(now), Ending::Cancelled, Some(reason)));
+        let fate = self.finish(JobState::Cancelled, None, Some(reason), now);
+        Transition { fate, attempts: Vec::from_iter(attempt), checkpoint: None }
+    }
+
     fn after_interruption(mut self, claim: Claim, jitter: Jitter, now: Time) -> Transition {
-        let run = Run { version: None, started_at: claim.lease.since(), finished_at: now, logs: Vec::new() };
-        let attempt =
-            self.record(run, Ending::Interrupted, Some("the node stopped, or lost its lease, during the attempt"));
+        let attempt = self.record(
+            claim.cut_off_at(now),
+            Ending::Interrupted,
+            Some("the consumer stopped, or let its lease lapse, during the attempt"),
+        );
+        self.progress = None;
         self.tally.interruptions += 1;
         let fate = match self.tally.interruptions {
             // Most interruptions are not the job's doing, so it keeps its place.
@@ -249,7 +294,7 @@ impl Standing {
             count @ ..MOST_INTERRUPTIONS => self.due(now + Duration::from_secs(count.into()).mul_f64(jitter.0), now),
             _ => {
                 let error = format!(
-                    "{MOST_INTERRUPTIONS} attempts were cut off by the loss of their node; \
+                    "{MOST_INTERRUPTIONS} attempts were cut off by the loss of their consumer; \
                      check whether this job is what brings it down"
                 );
                 self.finish(JobState::Dead, None, Some(&error), now)
@@ -302,6 +347,11 @@ impl Fate {
             Self::Unfinished(standing) => standing.state,
             Self::Finished(finished) => finished.state,
         }
+    }
+
+    /// Where the job stands, if it is unfinished.
+    pub fn standing(&self) -> Option<&Standing> {
+        if let Self::Unfinished(standing) = self { Some(standing) } else { None }
     }
 
     /// How many attempts the job has had.

@@ -25,6 +25,12 @@ pub const COMPONENT_BYTES: usize = 256 * MIB;
 pub const MANIFEST_BYTES: usize = MIB;
 /// Bytes in the name of a namespace, worker, queue, hook or connection.
 pub const NAME_BYTES: usize = 128;
+/// Bytes in a job's `key` or `unique`, in a tag, and in an `Idempotency-Key`.
+pub const LABEL_BYTES: usize = 512;
+/// Tags on one job.
+pub const TAGS: usize = 32;
+/// Bytes kept of the message that comes with a job's progress.
+pub const PROGRESS_BYTES: usize = KIB;
 /// Bytes in a state key.
 pub const STATE_KEY_BYTES: usize = KIB;
 /// Bytes in a state value.

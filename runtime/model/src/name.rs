@@ -74,6 +74,13 @@ pub struct Scope {
     pub connection: Option<Name>,
 }
 
+impl Scope {
+    /// Where the engine keeps what it knows of a worker's schedules. No guest or caller can name it.
+    pub fn of_schedules(namespace: Name, worker: Name) -> Self {
+        Self { namespace, worker, connection: Some(Name(".schedules".into())) }
+    }
+}
+
 /// Picks the one of `known` that `typed` is most likely a slip for.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed[..typed.floor_char_boundary(NAME_BYTES)].to_lowercase();

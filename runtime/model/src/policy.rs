@@ -5,7 +5,7 @@ use std::{num::NonZeroU32, time::Duration};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::time::Period;
+use crate::{id::QueueId, job::Job, name::Name, rate::Rate, time::Period};
 
 /// How many of a queue's jobs one node runs at a time, unless the queue says otherwise.
 pub const DEFAULT_CONCURRENCY: u32 = 64;
@@ -14,13 +14,28 @@ pub const DEFAULT_CONCURRENCY: u32 = 64;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct QueueSettings {
-    /// How many jobs run at a time.
+    /// How many jobs run at a time, over all nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<u32>, minimum = 1)]
     pub concurrency: Option<NonZeroU32>,
     /// What follows a failure.
     #[serde(skip_serializing_if = "RetrySettings::is_unset")]
     pub retry: RetrySettings,
+    /// How fast jobs start, over all nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rate: Option<Rate>,
+    /// How fast the jobs of each key start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_rate: Option<Rate>,
+    /// Whether a key whose head is dead or cancelled waits until that job is retried or deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold_key: Option<bool>,
+    /// The queue that gets a job for each job that dies here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_dead: Option<Name>,
+    /// How long finished jobs and their logs are kept. Dead letters stay until someone acts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention: Option<Period>,
 }
 
 /// The parts of a [`RetryPolicy`] that one source gives.
@@ -54,10 +69,57 @@ impl RetrySettings {
 /// The settings in force for a queue.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct QueuePolicy {
-    /// How many jobs one node runs at a time.
+    /// How many jobs run at a time.
     pub concurrency: u32,
+    /// Where that many run.
+    pub concurrency_scope: ConcurrencyScope,
     /// What follows a failure.
     pub retry: RetryPolicy,
+    /// How fast jobs start, over all nodes.
+    pub rate: Option<Rate>,
+    /// How fast the jobs of each key start.
+    pub key_rate: Option<Rate>,
+    /// Whether a key whose head is dead or cancelled waits until that job is retried or deleted.
+    pub hold_key: bool,
+    /// The queue that gets a job for each job that dies here.
+    pub on_dead: Option<Name>,
+    /// How long finished jobs and their logs are kept.
+    pub retention: Period,
+}
+
+/// What a queue's concurrency counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ConcurrencyScope {
+    /// The default: each node's attempts. Outside workers are not limited.
+    Node,
+    /// Once it is set: all running jobs, wherever they run.
+    Cluster,
+}
+
+/// The part of each queue's policy that a commit applies.
+pub type Rulebook = foldhash::HashMap<QueueId, QueueRules>;
+
+/// The part of a queue's policy that a commit applies.
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueueRules {
+    /// The queue's name.
+    pub name: Name,
+    /// The rules of its keys.
+    pub keys: KeyRules,
+    /// The queue that is told of each death.
+    pub on_dead: Option<QueueId>,
+    /// Whether the end of one job may let another start somewhere else.
+    pub has_shared_limit: bool,
+}
+
+/// How a queue treats each of its keys.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct KeyRules {
+    /// How fast its jobs start.
+    pub rate: Option<Rate>,
+    /// Whether a dead or cancelled head holds it.
+    pub is_held_by_failure: bool,
 }
 
 impl QueuePolicy {
@@ -65,8 +127,15 @@ impl QueuePolicy {
     pub fn of(overrides: &QueueSettings, manifest: &QueueSettings) -> Self {
         let (over, under) = (&overrides.retry, &manifest.retry);
         let delay = over.delay.or(under.delay).unwrap_or(Period::seconds(5));
+        let concurrency = overrides.concurrency.or(manifest.concurrency);
         Self {
-            concurrency: overrides.concurrency.or(manifest.concurrency).map_or(DEFAULT_CONCURRENCY, NonZeroU32::get),
+            concurrency: concurrency.map_or(DEFAULT_CONCURRENCY, NonZeroU32::get),
+            concurrency_scope: if concurrency.is_some() { ConcurrencyScope::Cluster } else { ConcurrencyScope::Node },
+            rate: overrides.rate.or(manifest.rate),
+            key_rate: overrides.key_rate.or(manifest.key_rate),
+            hold_key: overrides.hold_key.or(manifest.hold_key).unwrap_or(false),
+            on_dead: overrides.on_dead.as_ref().or(manifest.on_dead.as_ref()).cloned(),
+            retention: overrides.retention.or(manifest.retention).unwrap_or(Period::seconds(7 * 24 * 3600)),
             retry: RetryPolicy {
                 attempts: over.attempts.or(under.attempts).map_or(12, NonZeroU32::get),
                 delay,
@@ -76,6 +145,11 @@ impl QueuePolicy {
                 jitter: over.jitter.or(under.jitter).unwrap_or(true),
             },
         }
+    }
+
+    /// The limit on running jobs that holds over all nodes and outside workers.
+    pub fn shared_limit(&self) -> Option<u32> {
+        (self.concurrency_scope == ConcurrencyScope::Cluster).then_some(self.concurrency)
     }
 }
 
@@ -117,6 +191,12 @@ pub struct RetryPolicy {
 pub struct Jitter(pub f64);
 
 impl RetryPolicy {
+    /// The policy for `job`, which may have a number of attempts of its own.
+    #[must_use]
+    pub fn of_job(self, job: &Job) -> Self {
+        Self { attempts: job.max_attempts.map_or(self.attempts, NonZeroU32::get), ..self }
+    }
+
     /// The wait after a job's `failures`-th failure.
     pub fn delay_after(&self, failures: u32, jitter: Jitter) -> Duration {
         let factor = match self.backoff {

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use tokio::time::sleep;
 use wharfie_model::{
     BadInput,
-    attempt::{LogLine, Outcome},
+    attempt::{LogLine, Outcome, Progress},
     job::{Body, Job, JobOptions, NewJob},
     limits::{CHECKPOINT_BYTES, ERROR_BYTES, check_size},
     manifest::Limits,
@@ -57,6 +57,9 @@ pub trait Host: Send + Sync {
 
     /// The guest's key for calls to outside services.
     fn idempotency_key(&self) -> String;
+
+    /// Takes the guest's word on how far it has come. It may be called very often.
+    fn report_progress(&self, progress: Progress);
 
     /// The stored entry of `key`, unless it has expired. Asked at most once a run for each key.
     async fn read_state(&self, key: &str) -> Result<Option<Entry>, Unavailable>;

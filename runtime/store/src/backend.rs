@@ -3,17 +3,20 @@
 use std::{any::Any, sync::Arc};
 
 use async_trait::async_trait;
+use parking_lot::RwLock;
 use wharfie_model::{
     change::{Change, Verdict},
-    id::{Lease, Mint, QueueId},
-    job::Job,
+    id::{Lease, Mint},
+    ledger::{self, Setting, Snapshot, Writes},
     life::{Claim, Standing},
+    policy::Rulebook,
     time::Time,
 };
 
 use crate::{
-    Clock, Result, Signals,
+    Claimed, Clock, Demand, Result, Signals,
     node::Membership,
+    signals::News,
     sql::{Row, Statement},
 };
 
@@ -27,28 +30,38 @@ pub(crate) struct Context {
     pub mint: Mint,
     pub signals: Signals,
     pub node: Membership,
+    pub rules: RwLock<Arc<Rulebook>>,
 }
 
 impl Context {
     pub fn new(clock: Clock, node: Membership) -> Arc<Self> {
-        Arc::new(Self { clock, mint: Mint::new(node.id, node.id_floor), signals: Signals::default(), node })
+        Arc::new(Self {
+            clock,
+            mint: Mint::new(node.id, node.id_floor),
+            signals: Signals::default(),
+            node,
+            rules: RwLock::default(),
+        })
     }
 
-    /// A new claim that holds from `now` until `until`.
-    pub fn claim(&self, now: Time, until: Time) -> Claim {
-        Claim { lease: Lease(self.mint.next(now)), until }
+    /// A new claim for `demand`. A node's own holds until the time that `lapses_at` gives.
+    pub fn claim(&self, demand: Demand, lapses_at: impl Fn(Time) -> Time) -> Claim {
+        let now = self.clock.now();
+        Claim {
+            lease: Lease(self.mint.next(now)),
+            until: demand.outside_for.map_or_else(|| lapses_at(now), |length| now + length),
+        }
     }
-}
 
-/// A job that this node has claimed.
-#[derive(Debug)]
-pub struct Claimed {
-    /// Where it stands.
-    pub standing: Standing,
-    /// This node's hold on it.
-    pub claim: Claim,
-    /// The job itself, unless it is large; [`crate::Store::job_content`] reads that.
-    pub job: Option<Arc<Job>>,
+    pub fn settle<'a>(&self, batch: &'a [Change], stored: Snapshot<'a>, now: Time) -> (Vec<Verdict>, Writes<'a>) {
+        let rules = self.rules.read().clone();
+        ledger::settle(batch, stored, Setting { rules: &rules, mint: &self.mint, now })
+    }
+
+    /// Raises the signals of a commit, and sums them up for other nodes.
+    pub fn committed(&self, writes: &Writes<'_>) -> News {
+        self.signals.committed(writes, &self.rules.read().clone())
+    }
 }
 
 /// Turns at state keys that this node holds against other nodes, until this is dropped.
@@ -66,12 +79,15 @@ pub(crate) trait Backend: Send + Sync {
     /// Upkeep that must not delay the answers to the last commit.
     async fn after_commit(&self) {}
 
-    async fn claim(&self, queue: QueueId, most: usize) -> Result<Vec<Claimed>>;
+    async fn claim(&self, demand: Demand) -> Result<Vec<Claimed>>;
 
     /// Whether claims that [`Self::claim`] did not write must be written before they run.
-    fn must_record_claims(&self) -> bool {
+    fn must_record(&self, _demand: Demand) -> bool {
         false
     }
+
+    /// Undoes such a claim, which could not be written.
+    fn drop_claim(&self, _job: &Standing) {}
 
     /// Running jobs that the database still shows as ready.
     fn unrecorded_claims(&self) -> Vec<Standing> {

@@ -70,7 +70,7 @@ async fn run(backend: Arc<dyn Backend>, mut requests: mpsc::UnboundedReceiver<Re
         }
         let results = commit_apart_if_need_be(&*backend, &changes).await;
         for ((change, reply), result) in changes.drain(..).zip(replies.drain(..)).zip(results) {
-            let unmade = (result != Ok(Ok(()))).then_some(change);
+            let unmade = (!matches!(result, Ok(Ok(_)))).then_some(change);
             reply((result, unmade));
         }
         backend.after_commit().await;

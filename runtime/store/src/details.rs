@@ -2,11 +2,12 @@
 //!
 //! These are a stored format: a field may be added, with a default, but never renamed.
 
-use std::{borrow::Cow, num::NonZeroU32};
+use std::{borrow::Cow, num::NonZeroU32, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use wharfie_model::{
-    job::{Body, JSON, Job},
+    attempt::Progress,
+    job::{Body, JSON, Job, Keys},
     life::{Finished, Standing, Tally},
 };
 
@@ -33,7 +34,9 @@ macro_rules! sparse {
 
 sparse! {
     struct JobDetails<'a> {
-        content_type: Option<Cow<'a, str>>,
+        key: Option<Arc<str>>,
+        unique: Option<Arc<str>>,
+        tags: Cow<'a, [String]>,
         priority: i16,
         max_attempts: Option<NonZeroU32>,
         /// The parent and the root.
@@ -43,6 +46,10 @@ sparse! {
 
 sparse! {
     struct PendingDetails {
+        key: Option<Arc<str>>,
+        unique: Option<Arc<str>>,
+        turn: Option<u64>,
+        progress: Option<Arc<Progress>>,
         expires_at: Option<i64>,
         attempts: u32,
         round: u32,
@@ -64,7 +71,9 @@ sparse! {
 
 pub(crate) fn of_job(job: &Job) -> Option<Vec<u8>> {
     encode(&JobDetails {
-        content_type: content_type(&job.payload),
+        key: job.keys.key.clone(),
+        unique: job.keys.unique.clone(),
+        tags: Cow::Borrowed(&job.tags),
         priority: job.priority,
         max_attempts: job.max_attempts,
         lineage: job.lineage.map(|lineage| (lineage.parent.0, lineage.root.0)),
@@ -74,20 +83,33 @@ pub(crate) fn of_job(job: &Job) -> Option<Vec<u8>> {
 pub(crate) fn of_pending(job: &Standing) -> Option<Vec<u8>> {
     let Tally { attempts, round, failures, interruptions, conflicts } = job.tally;
     let expires_at = job.expires_at.map(|time| time.0);
-    encode(&PendingDetails { expires_at, attempts, round, failures, interruptions, conflicts })
+    let (Keys { key, unique }, turn, progress) = (job.keys.clone(), job.turn, job.progress.clone());
+    encode(&PendingDetails {
+        key,
+        unique,
+        turn,
+        progress,
+        expires_at,
+        attempts,
+        round,
+        failures,
+        interruptions,
+        conflicts,
+    })
 }
 
 pub(crate) fn of_finished(job: &Finished) -> Option<Vec<u8>> {
     encode(&FinishedDetails {
-        content_type: job.result.as_ref().and_then(content_type),
+        content_type: job.result.as_ref().and_then(content_type).map(Cow::Borrowed),
         error: job.error.as_deref().map(Cow::Borrowed),
         attempts: Some(job.attempts).filter(|attempts| *attempts != 1),
         round: job.round,
     })
 }
 
-fn content_type(body: &Body) -> Option<Cow<'_, str>> {
-    (body.content_type != JSON).then(|| Cow::Borrowed(&*body.content_type))
+/// A content type as it is stored.
+pub(crate) fn content_type(body: &Body) -> Option<&str> {
+    (body.content_type != JSON).then_some(&body.content_type)
 }
 
 fn encode<T: Default + PartialEq + Serialize>(details: &T) -> Option<Vec<u8>> {

@@ -5,6 +5,7 @@
 //! committed, how jobs are claimed, and how other nodes hear of it.
 
 mod backend;
+mod claim;
 mod clock;
 mod committer;
 mod details;
@@ -22,25 +23,25 @@ mod writes;
 use std::{path::PathBuf, sync::Arc};
 
 use wharfie_model::{
-    change::{Change, Effects, Verdict},
-    id::QueueId,
-    life::{Claim, Event},
+    change::{Change, Verdict},
     name::Scope,
+    policy::Rulebook,
     time::Time,
 };
 
-use crate::{
-    backend::{Backend, Context},
-    committer::Committer,
-};
 pub use crate::{
-    backend::{Claimed, SharedTurn},
+    backend::SharedTurn,
+    claim::{Claimed, Demand},
     clock::Clock,
     committer::Answer,
     error::{OpenError, Result, StoreError},
     node::{Node, NodeProfile},
     read::{JobCursor, JobFilter, JobPage, JobRecord, JobSummary, LoggedAttempt},
-    signals::{Ended, Signals, Watch},
+    signals::{Ended, Interest, Signals, Watch},
+};
+use crate::{
+    backend::{Backend, Context},
+    committer::Committer,
 };
 
 /// Where the data is.
@@ -108,31 +109,9 @@ impl Store {
         self.committer.submit_then(change, then);
     }
 
-    /// Claims up to `most` of a queue's ready jobs, first in line first.
-    pub async fn claim(&self, queue: QueueId, most: usize) -> Result<Vec<Claimed>> {
-        let claimed = self.backend.claim(queue, most).await?;
-        if !self.backend.must_record_claims() {
-            return Ok(claimed);
-        }
-        let records = claimed.iter().map(|job| {
-            let event = Event::Held(job.claim.lease, job.claim.until);
-            self.commit(Change::Job(job.standing.id, event, Effects::default()))
-        });
-        let verdicts = futures_util::future::join_all(records).await;
-        // A claim that could not be written down still holds; only a refused one is lost.
-        let kept = claimed.into_iter().zip(verdicts).filter(|(_, verdict)| !matches!(verdict, Ok(Err(_))));
-        Ok(kept.map(|(job, _)| job).collect())
-    }
-
-    /// When the holder of `claim` must next commit [`Event::Held`], having last done so at
-    /// `renewed_at`, if it did.
-    pub fn renewal_due(&self, claim: Claim, renewed_at: Option<Time>) -> Option<Time> {
-        self.backend.renewal_due(claim, renewed_at)
-    }
-
-    /// When a claim that is made or renewed at `now` lapses.
-    pub fn claim_lapses_at(&self, now: Time) -> Time {
-        self.backend.claim_lapses_at(now)
+    /// Sets the rules that this node's commits apply from now on.
+    pub fn set_rules(&self, rules: Rulebook) {
+        *self.context.rules.write() = Arc::new(rules);
     }
 
     /// Waits until no other node has its turn at the state key. A turn only spares conflicts:

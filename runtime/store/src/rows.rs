@@ -5,8 +5,9 @@ use serde::{Serialize, de::DeserializeOwned};
 use wharfie_model::{
     attempt::{Attempt, Ending},
     id::{JobId, Lease, QueueId},
-    job::{Body, JSON, Job, JobState, Lineage},
+    job::{Body, JSON, Job, JobState, Keys, Lineage},
     life::{Claim, Finished, Standing, Tally},
+    mark::Subject,
     name::{Name, Scope},
     time::Time,
 };
@@ -26,9 +27,22 @@ pub(crate) fn standing(row: &Row) -> Result<Standing> {
     let (priority, due_at) = (narrow(-row.next::<i64>()?)?, Time(row.next()?));
     let claim =
         row.next::<Option<i64>>()?.zip(optional_time(row)?).map(|(lease, until)| Claim { lease: Lease(lease), until });
-    let PendingDetails { expires_at, attempts, round, failures, interruptions, conflicts } = details::read(row)?;
+    let PendingDetails { key, unique, turn, progress, expires_at, attempts, round, failures, interruptions, conflicts } =
+        details::read(row)?;
     let tally = Tally { attempts, round, failures, interruptions, conflicts };
-    Ok(Standing { id, queue, state, priority, due_at, expires_at: expires_at.map(Time), claim, tally })
+    Ok(Standing {
+        id,
+        queue,
+        state,
+        priority,
+        due_at,
+        expires_at: expires_at.map(Time),
+        claim,
+        tally,
+        keys: Keys { key, unique },
+        turn,
+        progress,
+    })
 }
 
 /// A job's place in its line, as the index has it: rank, due time and id.
@@ -43,12 +57,14 @@ pub(crate) fn place_of(job: &Standing) -> Place {
 pub(crate) enum Bodies {
     All,
     Small,
+    None,
 }
 
 impl Bodies {
     fn select(self, column: &str, size: &str) -> String {
         match self {
             Self::All => column.to_owned(),
+            Self::None => format!("CASE WHEN false THEN {column} END"),
             Self::Small => format!("CASE WHEN {size} <= {SMALL_BODY_BYTES} THEN {column} END"),
         }
     }
@@ -57,7 +73,7 @@ impl Bodies {
 pub(crate) fn job_columns(bodies: Bodies) -> String {
     let size = "octet_length(jobs.payload) + coalesce(octet_length(jobs.headers), 0)";
     format!(
-        "jobs.connection, jobs.created_at, jobs.details, {}, {}",
+        "jobs.connection, jobs.created_at, jobs.details, jobs.content_type, {}, {}",
         bodies.select("jobs.headers", size),
         bodies.select("jobs.payload", size),
     )
@@ -66,12 +82,16 @@ pub(crate) fn job_columns(bodies: Bodies) -> String {
 /// Reads a job, and says whether it is whole. If not, its headers and payload are empty.
 pub(crate) fn job(id: JobId, queue: QueueId, row: &Row) -> Result<(Job, bool)> {
     let (connection, created_at) = (row.next::<Option<&str>>()?.map(name).transpose()?, Time(row.next()?));
-    let JobDetails { content_type, priority, max_attempts, lineage } = details::read(row)?;
+    let JobDetails { key, unique, tags, priority, max_attempts, lineage } = details::read(row)?;
+    let (keys, tags, content_type) = (Keys { key, unique }, tags.into_owned(), row.next::<Option<&str>>()?);
     let lineage = lineage.map(|(parent, root)| Lineage { parent: JobId(parent), root: JobId(root) });
     let (headers, bytes) = (details::read(row)?, optional_bytes(row)?);
     let is_whole = bytes.is_some();
-    let payload = Body::new(content_type.as_deref().unwrap_or(JSON), bytes.unwrap_or_default());
-    Ok((Job { id, queue, connection, payload, headers, priority, max_attempts, lineage, created_at }, is_whole))
+    let payload = Body::new(content_type.unwrap_or(JSON), bytes.unwrap_or_default());
+    Ok((
+        Job { id, queue, connection, payload, headers, priority, max_attempts, keys, tags, lineage, created_at },
+        is_whole,
+    ))
 }
 
 pub(crate) fn finished_columns(bodies: Bodies) -> String {
@@ -110,6 +130,18 @@ pub(crate) fn fits_in_finished(attempt: &Attempt) -> bool {
 /// A state key as it is stored: one value, so that one index serves look-ups and listings.
 pub(crate) fn state_path(scope: &Scope, key: &str) -> Vec<u8> {
     [&*scope.namespace, &scope.worker, scope.connection.as_deref().unwrap_or_default(), key].join("/").into_bytes()
+}
+
+pub(crate) fn mark_path(subject: &Subject) -> Vec<u8> {
+    [&[b'.', subject.kind as u8][..], &subject.queue.0.to_be_bytes(), subject.name.as_bytes()].concat()
+}
+
+/// Sorts a line's blocked jobs together, by turn. No key holds a zero byte.
+pub(crate) fn blocked_place(line: &Subject, turn: u64) -> Vec<u8> {
+    let mut place = mark_path(line);
+    place.push(0);
+    place.extend(turn.to_be_bytes());
+    place
 }
 
 pub(crate) fn job_state(row: &Row) -> Result<JobState> {

@@ -15,14 +15,27 @@ use wharfie_model::{
     job::JobState,
     ledger::Writes,
     life::Finished,
+    policy::Rulebook,
     time::Time,
 };
 
 /// A job's end as this node committed it, with the attempt that ended it.
 pub type Ended = (Finished, Option<Attempt>);
 
-/// The watchers of one job, each under a number of its own.
-type Watchers = Vec<(u64, oneshot::Sender<Option<Ended>>)>;
+struct Watcher {
+    number: u64,
+    interest: Interest,
+    sender: oneshot::Sender<Option<Ended>>,
+}
+
+/// Why a job's end is watched for, which decides how hard other nodes' commits are searched for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interest {
+    /// Someone awaits the result, of a job that may not be stored yet.
+    Result,
+    /// An attempt of the job is running here, and must stop if it is cancelled or deleted.
+    Attempt,
+}
 
 /// The wake-ups of one node. Each is a hint to look, and none is lost if nobody is waiting yet.
 #[derive(Default)]
@@ -31,7 +44,7 @@ pub struct Signals {
     definitions: Notify,
     alarm: Notify,
     alarm_at: AtomicI64,
-    watchers: Mutex<HashMap<JobId, Watchers>>,
+    watchers: Mutex<HashMap<JobId, Vec<Watcher>>>,
     last_watcher: AtomicU64,
 }
 
@@ -65,26 +78,29 @@ impl Signals {
     }
 
     /// Starts watching for the end of a job. To miss nothing, call this before looking at the job.
-    pub fn watch(&self, job: JobId) -> Watch<'_> {
+    pub fn watch(&self, job: JobId, interest: Interest) -> Watch<'_> {
         let (sender, receiver) = oneshot::channel();
         let number = self.last_watcher.fetch_add(1, SeqCst);
-        self.watchers.lock().entry(job).or_default().push((number, sender));
+        self.watchers.lock().entry(job).or_default().push(Watcher { number, interest, sender });
         Watch { signals: self, job, number, receiver }
     }
 
-    pub(crate) fn watched_jobs(&self) -> Vec<JobId> {
-        self.watchers.lock().keys().copied().collect()
+    pub(crate) fn watched_jobs(&self, interest: Interest) -> Vec<JobId> {
+        let all = self.watchers.lock();
+        all.iter()
+            .filter(|(_, watchers)| watchers.iter().any(|watcher| watcher.interest == interest))
+            .map(|(job, _)| *job)
+            .collect()
     }
 
-    /// Tells the watchers of a job that another node has finished.
-    pub(crate) fn finished_elsewhere(&self, job: JobId) {
-        for (_, watcher) in self.watchers.lock().remove(&job).unwrap_or_default() {
-            _ = watcher.send(None);
+    /// Tells the watchers of a job that is deleted, or that another node has finished.
+    pub(crate) fn gone(&self, job: JobId) {
+        for watcher in self.watchers.lock().remove(&job).unwrap_or_default() {
+            _ = watcher.sender.send(None);
         }
     }
 
-    /// Raises the signals of a commit that this node has made, and sums them up for other nodes.
-    pub(crate) fn committed(&self, writes: &Writes<'_>) -> News {
+    pub(crate) fn committed(&self, writes: &Writes<'_>, rules: &Rulebook) -> News {
         let mut news = News {
             finished: !writes.finished.is_empty(),
             definitions: writes.definitions.is_some(),
@@ -97,17 +113,21 @@ impl Signals {
             }
             earliest = earliest.min(job.wake_at().unwrap_or(Time::LATEST));
         }
+        let has_shared_limit = |queue: &QueueId| rules.get(queue).is_some_and(|rules| rules.has_shared_limit);
+        let touched = writes.counts.keys().filter(|(_, state)| *state == JobState::Ready).map(|(queue, _)| *queue);
+        news.ready.extend(touched.filter(has_shared_limit));
         news.ready.sort_unstable();
         news.ready.dedup();
         self.raise(&news);
         if earliest.0 < self.alarm_at.fetch_min(earliest.0, SeqCst) {
             self.alarm.notify_one();
         }
+        writes.removed.iter().for_each(|job| self.gone(*job));
         let mut watchers = self.watchers.lock();
         if !watchers.is_empty() {
             for ended in &writes.finished {
-                for (_, watcher) in watchers.remove(&ended.0.id).unwrap_or_default() {
-                    _ = watcher.send(Some(ended.clone()));
+                for watcher in watchers.remove(&ended.0.id).unwrap_or_default() {
+                    _ = watcher.sender.send(Some(ended.clone()));
                 }
             }
         }
@@ -143,7 +163,7 @@ impl Drop for Watch<'_> {
     fn drop(&mut self) {
         let mut all = self.signals.watchers.lock();
         if let Some(watchers) = all.get_mut(&self.job) {
-            watchers.retain(|(number, _)| *number != self.number);
+            watchers.retain(|watcher| watcher.number != self.number);
             if watchers.is_empty() {
                 all.remove(&self.job);
             }

@@ -1,64 +1,65 @@
 //! Reads, inside a commit's transaction, what the commit's verdicts depend on.
 
+use foldhash::HashMap;
 use wharfie_model::{
     definition::Revision,
     id::{JobId, QueueId},
     job::JobState,
     ledger::{KeyNeed, Needs, Snapshot},
+    life::Standing,
+    mark::{Mark, Subject},
     state::{Entry, Version},
     time::Time,
 };
 
 use crate::{
     Result,
-    rows::{self, STANDING, state_path},
-    sql::{Batch, Link, Statement, only},
+    rows::{self, Bodies, STANDING, blocked_place, mark_path, state_path},
+    sql::{Batch, Link, Row, Statement, only},
 };
 
-/// Reads `needs`, but of its jobs only those in `jobs`. State keys must already be locked.
+/// Reads `needs`, whose state keys and marks must already be locked. `known` gives the unfinished
+/// jobs that need no read.
 pub(crate) async fn load<'a>(
     link: &mut dyn Link,
     needs: &Needs<'a>,
-    jobs: &[JobId],
     now: Time,
+    mut known: impl FnMut(&[JobId], &mut HashMap<JobId, Standing>) + Send,
 ) -> Result<Snapshot<'a>> {
     let mut snapshot = Snapshot::default();
-    snapshot.jobs.reserve(needs.jobs.len());
+    if !needs.state.is_empty() {
+        load_state(link, needs, now, &mut snapshot).await?;
+    }
+    if !needs.marks.is_empty() {
+        let subjects = Vec::from_iter(&needs.marks);
+        snapshot.marks = read_marks(link.fetch(select_marks(&subjects)).await?, &subjects, now)?;
+    }
+
+    let mut jobs = Vec::from_iter(needs.jobs.iter().copied().chain(needs.twins(&snapshot)));
+    snapshot.jobs.reserve(jobs.len());
+    known(&jobs, &mut snapshot.jobs);
+    jobs.retain(|id| !snapshot.jobs.contains_key(id));
     if !jobs.is_empty() {
         let sql = format!("SELECT {STANDING} FROM pending WHERE id IN_BATCH ORDER BY id FOR_UPDATE");
-        for row in link.fetch(Batch::of(jobs).column("id", |id| *id).sql(sql)).await? {
+        for row in link.fetch(Batch::of(&jobs).column("id", |id| *id).sql(sql)).await? {
             let standing = rows::standing(&row)?;
             snapshot.jobs.insert(standing.id, standing);
         }
     }
-
-    let keys: Vec<_> = needs.state.iter().filter(|(_, need)| **need != KeyNeed::Nothing).collect();
-    if !keys.is_empty() {
-        // A value too long to be a number is read as empty, which is no number either.
-        let statement = Batch::of(0..keys.len())
-            .column("place", |place| place)
-            .column("path", |place| state_path(keys[place].0.0, keys[place].0.1))
-            .column("is_counter", |place| u32::from(*keys[place].1 == KeyNeed::Value))
-            .sql(
-                "SELECT batch.place, state.version, state.expires_at, \
-                   CASE WHEN batch.is_counter = 1 AND octet_length(state.value) <= 64 THEN state.value END \
-                 FROM batch LEFT JOIN state ON state.path = batch.path",
-            );
-        for row in link.fetch(statement).await? {
-            let key = *keys[row.next_number::<usize>()?].0;
-            let (version, expires_at) = (row.next::<Option<i64>>()?, rows::optional_time(&row)?);
-            let value = rows::optional_bytes(&row)?.unwrap_or_default();
-            if let Some(version) = version.filter(|_| expires_at.is_none_or(|expiry| expiry > now)) {
-                snapshot.state.insert(key, Entry { value, version: Version(version), expires_at });
-            }
+    if !needs.finished.is_empty() {
+        let columns = rows::finished_columns(Bodies::None);
+        let sql = format!("SELECT id, queue, {columns} FROM finished WHERE id IN_BATCH ORDER BY id FOR_UPDATE");
+        for row in link.fetch(Batch::of(&needs.finished).column("id", |id| *id).sql(sql)).await? {
+            let id = JobId(row.next()?);
+            snapshot.finished.insert(id, rows::finished(id, QueueId(row.next()?), &row)?.0);
         }
     }
+    load_blocked(link, needs, &mut snapshot).await?;
 
     if needs.revision {
         let row = only(link.fetch(Statement::new("SELECT revision FROM installation FOR_UPDATE")).await?)?;
         snapshot.revision = Revision(row.next()?);
     }
-
     if !needs.unfinished.is_empty() {
         let sql = format!(
             "SELECT queue, CAST(sum(jobs) AS BIGINT) FROM counts WHERE queue IN_BATCH AND state < {} GROUP BY queue",
@@ -69,4 +70,70 @@ pub(crate) async fn load<'a>(
         }
     }
     Ok(snapshot)
+}
+
+async fn load_state<'a>(link: &mut dyn Link, needs: &Needs<'a>, now: Time, snapshot: &mut Snapshot<'a>) -> Result<()> {
+    let keys: Vec<_> = needs.state.iter().filter(|(_, need)| **need != KeyNeed::Nothing).collect();
+    // A value too long to be a number is read as empty, which is no number either.
+    let statement = Batch::of(0..keys.len())
+        .column("place", |place| place)
+        .column("path", |place| state_path(keys[place].0.0, keys[place].0.1))
+        .column("is_counter", |place| u32::from(*keys[place].1 == KeyNeed::Value))
+        .sql(
+            "SELECT batch.place, state.version, state.expires_at, \
+               CASE WHEN batch.is_counter = 1 AND octet_length(state.value) <= 64 THEN state.value END \
+             FROM batch LEFT JOIN state ON state.path = batch.path",
+        );
+    for row in link.fetch(statement).await? {
+        let key = *keys[row.next_number::<usize>()?].0;
+        let (version, expires_at) = (row.next::<Option<i64>>()?, rows::optional_time(&row)?);
+        let value = rows::optional_bytes(&row)?.unwrap_or_default();
+        if let Some(version) = version.filter(|_| expires_at.is_none_or(|expiry| expiry > now)) {
+            snapshot.state.insert(key, Entry { value, version: Version(version), expires_at });
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn select_marks(subjects: &[&Subject]) -> Statement<'static> {
+    Batch::of(0..subjects.len())
+        .column("place", |place| place)
+        .column("path", |place| mark_path(subjects[place]))
+        .sql("SELECT batch.place, state.expires_at, state.value FROM batch LEFT JOIN state ON state.path = batch.path")
+}
+
+pub(crate) fn read_marks(found: Vec<Row>, subjects: &[&Subject], now: Time) -> Result<HashMap<Subject, Mark>> {
+    let mut marks = HashMap::default();
+    for row in found {
+        let (subject, expires_at) = (subjects[row.next_number::<usize>()?], rows::optional_time(&row)?);
+        if let Some(value) = row.next::<Option<&[u8]>>()?.filter(|_| expires_at.is_none_or(|expiry| expiry > now)) {
+            marks.insert(subject.clone(), rows::from_json(value)?);
+        }
+    }
+    Ok(marks)
+}
+
+/// Reads the jobs that may become their key's head. The lock on the key covers them.
+async fn load_blocked(link: &mut dyn Link, needs: &Needs<'_>, snapshot: &mut Snapshot<'_>) -> Result<()> {
+    let mut read = HashMap::default();
+    loop {
+        let lines = needs.lines_to_read(snapshot, &read);
+        if lines.is_empty() {
+            return Ok(());
+        }
+        let statement = Batch::of(lines.iter().enumerate())
+            .column("place", |(place, _)| place)
+            .column("low", |(_, (subject, after))| blocked_place(subject, *after))
+            .column("high", |(_, (subject, _))| blocked_place(subject, u64::MAX))
+            .sql(format!(
+                "SELECT batch.place, {STANDING} FROM batch LEFT JOIN pending ON pending.id = \
+                 (SELECT id FROM pending WHERE blocked_at > batch.low AND blocked_at < batch.high ORDER BY blocked_at LIMIT 1)"
+            ));
+        for row in link.fetch(statement).await? {
+            let (subject, _) = &lines[row.next_number::<usize>()?];
+            let next = (!row.skip_if_absent(0)?).then(|| rows::standing(&row)).transpose()?;
+            read.insert(subject.clone(), next.as_ref().map(|job| job.id));
+            snapshot.jobs.extend(next.map(|job| (job.id, job)));
+        }
+    }
 }

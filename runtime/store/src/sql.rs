@@ -47,6 +47,7 @@ bind_as!(Int, wharfie_model::job::JobState, |state| state as i64);
 bind_as!(Text, &'a str, |text| text);
 bind_as!(Bytes, &'a [u8], Cow::Borrowed);
 bind_as!(Bytes, Vec<u8>, Cow::Owned);
+bind_as!(Bytes, Cow<'a, [u8]>, |bytes| bytes);
 
 impl<'a, T: Bind<'a>> Bind<'a> for Option<T> {
     fn values(items: impl Iterator<Item = Option<Self>>) -> Values<'a> {
@@ -92,10 +93,16 @@ impl<'a, I: Iterator + Clone> Batch<'a, I> {
     }
 
     /// Adds a column. The first one must hold no NULL.
-    pub fn column<T: Bind<'a>>(mut self, name: &'static str, value: impl Fn(I::Item) -> T) -> Self {
+    pub fn column<T: Bind<'a>>(self, name: &'static str, value: impl Fn(I::Item) -> T) -> Self {
+        let values = self.items.clone().map(value);
+        self.with(name, values)
+    }
+
+    /// Adds a column from its values, one for each item.
+    pub fn with<T: Bind<'a>>(mut self, name: &'static str, values: impl IntoIterator<Item = T>) -> Self {
         if self.statement.rows > 0 {
             self.statement.columns.push(name);
-            self.statement.values.push(T::values(self.items.clone().map(|item| Some(value(item)))));
+            self.statement.values.push(T::values(values.into_iter().map(Some)));
         }
         self
     }

@@ -1,18 +1,22 @@
 //! The statements that write what the ledger decided: one for each table, however large the batch.
 
+use std::borrow::Cow;
+
 use wharfie_model::{
     attempt::Attempt,
     id::JobId,
+    job::{Job, JobState},
     ledger::Writes,
     life::{Finished, Standing},
     limits::HISTORY_ATTEMPTS,
+    state::Entry,
     time::Time,
 };
 
 use crate::{
     backend::Context,
     details,
-    rows::{fits_in_finished, state_path, to_json},
+    rows::{blocked_place, fits_in_finished, mark_path, state_path, to_json},
     sql::{Batch, Statement},
 };
 
@@ -24,7 +28,8 @@ pub(crate) fn statements<'w>(
     now: Time,
 ) -> Vec<Statement<'w>> {
     let mut statements = Vec::with_capacity(16);
-    if !writes.added.is_empty() {
+    statements.push(delete("finished", "id", &writes.revived));
+    if !writes.added.is_empty() || !writes.replaced.is_empty() {
         statements.extend(added_jobs(writes));
     }
     statements.extend(moved_jobs(writes));
@@ -32,11 +37,12 @@ pub(crate) fn statements<'w>(
         statements.extend(finished_jobs(writes, removed));
     }
     statements.extend(attempts(writes, context, now));
+    statements.extend(removed_jobs(&writes.removed));
     statements.extend(state(writes, now));
     statements.extend(definitions(writes));
     // Last, since counts are the only rows that every commit of a lane locks.
     statements.push(
-        Batch::of(&writes.counts)
+        Batch::of(writes.counts.iter().filter(|(_, change)| **change != 0))
             .column("queue", |((queue, _), _)| *queue)
             .column("state", |((_, state), _)| *state)
             .column("lane", |_| context.node.lane)
@@ -47,16 +53,52 @@ pub(crate) fn statements<'w>(
     statements
 }
 
-fn added_jobs<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 2] {
-    let jobs = Batch::of(writes.added.iter().map(|(job, _)| job))
-        .column("id", |job| job.id)
-        .column("queue", |job| job.queue)
-        .column("connection", |job| job.connection.as_deref())
-        .column("created_at", |job| job.created_at)
-        .column("details", |job| details::of_job(job))
-        .column("headers", |job| (!job.headers.is_empty()).then(|| to_json(&job.headers)))
-        .column("payload", |job| &*job.payload.bytes);
-    [jobs.insert_into("jobs"), place_in_line(writes.added.iter().map(|(_, standing)| standing)).insert_into("pending")]
+fn delete(table: &str, column: &'static str, jobs: &[JobId]) -> Statement<'static> {
+    let sql = if jobs.is_empty() { String::new() } else { format!("DELETE FROM {table} WHERE {column} IN_BATCH") };
+    Batch::of(jobs).column(column, |id| *id).sql(sql)
+}
+
+fn added_jobs<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 4] {
+    let jobs = writes.added.iter().map(|(job, _)| &**job);
+    let tags = Batch::of(jobs.clone().flat_map(|job| job.tags.iter().map(move |tag| (job, tag))))
+        .column("queue", |(job, _)| job.queue)
+        .column("tag", |(_, tag)| tag.as_str())
+        .column("job", |(job, _)| job.id);
+    let replacement = "ON CONFLICT (id) DO UPDATE \
+                       SET content_type = excluded.content_type, headers = excluded.headers, payload = excluded.payload";
+    [
+        submissions(jobs.map(|job| (job.id, job))).insert_into("jobs"),
+        place_in_line(writes.added.iter().map(|(_, standing)| standing)).insert_into("pending"),
+        tags.insert_into("tags"),
+        submissions(writes.replaced.iter().map(|(id, job)| (*id, *job))).insert("jobs", replacement),
+    ]
+}
+
+fn submissions<'w, I: Iterator<Item = (JobId, &'w Job)> + Clone>(jobs: I) -> Batch<'w, I> {
+    Batch::of(jobs)
+        .column("id", |(id, _)| id)
+        .column("queue", |(_, job)| job.queue)
+        .column("connection", |(_, job)| job.connection.as_deref())
+        .column("created_at", |(_, job)| job.created_at)
+        .column("details", |(_, job)| details::of_job(job))
+        .column("content_type", |(_, job)| details::content_type(&job.payload))
+        .column("headers", |(_, job)| (!job.headers.is_empty()).then(|| to_json(&job.headers)))
+        .column("payload", |(_, job)| &*job.payload.bytes)
+}
+
+fn removed_jobs(jobs: &[JobId]) -> Vec<Statement<'static>> {
+    let Some(highest) = jobs.iter().max() else { return Vec::new() };
+    let tables = [
+        ("pending", "id"),
+        ("finished", "id"),
+        ("jobs", "id"),
+        ("attempts", "job"),
+        ("checkpoints", "job"),
+        ("tags", "job"),
+    ];
+    let floor = "UPDATE installation SET id_floor = (SELECT id FROM batch) WHERE id_floor < (SELECT id FROM batch)";
+    let deletes = tables.into_iter().map(|(table, column)| delete(table, column, jobs));
+    deletes.chain([Batch::of([highest]).column("id", |id| *id).sql(floor)]).collect()
 }
 
 /// The columns of `pending` that even a new job has.
@@ -68,6 +110,10 @@ fn place_in_line<'w, I: Iterator<Item = &'w Standing> + Clone>(jobs: I) -> Batch
         .column("rank", |job| -i64::from(job.priority))
         .column("due_at", |job| job.due_at)
         .column("wake_at", Standing::wake_at)
+        .column("blocked_at", |job| {
+            let turn = job.turn.filter(|_| job.state == JobState::Blocked)?;
+            Some(blocked_place(&job.keys.line(job.queue)?, turn))
+        })
         .column("details", details::of_pending)
 }
 
@@ -93,7 +139,8 @@ fn finished_jobs<'w>(writes: &'w Writes<'_>, removed: &[JobId]) -> [Statement<'w
         .column("details", |(job, _)| details::of_finished(job))
         .column("result", |(job, _)| job.result.as_ref().map(|result| &*result.bytes));
     let jobs = writes.finished.iter().map(|(job, _)| job);
-    let with_checkpoint = Batch::of(jobs.clone().filter(|job| job.round > 0));
+    // A job that may be retried keeps its checkpoint.
+    let with_checkpoint = Batch::of(jobs.clone().filter(|job| job.round > 0 && job.state == JobState::Done));
     [
         Batch::of(jobs.filter(|job| removed.binary_search(&job.id).is_err()))
             .column("id", |job| job.id)
@@ -122,13 +169,26 @@ fn attempts<'w>(writes: &'w Writes<'_>, context: &Context, now: Time) -> [Statem
 }
 
 fn state<'w>(writes: &'w Writes<'_>, now: Time) -> [Statement<'w>; 3] {
-    let set = Batch::of(writes.state.iter().filter_map(|(key, entry)| Some((key, entry.as_ref()?))))
-        .column("path", |((scope, key), _)| state_path(scope, key))
-        .column("version", |(_, entry)| entry.version.0)
-        .column("expires_at", |(_, entry)| entry.expires_at)
-        .column("value", |(_, entry)| &*entry.value);
-    let deleted = Batch::of(writes.state.iter().filter(|(_, entry)| entry.is_none()))
-        .column("path", |((scope, key), _)| state_path(scope, key));
+    let entries = writes.state.iter().filter_map(|((scope, key), entry)| {
+        let Entry { value, version, expires_at } = entry.as_ref()?;
+        Some((state_path(scope, key), version.0, *expires_at, Cow::Borrowed(&**value)))
+    });
+    let marks = writes.marks.iter().filter_map(|(subject, mark)| {
+        let (mark, expires_at) = mark.as_ref()?;
+        Some((mark_path(subject), 0, *expires_at, Cow::Owned(to_json(mark))))
+    });
+    let (paths, versions, expiries, values): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = entries.chain(marks).collect();
+    let set = Batch::of(0..paths.len())
+        .with("path", paths)
+        .with("version", versions)
+        .with("expires_at", expiries)
+        .with("value", values);
+
+    let entries =
+        writes.state.iter().filter(|(_, entry)| entry.is_none()).map(|((scope, key), _)| state_path(scope, key));
+    let marks = writes.marks.iter().filter(|(_, mark)| mark.is_none()).map(|(subject, _)| mark_path(subject));
+    let paths: Vec<_> = entries.chain(marks).chain(writes.dropped_state.iter().map(|key| key.0.clone())).collect();
+    let deleted = Batch::of(0..paths.len()).with("path", paths);
     let swept = Batch::of(&writes.swept_state).column("path", |key| &*key.0).column("cutoff", |_| now);
     [
         set.upsert_into("state", 1),
@@ -138,7 +198,7 @@ fn state<'w>(writes: &'w Writes<'_>, now: Time) -> [Statement<'w>; 3] {
     ]
 }
 
-fn definitions<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 3] {
+fn definitions<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 4] {
     let (revision, documents) = writes.definitions.unwrap_or_default();
     let documents = Batch::of(documents)
         .column("kind", |document| document.kind as i64)
@@ -153,6 +213,9 @@ fn definitions<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 3] {
     let revision = Batch::of(writes.definitions).column("revision", |(revision, _)| revision.0);
     [
         artifacts.insert("artifacts", "ON CONFLICT DO NOTHING"),
+        Batch::of(writes.removed_artifacts)
+            .column("digest", String::as_str)
+            .sql("DELETE FROM artifacts WHERE digest IN_BATCH"),
         documents.upsert_into("documents", 3),
         revision.sql("UPDATE installation SET revision = (SELECT revision FROM batch)"),
     ]

@@ -7,17 +7,13 @@ use wharfie_model::{
     attempt::{Outcome, Run},
     change::{Change, Effects},
     life::{Event, FREE_CONFLICTS, Report, conflict_message},
-    policy::{Jitter, RetryPolicy},
+    policy::Jitter,
 };
 use wharfie_sandbox::{Task, TaskRun};
 use wharfie_store::{Claimed, Store};
 
-use super::{
-    Consumer, Dispatch,
-    belt::Belt,
-    host::AttemptHost,
-    outcome::{RETRY_AFTER, commit_outcome},
-};
+use super::{Consumer, Dispatch, belt::Belt, host::AttemptHost, runner::Reports};
+use crate::outcome::{RETRY_AFTER, commit_outcome};
 
 /// A runner moves on without waiting for the commit of a plain result up to this weight.
 const LIGHT_OUTCOME: usize = 16 << 10;
@@ -35,6 +31,7 @@ pub(super) async fn attempt(
     consumer: &Arc<Consumer>,
     claimed: &Claimed,
     belt: &Arc<Belt>,
+    reports: &Arc<Reports>,
 ) -> End {
     let Dispatch { store, sandbox, .. } = &**dispatch;
     let Consumer { assignment, program } = &**consumer;
@@ -44,7 +41,8 @@ pub(super) async fn attempt(
         return End::Unspent;
     }
     let Some(task) = task_of(store, consumer, claimed).await else { return unspent_after_pause().await };
-    let retry = RetryPolicy { attempts: task.max_attempts, ..assignment.queue.policy.retry };
+    let retry = assignment.queue.policy.retry.of_job(&task.job);
+    claimed.start();
 
     let (mut conflicts, mut contested) = (Vec::new(), Vec::new());
     loop {
@@ -53,6 +51,7 @@ pub(super) async fn attempt(
             consumer.clone(),
             task.job.clone(),
             claimed.standing.tally.round,
+            reports.clone(),
         ));
         if !contested.is_empty() {
             Box::pin(dispatch.turns.take_before_run(&host.scope, &contested, &host.turns)).await;
@@ -69,7 +68,8 @@ pub(super) async fn attempt(
         let out_of_turn = dispatch.turns.take_before_commit(effects.state.as_deref(), &host.turns);
         let is_plain = matches!(outcome, Outcome::Done(_)) && effects.is_empty();
         let report = Report { conflicts, run, outcome, retry, jitter: Jitter(rand::random()) };
-        let change = Change::Job(claimed.standing.id, Event::Ended(claimed.claim.lease, Box::new(report)), effects);
+        let change =
+            Change::Job(claimed.standing.reference(), Event::Ended(claimed.claim.lease, Box::new(report)), effects);
 
         // No later job can tell whether a plain result has committed yet.
         if is_plain && change.weight() <= LIGHT_OUTCOME {
@@ -80,11 +80,11 @@ pub(super) async fn attempt(
             Some(key) => Some((vec![key], change)),
             None => Box::pin(commit_outcome(store, change)).await,
         };
-        let Some((keys, Change::Job(id, Event::Ended(lease, mut report), _))) = stale else { return End::Reported };
+        let Some((keys, Change::Job(_, Event::Ended(lease, mut report), _))) = stale else { return End::Reported };
         dispatch.turns.note_conflict(&host.scope, &keys);
         if claimed.standing.tally.conflicts as usize + report.conflicts.len() >= FREE_CONFLICTS as usize {
             report.outcome = Outcome::Retry(conflict_message(&keys[0]));
-            Box::pin(commit_outcome(store, Change::Job(id, Event::Ended(lease, report), Effects::default()))).await;
+            Box::pin(commit_outcome(store, claimed.change(Event::Ended(lease, report)))).await;
             return End::Reported;
         }
         conflicts = report.conflicts;
@@ -114,7 +114,7 @@ async fn task_of(store: &Store, consumer: &Consumer, claimed: &Claimed) -> Optio
     };
     let checkpoint = if standing.tally.round > 0 { Box::pin(store.checkpoint(standing.id)).await.ok()? } else { None };
     Some(Task {
-        max_attempts: job.max_attempts.map_or(assignment.queue.policy.retry.attempts, u32::from),
+        max_attempts: assignment.queue.policy.retry.of_job(&job).attempts,
         job,
         queue: assignment.queue.name.clone(),
         checkpoint,

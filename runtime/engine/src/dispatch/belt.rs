@@ -14,12 +14,13 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use wharfie_model::time::Time;
 use wharfie_store::Claimed;
 
 use super::Consumer;
 
 /// The moments over which ended jobs are counted.
-const WINDOW: Duration = Duration::from_millis(25);
+const WINDOW: Duration = Duration::from_millis(40);
 const MOST_SPARE: usize = 4_096;
 /// Claiming waits while this many small outcomes are not yet committed.
 const MOST_UNCOMMITTED: usize = 8_192;
@@ -51,22 +52,30 @@ pub(super) enum LastJob {
     Paused,
 }
 
-/// Counts the jobs that ended in this window and in the one before.
-#[derive(Default)]
+/// Counts the jobs that ended in this window and in the one before. Its clock stands still while
+/// the belt has no work, so that a slow claim is not mistaken for slow jobs.
 struct Pace {
-    since: Option<Instant>,
+    looked_at: Instant,
+    age: Duration,
     current: usize,
     previous: usize,
 }
 
+impl Default for Pace {
+    fn default() -> Self {
+        Self { looked_at: Instant::now(), age: Duration::ZERO, current: 0, previous: 0 }
+    }
+}
+
 impl Pace {
-    fn recent(&mut self) -> usize {
-        let age = self.since.map_or(Duration::MAX, |since| since.elapsed());
-        if age >= WINDOW {
-            let previous = if age < 2 * WINDOW { self.current } else { 0 };
-            *self = Self { since: Some(Instant::now()), current: 0, previous };
+    /// Must be called before the belt goes from having work to having none, or the reverse.
+    fn advance(&mut self, has_work: bool) {
+        let before = std::mem::replace(&mut self.looked_at, Instant::now());
+        self.age += if has_work { self.looked_at - before } else { Duration::ZERO };
+        if self.age >= WINDOW {
+            self.previous = if self.age < 2 * WINDOW { self.current } else { 0 };
+            (self.age, self.current) = (Duration::ZERO, 0);
         }
-        self.current.max(self.previous)
     }
 }
 
@@ -82,9 +91,16 @@ impl State {
         missing
     }
 
-    fn demand(&mut self) -> usize {
+    fn advance(&mut self) {
+        self.pace.advance(self.busy > 0 || !self.jobs.is_empty());
+    }
+
+    fn demand(&self) -> usize {
         let free = self.concurrency().saturating_sub(self.busy).min(MOST_SPARE);
-        let target = free + self.pace.recent().min(MOST_SPARE);
+        // Jobs that a rate has let through must start now, and not in a bunch later.
+        let rate = self.consumer.as_ref().and_then(|consumer| consumer.assignment.queue.policy.rate);
+        let most_spare = rate.map_or(MOST_SPARE, |rate| MOST_SPARE.min(rate.allowed(Time(0), Time(0)) - 1));
+        let target = free + self.pace.current.max(self.pace.previous).min(most_spare);
         // Waiting until half is gone makes for fewer, larger claims.
         let is_low = self.jobs.len() < free || self.jobs.len() <= target / 2;
         if is_low && self.uncommitted < MOST_UNCOMMITTED { target - self.jobs.len() } else { 0 }
@@ -103,7 +119,9 @@ impl Belt {
 
     /// How many jobs to claim now.
     pub fn demand(&self) -> usize {
-        self.state.lock().demand()
+        let mut state = self.state.lock();
+        state.advance();
+        state.demand()
     }
 
     /// Waits until there may be demand.
@@ -119,6 +137,7 @@ impl Belt {
     pub fn load(&self, jobs: Vec<Claimed>) -> usize {
         let now = Instant::now();
         let mut state = self.state.lock();
+        state.advance();
         state.jobs.extend(jobs.into_iter().map(|job| (now, job)));
         state.recruit(self.threads)
     }
@@ -133,6 +152,7 @@ impl Belt {
     /// Takes every job off, if the first has waited for `age`. Leaving any would change their order.
     pub fn clear_if_older_than(&self, age: Duration) -> Vec<Claimed> {
         let mut state = self.state.lock();
+        state.advance();
         let is_stale = state.jobs.front().is_some_and(|(loaded_at, _)| loaded_at.elapsed() >= age);
         if is_stale { state.jobs.drain(..).map(|(_, job)| job).collect() } else { Vec::new() }
     }
@@ -140,6 +160,7 @@ impl Belt {
     /// Gives a runner its next job. A runner that gets none must end.
     pub fn next(&self, last: LastJob) -> Option<(Arc<Consumer>, Claimed)> {
         let mut state = self.state.lock();
+        state.advance();
         state.busy -= usize::from(last != LastJob::None);
         state.pace.current += usize::from(last != LastJob::None);
         state.paused -= usize::from(last == LastJob::Paused);
@@ -163,7 +184,7 @@ impl Belt {
         Uncommitted(self.clone())
     }
 
-    fn tell_feeder(&self, mut state: parking_lot::MutexGuard<'_, State>) {
+    fn tell_feeder(&self, state: parking_lot::MutexGuard<'_, State>) {
         let is_hungry = state.demand() > 0;
         drop(state);
         if is_hungry {

@@ -2,11 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::join_all;
-use tokio::{sync::watch, time::sleep};
-use wharfie_store::Claimed;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until},
+};
 
-use super::{Assignment, Consumer, Dispatch, belt::Belt, outcome, runner};
+use super::{Assignment, Consumer, Dispatch, belt::Belt, runner};
+use crate::{intake::Taken, outcome::hand_back};
 
 /// Jobs that have sat on the belt for this long go back, for another node or a later claim.
 const STALE_AFTER: Duration = Duration::from_millis(250);
@@ -27,7 +29,7 @@ pub(super) async fn feed(dispatch: Arc<Dispatch>, mut assignments: watch::Receiv
             Ok(program) => {
                 let consumer = Arc::new(Consumer { assignment, program });
                 feed_until_reassigned(&dispatch, &belt, consumer, &mut assignments).await;
-                hand_back(&dispatch, belt.clear_if_older_than(Duration::ZERO)).await;
+                hand_back(&dispatch.store, belt.clear_if_older_than(Duration::ZERO)).await;
             }
             Err(error) => {
                 tracing::error!(worker = %assignment.worker.manifest.name, "cannot load the worker, so its jobs wait: {error}");
@@ -46,44 +48,40 @@ async fn feed_until_reassigned(
     let (queue, worker) = (&consumer.assignment.queue, &consumer.assignment.worker);
     let ready = dispatch.store.signals().ready(queue.id());
     belt.assign(consumer.clone());
-    let mut may_have_work = true;
+    // When there may be a job to claim. If absent, only after a signal.
+    let mut claim_at = Some(Instant::now());
     while assignments.has_changed().is_ok_and(|has_changed| !has_changed) {
-        hand_back(dispatch, belt.clear_if_older_than(STALE_AFTER)).await;
-        let wanted = if may_have_work { belt.demand() } else { 0 };
+        // The next claim waits for this, or it would pass these jobs by.
+        hand_back(&dispatch.store, belt.clear_if_older_than(STALE_AFTER)).await;
+        let is_due = claim_at.is_some_and(|time| time <= Instant::now());
+        let wanted = if is_due { belt.demand() } else { 0 };
         if wanted == 0 {
             tokio::select! {
                 biased;
-                () = ready.notified(), if !may_have_work => may_have_work = true,
-                () = belt.hungry(), if may_have_work => {}
+                () = ready.notified(), if claim_at.is_none() => claim_at = Some(Instant::now()),
+                () = belt.hungry(), if is_due => {}
                 _ = assignments.changed() => return,
+                () = sleep_until(claim_at.unwrap_or_else(Instant::now)), if claim_at.is_some() && !is_due => {}
                 () = sleep(STALE_AFTER), if !belt.is_empty() => {}
             }
             continue;
         }
-        let claimed = match dispatch.store.claim(queue.id(), wanted).await {
-            Ok(claimed) => claimed,
-            Err(error) => {
-                tracing::warn!(queue = %queue.name, "cannot claim jobs: {error}");
-                sleep(RETRY_CLAIM_AFTER).await;
-                continue;
-            }
-        };
-        may_have_work = claimed.len() == wanted;
+        let Taken { jobs: claimed, more_in } =
+            dispatch.intake.take(queue, wanted, None).await.unwrap_or_else(|error| {
+                tracing::debug!(queue = %queue.name, "cannot claim jobs: {error}");
+                Taken { jobs: Vec::new(), more_in: Some(RETRY_CLAIM_AFTER) }
+            });
+        claim_at = more_in.map(|pause| Instant::now() + pause);
         // A job that was accepted after a deploy must not run on the version before it, and the
         // catalog knows of the deploy sooner than the assignment does.
         let known = dispatch.definitions.known(&worker.namespace);
         if !known.is_ok_and(|known| {
             known.queues_by_id.get(&queue.id()).is_some_and(|now| consumer.assignment.is_same_as(now))
         }) {
-            hand_back(dispatch, claimed).await;
+            hand_back(&dispatch.store, claimed).await;
             _ = assignments.changed().await;
             return;
         }
         runner::start(dispatch, belt, belt.load(claimed));
     }
-}
-
-/// Gives back jobs that never started. The next claim waits for this, or it would pass them by.
-async fn hand_back(dispatch: &Dispatch, jobs: Vec<Claimed>) {
-    join_all(jobs.iter().map(|job| outcome::commit_until_answered(&dispatch.store, outcome::handing_back(job)))).await;
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use wharfie_model::{
+    attempt::Progress,
     id::JobId,
     job::{Body, Job, JobOptions, NewJob},
     name::Scope,
@@ -14,26 +15,33 @@ use wharfie_model::{
 use wharfie_sandbox::{EnqueueError, Host, Unavailable};
 use wharfie_store::StoreError;
 
-use super::{Consumer, Dispatch, turns::HeldTurns};
+use super::{Consumer, Dispatch, runner::Reports, turns::HeldTurns};
 
 pub(super) struct AttemptHost {
     dispatch: Arc<Dispatch>,
     consumer: Arc<Consumer>,
     job: Arc<Job>,
     round: u32,
+    reports: Arc<Reports>,
     pub scope: Scope,
     pub turns: HeldTurns,
 }
 
 impl AttemptHost {
-    pub fn new(dispatch: Arc<Dispatch>, consumer: Arc<Consumer>, job: Arc<Job>, round: u32) -> Self {
+    pub fn new(
+        dispatch: Arc<Dispatch>,
+        consumer: Arc<Consumer>,
+        job: Arc<Job>,
+        round: u32,
+        reports: Arc<Reports>,
+    ) -> Self {
         let worker = &consumer.assignment.worker;
         let scope = Scope {
             namespace: worker.namespace.clone(),
             worker: worker.manifest.name.clone(),
             connection: job.connection.clone(),
         };
-        Self { dispatch, consumer, job, round, scope, turns: HeldTurns::default() }
+        Self { dispatch, consumer, job, round, reports, scope, turns: HeldTurns::default() }
     }
 
     fn unavailable(&self, error: &StoreError) -> Unavailable {
@@ -50,6 +58,10 @@ impl Host for AttemptHost {
 
     fn idempotency_key(&self) -> String {
         format!("{:016x}-{:016x}-{}", self.dispatch.store.installation(), self.job.id.0, self.round)
+    }
+
+    fn report_progress(&self, progress: Progress) {
+        self.reports.set(progress);
     }
 
     async fn read_state(&self, key: &str) -> Result<Option<Entry>, Unavailable> {

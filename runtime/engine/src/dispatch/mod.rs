@@ -7,7 +7,6 @@ mod attempt;
 mod belt;
 mod feeder;
 mod host;
-mod outcome;
 mod runner;
 mod turns;
 
@@ -24,6 +23,7 @@ use self::turns::Turns;
 use crate::{
     catalog::{Catalog, Queue, Worker},
     definitions::Definitions,
+    intake::Intake,
     programs::Programs,
 };
 
@@ -35,6 +35,7 @@ pub(crate) struct Dispatch {
     sandbox: Sandbox,
     definitions: Definitions,
     programs: Programs,
+    pub intake: Intake,
     turns: Turns,
     tasks: TaskTracker,
     /// Nothing more is claimed.
@@ -67,7 +68,17 @@ impl Dispatch {
         stopping: CancellationToken,
     ) -> Arc<Self> {
         let (turns, tasks, out_of_time) = (Turns::new(store.clone()), TaskTracker::new(), CancellationToken::new());
-        let dispatch = Arc::new(Self { store, sandbox, definitions, programs, turns, tasks, stopping, out_of_time });
+        let dispatch = Arc::new(Self {
+            intake: Intake::new(store.clone()),
+            store,
+            sandbox,
+            definitions,
+            programs,
+            turns,
+            tasks,
+            stopping,
+            out_of_time,
+        });
         dispatch.tasks.spawn(dispatch.clone().assign_queues(only_workers));
         dispatch
     }

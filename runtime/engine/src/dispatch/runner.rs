@@ -7,24 +7,44 @@ use std::{
 };
 
 use futures_util::FutureExt;
-use tokio::time::sleep;
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 use wharfie_model::{
-    attempt::{Outcome, Run},
-    change::{Change, Effects},
+    attempt::{Outcome, Progress},
     life::{Event, Report},
     policy::Jitter,
 };
-use wharfie_store::{Claimed, Store};
+use wharfie_store::{Claimed, Interest, Store};
 
 use super::{
     Consumer, Dispatch,
     attempt::{End, attempt},
     belt::{Belt, LastJob},
-    outcome::{RETRY_AFTER, commit_outcome, commit_until_answered, handing_back},
 };
+use crate::outcome::{commit_outcome, hand_back};
 
 /// A runner whose jobs never pause lets other queues' runners have its thread this often.
 const SLICE: Duration = Duration::from_micros(500);
+
+/// The least time between two writes of one attempt's progress.
+const REPORT_EVERY: Duration = Duration::from_millis(200);
+
+/// The latest progress of a runner's job.
+#[derive(Default)]
+pub(super) struct Reports {
+    latest: Mutex<Option<Arc<Progress>>>,
+    arrived: Notify,
+}
+
+impl Reports {
+    pub fn set(&self, progress: Progress) {
+        *self.latest.lock() = Some(Arc::new(progress));
+        self.arrived.notify_one();
+    }
+}
 
 pub(super) fn start(dispatch: &Arc<Dispatch>, belt: &Arc<Belt>, runners: usize) {
     for _ in 0..runners {
@@ -34,25 +54,29 @@ pub(super) fn start(dispatch: &Arc<Dispatch>, belt: &Arc<Belt>, runners: usize) 
 
 async fn run(dispatch: Arc<Dispatch>, belt: Arc<Belt>) {
     let (mut last, mut yielded_at) = (LastJob::None, Instant::now());
+    let mut reports = Arc::<Reports>::default();
     while let Some((consumer, claimed)) = belt.next(last) {
+        if reports.latest.lock().is_some() {
+            reports = Arc::default();
+        }
         last = LastJob::RanThrough;
         let meanwhile = async {
             // This is reached only if the attempt does not end in its first poll.
             last = LastJob::Paused;
             start(&dispatch, &belt, belt.pause());
             tokio::select! {
-                () = Box::pin(keep_claim(&dispatch.store, &claimed)) => End::Reported,
+                () = Box::pin(keep_claim(&dispatch.store, &claimed, &reports)) => End::Reported,
                 () = dispatch.out_of_time.cancelled() => End::Unspent,
             }
         };
         let ended = tokio::select! {
             biased;
-            ended = AssertUnwindSafe(attempt(&dispatch, &consumer, &claimed, &belt)).catch_unwind() => ended,
+            ended = AssertUnwindSafe(attempt(&dispatch, &consumer, &claimed, &belt, &reports)).catch_unwind() => ended,
             end = meanwhile => Ok(end),
         };
         match ended {
             Ok(End::Reported) => {}
-            Ok(End::Unspent) => _ = Box::pin(commit_until_answered(&dispatch.store, handing_back(&claimed))).await,
+            Ok(End::Unspent) => Box::pin(hand_back(&dispatch.store, vec![claimed])).await,
             Err(_) => Box::pin(fail_for_panic(&dispatch.store, &consumer, &claimed)).await,
         }
         if yielded_at.elapsed() >= SLICE {
@@ -62,31 +86,41 @@ async fn run(dispatch: Arc<Dispatch>, belt: Arc<Belt>) {
     }
 }
 
-/// Records and renews the claim when the store asks for it. Ends only if the claim is lost.
-async fn keep_claim(store: &Store, claimed: &Claimed) {
-    let mut renewed_at = None;
-    while let Some(due) = store.renewal_due(claimed.claim, renewed_at) {
-        sleep(due.since(store.now())).await;
-        let now = store.now();
-        let held = Event::Held(claimed.claim.lease, store.claim_lapses_at(now));
-        match store.commit(Change::Job(claimed.standing.id, held, Effects::default())).await {
-            Ok(Ok(())) => renewed_at = Some(now),
-            Ok(Err(_)) => {
-                return tracing::warn!(job = %claimed.standing.id, "stopping an attempt, because the job is no longer this node's");
+/// Records and renews the claim when the store asks for it, and passes on the guest's progress.
+/// Ends only if the job is cancelled or the claim is lost.
+async fn keep_claim(store: &Store, claimed: &Claimed, reports: &Reports) {
+    // Most attempts are over before this, and cost nothing more.
+    sleep(REPORT_EVERY).await;
+    let watch = store.signals().watch(claimed.standing.id, Interest::Attempt);
+    let renew = async {
+        let mut renewed_at = None;
+        loop {
+            let due = store.renewal_due(claimed.claim, renewed_at);
+            _ = timeout(due.map_or(Duration::MAX, |due| due.since(store.now())), reports.arrived.notified()).await;
+            let (now, progress) = (store.now(), reports.latest.lock().clone());
+            match store
+                .commit(claimed.change(Event::Held(claimed.claim.lease, store.claim_lapses_at(now), progress)))
+                .await
+            {
+                Ok(Ok(_)) => renewed_at = Some(now),
+                Ok(Err(_)) => return,
+                Err(_) => {}
             }
-            Err(_) => sleep(RETRY_AFTER).await,
+            sleep(REPORT_EVERY).await;
         }
+    };
+    tokio::select! {
+        _ = watch.ended() => {}
+        () = renew => tracing::warn!(job = %claimed.standing.id, "stopping an attempt, because the job is no longer this node's"),
     }
-    std::future::pending().await
 }
 
 /// A fault of ours must cost one attempt, and not leave the job claimed and its runner gone.
 async fn fail_for_panic(store: &Store, consumer: &Consumer, claimed: &Claimed) {
-    let run =
-        Run { version: None, started_at: claimed.claim.lease.since(), finished_at: store.now(), logs: Vec::new() };
+    let run = claimed.claim.cut_off_at(store.now());
     let outcome = Outcome::Retry("the server hit an internal fault during the attempt; its log has the details".into());
     let retry = consumer.assignment.queue.policy.retry;
     let report = Report { conflicts: Vec::new(), run, outcome, retry, jitter: Jitter(rand::random()) };
     let ended = Event::Ended(claimed.claim.lease, Box::new(report));
-    commit_outcome(store, Change::Job(claimed.standing.id, ended, Effects::default())).await;
+    commit_outcome(store, claimed.change(ended)).await;
 }

@@ -40,13 +40,14 @@ CREATE TABLE artifacts (
 );
 
 CREATE TABLE jobs (
-    id         BIGINT PRIMARY KEY,
-    queue      BIGINT NOT NULL,
-    created_at BIGINT NOT NULL,
-    connection TEXT COLLATE "C",
-    details    BYTEA,
-    headers    BYTEA,
-    payload    BYTEA NOT NULL
+    id           BIGINT PRIMARY KEY,
+    queue        BIGINT NOT NULL,
+    created_at   BIGINT NOT NULL,
+    connection   TEXT COLLATE "C",
+    details      BYTEA,
+    content_type TEXT,
+    headers      BYTEA,
+    payload      BYTEA NOT NULL
 );
 
 -- Truncating takes a lock that would stall every node, for pages that are soon needed again.
@@ -59,10 +60,20 @@ CREATE TABLE pending (
     wake_at     BIGINT,
     lease       BIGINT,
     lease_until BIGINT,
+    blocked_at  BYTEA,
     details     BYTEA
 ) WITH (vacuum_truncate = false);
 CREATE INDEX pending_line ON pending (queue, state, rank, due_at, id);
 CREATE INDEX pending_timers ON pending (queue, wake_at, id) WHERE wake_at IS NOT NULL;
+CREATE INDEX pending_blocked ON pending (blocked_at) WHERE blocked_at IS NOT NULL;
+
+CREATE TABLE tags (
+    queue BIGINT NOT NULL,
+    job   BIGINT NOT NULL,
+    tag   TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (queue, tag, job)
+);
+CREATE INDEX tags_by_job ON tags (job);
 
 CREATE TABLE checkpoints (
     job   BIGINT PRIMARY KEY,

@@ -39,15 +39,16 @@ CREATE TABLE artifacts (
     PRIMARY KEY (digest, part)
 ) STRICT;
 
--- What never changes about a job. Each job also has a row in `pending` or in `finished`.
+-- What was submitted. Each job also has a row in `pending` or in `finished`.
 CREATE TABLE jobs (
-    id         INTEGER PRIMARY KEY,
-    queue      INTEGER NOT NULL,
-    connection TEXT,
-    created_at INTEGER NOT NULL,
-    details    BLOB,
-    headers    BLOB,            -- JSON
-    payload    BLOB NOT NULL
+    id           INTEGER PRIMARY KEY,
+    queue        INTEGER NOT NULL,
+    connection   TEXT,
+    created_at   INTEGER NOT NULL,
+    details      BLOB,
+    content_type TEXT,          -- NULL for application/json
+    headers      BLOB,          -- JSON
+    payload      BLOB NOT NULL
 ) STRICT;
 
 -- Unfinished jobs: narrow rows, so that neither payloads nor history are in a claim's way.
@@ -60,10 +61,20 @@ CREATE TABLE pending (
     wake_at     INTEGER,          -- when it falls due or expires
     lease       INTEGER,
     lease_until INTEGER,
+    blocked_at  BLOB,             -- while it is blocked: the path of its key's mark, then its turn
     details     BLOB
 ) STRICT;
 CREATE INDEX pending_line ON pending (queue, state, rank, due_at);
 CREATE INDEX pending_timers ON pending (queue, wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX pending_blocked ON pending (blocked_at) WHERE blocked_at IS NOT NULL;
+
+CREATE TABLE tags (
+    queue INTEGER NOT NULL,
+    tag   TEXT NOT NULL,
+    job   INTEGER NOT NULL,
+    PRIMARY KEY (queue, tag, job)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX tags_by_job ON tags (job);
 
 CREATE TABLE checkpoints (
     job   INTEGER PRIMARY KEY,
@@ -104,8 +115,10 @@ CREATE TABLE counts (
     PRIMARY KEY (queue, state, lane)
 ) STRICT, WITHOUT ROWID;
 
+-- Workers' state, under namespace/worker/connection/key, and marks, under a dot, their kind, their
+-- queue and their name. A name holds no slash and starts with no dot.
 CREATE TABLE state (
-    path       BLOB PRIMARY KEY, -- namespace/worker/connection/key; names hold no slash
+    path       BLOB PRIMARY KEY,
     version    INTEGER NOT NULL,
     expires_at INTEGER,
     value      BLOB NOT NULL

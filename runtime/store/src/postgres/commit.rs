@@ -1,6 +1,7 @@
 //! A node's commits on PostgreSQL: one connection, one transaction for each batch.
 //!
-//! Every node locks in the same order, each kind sorted: state keys, jobs, definitions, counts.
+//! Every node locks in the same order, each kind sorted: state keys and marks, jobs,
+//! definitions, counts.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -9,20 +10,20 @@ use tokio::time::{Instant, sleep};
 use wharfie_model::{
     change::{Change, Verdict},
     id::JobId,
-    ledger::{self, Needs, Writes},
+    ledger::{Needs, Writes},
 };
 
 use super::{dialect::run_script, sessions::Sessions};
 use crate::{
     Result, StoreError,
     backend::Context,
-    rows::{self, STANDING, state_path},
+    rows::{self, STANDING, mark_path, state_path},
     snapshot,
     sql::{Batch, Link, Statement, only},
     writes,
 };
 
-/// The class of the advisory locks on state keys. A row lock cannot hold a key that is absent.
+/// The class of the advisory locks on state keys and marks. A row lock cannot hold a key that is absent.
 const STATE_LOCKS: i32 = 0x5768_0001;
 /// Keys share this many locks, since the server's lock table is small.
 const STATE_LOCK_BUCKETS: u32 = 1_024;
@@ -127,12 +128,13 @@ async fn write<'a>(
     let mut opening = format!(
         "BEGIN; INSERT INTO receipts VALUES ({node}, {receipt}) ON CONFLICT (node) DO UPDATE SET number = {receipt};"
     );
-    if !needs.state.is_empty() {
-        let bucket =
-            |(scope, key): &ledger::ScopedKey<'_>| crc32fast::hash(&state_path(scope, key)) % STATE_LOCK_BUCKETS;
-        let buckets = Vec::from_iter(needs.state.keys().map(bucket).collect::<BTreeSet<u32>>());
+    let paths = needs.state.keys().map(|(scope, key)| state_path(scope, key)).chain(needs.marks.iter().map(mark_path));
+    let buckets =
+        Vec::from_iter(paths.map(|path| crc32fast::hash(&path) % STATE_LOCK_BUCKETS).collect::<BTreeSet<u32>>());
+    if !buckets.is_empty() {
         opening += &format!(
-            "SELECT count(pg_advisory_xact_lock({STATE_LOCKS}, bucket)) FROM unnest(ARRAY{buckets:?}) AS bucket"
+            "SELECT count(pg_advisory_xact_lock({STATE_LOCKS}, bucket)) FROM unnest('{{{}}}'::int[]) AS bucket",
+            format!("{buckets:?}").trim_matches(['[', ']'])
         );
     }
     run_script(connection, opening).await?;
@@ -143,16 +145,14 @@ async fn write<'a>(
     let statement = Batch::of(&removed).column("id", |id| *id);
     let rows =
         connection.fetch(statement.sql(format!("DELETE FROM pending WHERE id IN_BATCH RETURNING {STANDING}"))).await?;
-    let others: Vec<JobId> = needs.jobs.iter().copied().filter(|id| removed.binary_search(id).is_err()).collect();
+    let mut ending = rows.into_iter().map(|row| rows::standing(&row)).collect::<Result<Vec<_>>>()?;
+    let rows_removed = ending.len();
 
     let now = context.clock.now();
-    let mut stored = snapshot::load(connection, &needs, &others, now).await?;
-    let rows_removed = rows.len();
-    for row in rows {
-        let standing = rows::standing(&row)?;
-        stored.jobs.insert(standing.id, standing);
-    }
-    let (verdicts, writes) = ledger::settle(batch, stored, &context.mint, now);
+    let stored =
+        snapshot::load(connection, &needs, now, |_, known| known.extend(ending.drain(..).map(|job| (job.id, job))))
+            .await?;
+    let (verdicts, writes) = context.settle(batch, stored, now);
     if writes.finished.iter().filter(|(job, _)| removed.binary_search(&job.id).is_ok()).count() < rows_removed {
         run_script(connection, "ROLLBACK").await?;
         return Box::pin(write(connection, context, batch, receipt, false)).await;

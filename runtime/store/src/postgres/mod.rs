@@ -2,6 +2,7 @@
 //!
 //! A claim is a write that lapses unless it is renewed, and every later write must show its lease.
 
+mod claim;
 mod commit;
 mod dialect;
 mod open;
@@ -24,8 +25,6 @@ use sqlx::Connection;
 use tokio_util::sync::CancellationToken;
 use wharfie_model::{
     change::{Change, Verdict},
-    id::QueueId,
-    job::JobState,
     life::Claim,
     time::Time,
 };
@@ -33,9 +32,8 @@ use wharfie_model::{
 pub(crate) use self::open::open;
 use self::{commit::Writer, peers::Peers, sessions::Sessions};
 use crate::{
-    Result,
-    backend::{Backend, Claimed, Context, SharedTurn},
-    rows::{self, Bodies, STANDING},
+    Claimed, Demand, Result,
+    backend::{Backend, Context, SharedTurn},
     sql::{Row, Statement},
 };
 
@@ -72,32 +70,14 @@ impl Backend for Postgres {
 
     async fn commit(&self, batch: &[Change]) -> Result<Vec<Verdict>> {
         let (verdicts, writes) = self.writer.lock().await.commit(&self.sessions, &self.context, batch).await?;
-        self.dead_rows.fetch_add(writes.moved.len() + writes.finished.len(), Relaxed);
-        self.peers.tell(self.context.signals.committed(&writes));
+        self.dead_rows.fetch_add(writes.moved.len() + writes.finished.len() + writes.marks.len(), Relaxed);
+        self.peers.tell(self.context.committed(&writes));
         Ok(verdicts)
     }
 
-    async fn claim(&self, queue: QueueId, most: usize) -> Result<Vec<Claimed>> {
-        let now = self.context.clock.now();
-        let claim = self.context.claim(now, self.claim_lapses_at(now));
-        let sql = format!(
-            "WITH claimed AS ( \
-               UPDATE pending SET state = $1, lease = $2, lease_until = $3, wake_at = NULL \
-               WHERE ctid = ANY(ARRAY( \
-                 SELECT ctid FROM pending WHERE queue = $4 AND state = $5 \
-                 ORDER BY rank, due_at, id LIMIT $6 FOR UPDATE SKIP LOCKED)) \
-               RETURNING *) \
-             SELECT {STANDING}, {} FROM claimed AS pending LEFT JOIN jobs ON jobs.id = pending.id",
-            rows::job_columns(Bodies::Small)
-        );
-        let statement = Statement::new(sql).bind(JobState::Running).bind(claim.lease.0).bind(claim.until);
-        let found = self.sessions.fetch(statement.bind(queue).bind(JobState::Ready).bind(most)).await?;
-        self.dead_rows.fetch_add(found.len(), Relaxed);
-        let claimed = found
-            .iter()
-            .map(|row| rows::standing_with_job(row).map(|(standing, job)| Claimed { standing, claim, job }));
-        let mut claimed = claimed.collect::<Result<Vec<_>>>()?;
-        claimed.sort_unstable_by_key(|job| rows::place_of(&job.standing));
+    async fn claim(&self, demand: Demand) -> Result<Vec<Claimed>> {
+        let claimed = claim::claim(&self.sessions, demand, self.context.claim(demand, |now| now + LEASE)).await?;
+        self.dead_rows.fetch_add(claimed.len(), Relaxed);
         Ok(claimed)
     }
 

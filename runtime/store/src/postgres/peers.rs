@@ -19,7 +19,7 @@ use crate::{
     Result,
     read::QUEUES_WITH_READY_JOBS,
     rows::{from_json, to_json},
-    signals::News,
+    signals::{Interest, News},
     sql::{Batch, Statement, only},
 };
 
@@ -130,15 +130,27 @@ impl Postgres {
         let ready = ready.iter().map(|row| Ok(QueueId(row.next()?))).collect::<Result<_>>()?;
         let definitions = known_revision.replace(revision) != Some(revision);
         self.context.signals.raise(&News { ready, definitions, finished: false });
+        self.look_for_cancelled_jobs().await?;
         self.look_for_watched_jobs().await
     }
 
+    async fn look_for_cancelled_jobs(&self) -> Result<()> {
+        let running = self.context.signals.watched_jobs(Interest::Attempt);
+        let sql = "SELECT batch.id FROM batch WHERE (SELECT id FROM pending WHERE pending.id = batch.id) IS NULL";
+        if !running.is_empty() {
+            for row in self.sessions.fetch(Batch::of(&running).column("id", |id| *id).sql(sql)).await? {
+                self.context.signals.gone(JobId(row.next()?));
+            }
+        }
+        Ok(())
+    }
+
     async fn look_for_watched_jobs(&self) -> Result<()> {
-        let watched = self.context.signals.watched_jobs();
+        let watched = self.context.signals.watched_jobs(Interest::Result);
         if !watched.is_empty() {
             let statement = Batch::of(&watched).column("id", |id| *id).sql("SELECT id FROM finished WHERE id IN_BATCH");
             for row in self.sessions.fetch(statement).await? {
-                self.context.signals.finished_elsewhere(JobId(row.next()?));
+                self.context.signals.gone(JobId(row.next()?));
             }
         }
         Ok(())

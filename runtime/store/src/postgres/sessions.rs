@@ -73,6 +73,18 @@ impl Sessions {
         Ok(connection)
     }
 
+    /// Runs `opening` and then `statement` in one transaction, on a pooled connection. The statement
+    /// sees all that was committed while the opening waited for a lock.
+    pub async fn fetch_after(&self, opening: &str, statement: Statement<'_>) -> Result<Vec<Row>> {
+        let mut connection = self.pool.acquire().await.map_err(classify)?;
+        let transaction = async {
+            run_script(&mut connection, format!("BEGIN; {opening}")).await?;
+            let rows = connection.fetch(statement).await?;
+            run_script(&mut connection, "COMMIT").await.map(|()| rows)
+        };
+        transaction.await.inspect_err(|_| drop(connection.detach()))
+    }
+
     /// Runs one statement by itself on a pooled connection.
     pub async fn fetch(&self, statement: Statement<'_>) -> Result<Vec<Row>> {
         let mut connection = self.pool.acquire().await.map_err(classify)?;

@@ -34,6 +34,14 @@ impl Store {
         Ok((revision, documents))
     }
 
+    /// How many parts are stored of the component or manifest with this SHA-256.
+    pub async fn artifact_parts(&self, digest: &str) -> Result<usize> {
+        only(
+            self.backend.fetch(Statement::new("SELECT count(*) FROM artifacts WHERE digest = $1").bind(digest)).await?,
+        )?
+        .next_number()
+    }
+
     /// The component or manifest with this SHA-256.
     pub async fn artifact(&self, digest: &str) -> Result<Bytes> {
         let statement = Statement::new("SELECT bytes FROM artifacts WHERE digest = $1 ORDER BY part").bind(digest);

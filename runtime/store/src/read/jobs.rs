@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use wharfie_model::{
     attempt::Attempt,
     id::{JobId, QueueId},
@@ -27,19 +28,24 @@ pub struct JobRecord {
     pub attempts: Vec<Attempt>,
 }
 
-/// A job's rows in `jobs` and in `pending` or `finished`.
-pub(super) struct JobRows {
+/// A job without its history, and without bodies that are large.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobSummary {
+    /// What was submitted.
     pub job: Job,
+    /// False if the payload and headers are left out for their size.
     pub has_payload: bool,
+    /// Where it stands, or how it ended. A large result is left out.
     pub fate: Fate,
-    pub inline_attempt: Option<Attempt>,
+    /// The error of an unfinished job's last attempt.
     pub last_error: Option<String>,
 }
 
 impl Store {
     /// The job with this id.
     pub async fn job(&self, id: JobId) -> Result<Option<JobRecord>> {
-        let Some(JobRows { job, fate, inline_attempt, .. }) = self.job_rows(&[id], Bodies::All).await?.pop() else {
+        let Some((JobSummary { job, fate, .. }, inline_attempt)) = self.job_rows(&[id], Bodies::All).await?.pop()
+        else {
             return Ok(None);
         };
         // Attempts that were committed after the first query would not fit with its answer.
@@ -68,8 +74,15 @@ impl Store {
         rows.first().map_or(Ok(None), rows::optional_bytes)
     }
 
-    /// Reads those of `ids` that exist, in no particular order.
-    pub(super) async fn job_rows(&self, ids: &[JobId], bodies: Bodies) -> Result<Vec<JobRows>> {
+    /// Those of `ids` that exist, in the same order.
+    pub async fn summaries(&self, ids: &[JobId]) -> Result<Vec<JobSummary>> {
+        let found = self.job_rows(ids, Bodies::Small).await?;
+        let mut found: HashMap<_, _> = found.into_iter().map(|(summary, _)| (summary.job.id, summary)).collect();
+        Ok(ids.iter().filter_map(|id| found.remove(id)).collect())
+    }
+
+    /// Reads jobs, each with its last attempt if that is kept with it.
+    async fn job_rows(&self, ids: &[JobId], bodies: Bodies) -> Result<Vec<(JobSummary, Option<Attempt>)>> {
         let sql = format!(
             "SELECT jobs.id, jobs.queue, {}, \
                (SELECT error FROM attempts WHERE attempts.job = pending.id ORDER BY number DESC LIMIT 1), \
@@ -93,7 +106,7 @@ impl Store {
                 let running = running.iter().find(|held| held.id == job.id && held.tally == stored.tally);
                 (Fate::Unfinished(running.cloned().unwrap_or(stored)), None)
             };
-            Ok(JobRows { job, has_payload, fate, inline_attempt, last_error })
+            Ok((JobSummary { job, has_payload, fate, last_error }, inline_attempt))
         });
         jobs.collect()
     }

@@ -5,19 +5,13 @@
 
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
-use foldhash::HashMap;
 use wharfie_model::{
     BadInput,
     id::{JobId, QueueId},
-    job::{Job, JobState},
-    life::Fate,
+    job::JobState,
 };
 
-use crate::{
-    Result, Store,
-    rows::{Bodies, place_of},
-    sql::Statement,
-};
+use crate::{JobSummary, Result, Store, rows::place_of, sql::Statement};
 
 /// Which jobs to list.
 #[derive(Clone, Debug, Default)]
@@ -26,19 +20,8 @@ pub struct JobFilter {
     pub queues: Vec<QueueId>,
     /// Those in this state.
     pub state: Option<JobState>,
-}
-
-/// A job in a listing.
-#[derive(Clone, Debug, PartialEq)]
-pub struct JobSummary {
-    /// What was submitted.
-    pub job: Job,
-    /// False if the payload and headers are left out for their size.
-    pub has_payload: bool,
-    /// Where it stands, or how it ended. A large result is left out.
-    pub fate: Fate,
-    /// The error of an unfinished job's last attempt.
-    pub last_error: Option<String>,
+    /// Those with this tag. They are listed newest first, whatever their state.
+    pub tag: Option<String>,
 }
 
 /// One page of a listing.
@@ -91,47 +74,73 @@ impl JobCursor {
     }
 }
 
+fn merge(places: &mut BTreeSet<JobCursor>, run: Vec<JobCursor>, most: usize) {
+    places.extend(run);
+    while places.len() > most {
+        places.pop_last();
+    }
+}
+
 impl Store {
     /// Up to `limit` of the jobs that match `filter` and come after `after`.
     pub async fn list_jobs(&self, filter: &JobFilter, after: Option<JobCursor>, limit: usize) -> Result<JobPage> {
         let after = after.unwrap_or(JobCursor::FIRST);
+        let places = match &filter.tag {
+            Some(tag) => self.tagged(filter, tag, after, limit + 1).await?,
+            None => self.in_line(filter, after, limit + 1).await?,
+        };
+        let next = places.iter().take(limit).next_back().copied().filter(|_| places.len() > limit);
+        let mut jobs = self.summaries(&Vec::from_iter(places.iter().take(limit).map(|place| place.job()))).await?;
+        // A job may have moved on between the two queries.
+        jobs.retain(|summary| filter.state.is_none_or(|wanted| wanted == summary.fate.state()));
+        Ok(JobPage { jobs, next })
+    }
+
+    async fn in_line(&self, filter: &JobFilter, after: JobCursor, most: usize) -> Result<BTreeSet<JobCursor>> {
         let counts = self.counts(&filter.queues).await?;
-        let mut runs: Vec<_> = counts
-            .iter()
-            .flat_map(|(queue, counts)| counts.iter().map(move |(state, count)| (*queue, *state, *count)))
-            .collect();
-        runs.retain(|(_, state, count)| {
-            *count > 0 && filter.state.is_none_or(|wanted| wanted == *state) && section(*state) >= after.0[0]
-        });
+        let runs =
+            counts.iter().flat_map(|(queue, counts)| counts.iter().map(move |(state, count)| (*queue, *state, *count)));
+        let is_wanted =
+            |state: JobState| filter.state.is_none_or(|wanted| wanted == state) && section(state) >= after.0[0];
+        let mut runs = Vec::from_iter(runs.filter(|(_, state, count)| *count > 0 && is_wanted(*state)));
         runs.sort_by_key(|(_, state, _)| section(*state));
 
         let mut places = BTreeSet::new();
         for (queue, state, _) in runs {
-            if places.len() > limit && places.last().is_some_and(|last: &JobCursor| last.0[0] < section(state)) {
+            if places.len() == most && places.last().is_some_and(|last: &JobCursor| last.0[0] < section(state)) {
                 break;
             }
             let after = if section(state) == after.0[0] { after } else { JobCursor::FIRST };
-            places.extend(self.read_run(queue, state, after, limit + 1).await?);
-            while places.len() > limit + 1 {
-                places.pop_last();
-            }
+            merge(&mut places, self.read_run(queue, state, after, most).await?, most);
         }
-        let is_cut = places.len() > limit;
-        let places: Vec<JobCursor> = places.into_iter().take(limit).collect();
+        Ok(places)
+    }
 
-        let ids: Vec<JobId> = places.iter().map(|place| place.job()).collect();
-        let found = self.job_rows(&ids, Bodies::Small).await?;
-        let mut found: HashMap<_, _> = found.into_iter().map(|rows| (rows.job.id, rows)).collect();
-        // A job may have moved on between the two queries.
-        let jobs = ids.iter().filter_map(|id| found.remove(id));
-        let jobs = jobs.filter(|rows| filter.state.is_none_or(|wanted| wanted == rows.fate.state()));
-        let jobs = jobs.map(|rows| JobSummary {
-            job: rows.job,
-            has_payload: rows.has_payload,
-            fate: rows.fate,
-            last_error: rows.last_error,
+    /// A tag's jobs are one run for each queue, newest first.
+    async fn tagged(
+        &self,
+        filter: &JobFilter,
+        tag: &str,
+        after: JobCursor,
+        most: usize,
+    ) -> Result<BTreeSet<JobCursor>> {
+        let in_state = filter.state.map_or(String::new(), |state| {
+            let table = if state.is_finished() { "finished" } else { "pending" };
+            // The database may not know yet that a job is running.
+            let (state, counted_as) = (state as i64, state.counted_as() as i64);
+            format!("AND (SELECT state FROM {table} WHERE id = tags.job) IN ({state}, {counted_as})")
         });
-        Ok(JobPage { jobs: jobs.collect(), next: places.last().copied().filter(|_| is_cut) })
+        let mut places = BTreeSet::new();
+        for queue in &filter.queues {
+            let sql = format!(
+                "SELECT job FROM tags WHERE queue = $1 AND tag = $2 AND job < $3 {in_state} ORDER BY job DESC LIMIT $4"
+            );
+            let rows =
+                self.backend.fetch(Statement::new(sql).bind(*queue).bind(tag).bind(after.job()).bind(most)).await?;
+            let run = rows.into_iter().map(|row| Ok(JobCursor([0, 0, 0, -row.next::<i64>()?])));
+            merge(&mut places, run.collect::<Result<_>>()?, most);
+        }
+        Ok(places)
     }
 
     async fn read_run(&self, queue: QueueId, state: JobState, after: JobCursor, most: usize) -> Result<Vec<JobCursor>> {

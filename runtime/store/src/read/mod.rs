@@ -9,7 +9,7 @@ mod state;
 
 pub(crate) use self::queues::QUEUES_WITH_READY_JOBS;
 pub use self::{
-    jobs::JobRecord,
-    listing::{JobCursor, JobFilter, JobPage, JobSummary},
+    jobs::{JobRecord, JobSummary},
+    listing::{JobCursor, JobFilter, JobPage},
     logs::LoggedAttempt,
 };

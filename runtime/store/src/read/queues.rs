@@ -1,15 +1,18 @@
-//! Reading what queues hold: their counts and their timers.
+//! Reading what queues hold: their counts, their keys, and the jobs whose time has come.
 
 use foldhash::HashMap;
 use wharfie_model::{
     id::{JobId, QueueId},
-    job::{Counts, JobState},
+    job::{Counts, JobRef, JobState, Keys},
+    mark::{Line, Mark, Subject},
     time::Time,
 };
 
 use crate::{
     Result, Store,
-    rows::{job_state, optional_time},
+    details::{self, JobDetails},
+    rows::{STANDING, job_state, optional_time, standing},
+    snapshot::{read_marks, select_marks},
     sql::{Batch, Statement},
 };
 
@@ -59,15 +62,66 @@ impl Store {
     }
 
     /// Up to `most` jobs of `queue` whose timers have run out, earliest first.
-    pub async fn due_jobs(&self, queue: QueueId, most: usize) -> Result<Vec<JobId>> {
-        let sql = "SELECT id FROM pending WHERE queue = $1 AND wake_at <= $2 ORDER BY wake_at, id LIMIT $3";
-        let rows = self.backend.fetch(Statement::new(sql).bind(queue).bind(self.now()).bind(most)).await?;
-        rows.iter().map(|row| Ok(JobId(row.next()?))).collect()
+    pub async fn due_jobs(&self, queue: QueueId, most: usize) -> Result<Vec<JobRef>> {
+        let sql =
+            format!("SELECT {STANDING} FROM pending WHERE queue = $1 AND wake_at <= $2 ORDER BY wake_at, id LIMIT $3");
+        self.references(Statement::new(sql).bind(queue).bind(self.now()).bind(most)).await
+    }
+
+    /// The lines of these keys, for those that have one.
+    pub async fn lines(&self, subjects: &[&Subject]) -> Result<HashMap<Subject, Line>> {
+        let marks = read_marks(self.backend.fetch(select_marks(subjects)).await?, subjects, self.now())?;
+        let lines = marks
+            .into_iter()
+            .filter_map(|(subject, mark)| if let Mark::Line(line) = mark { Some((subject, line)) } else { None });
+        Ok(lines.collect())
+    }
+
+    /// For each queue and finished state that has jobs, when the first of them ended.
+    pub async fn oldest_finished(&self) -> Result<Vec<(QueueId, JobState, Time)>> {
+        let statement = Statement::new(format!(
+            "SELECT queue, state, \
+               (SELECT min(finished_at) FROM finished WHERE finished.queue = kept.queue AND finished.state = kept.state) \
+             FROM (SELECT queue, state FROM counts WHERE state >= {} GROUP BY queue, state HAVING sum(jobs) > 0) AS kept",
+            JobState::Done as i64
+        ));
+        let mut oldest = Vec::new();
+        for row in self.backend.fetch(statement).await? {
+            let (queue, state) = (QueueId(row.next()?), job_state(&row)?);
+            oldest.extend(optional_time(&row)?.map(|time| (queue, state, time)));
+        }
+        Ok(oldest)
+    }
+
+    /// Up to `most` of a queue's jobs that ended in `state` by the time `until`, oldest first, from
+    /// just after the place `after`. Each comes with its own place.
+    pub async fn finished_by(
+        &self,
+        queue: QueueId,
+        state: JobState,
+        after: (Time, JobId),
+        until: Time,
+        most: usize,
+    ) -> Result<Vec<(Time, JobRef)>> {
+        let sql = "SELECT finished.finished_at, finished.id, jobs.details FROM finished LEFT JOIN jobs ON jobs.id = finished.id \
+                   WHERE finished.queue = $1 AND state = $2 AND (finished_at, finished.id) > ($3, $4) AND finished_at <= $5 \
+                   ORDER BY finished_at, finished.id LIMIT $6";
+        let statement = Statement::new(sql).bind(queue).bind(state).bind(after.0).bind(after.1).bind(until).bind(most);
+        let jobs = self.backend.fetch(statement).await?.into_iter().map(|row| {
+            let (at, id, JobDetails { key, unique, .. }) =
+                (Time(row.next()?), JobId(row.next()?), details::read(&row)?);
+            Ok((at, JobRef { id, queue, keys: Keys { key, unique } }))
+        });
+        jobs.collect()
+    }
+
+    async fn references(&self, statement: Statement<'_>) -> Result<Vec<JobRef>> {
+        self.backend.fetch(statement).await?.iter().map(|row| Ok(standing(row)?.reference())).collect()
     }
 
     /// Up to `most` running jobs whose claims have lapsed. Running jobs are few, so they are all
     /// looked at, and neither a claim nor its renewal has an index of expiries to keep.
-    pub async fn lapsed_claims(&self, most: usize) -> Result<Vec<JobId>> {
+    pub async fn lapsed_claims(&self, most: usize) -> Result<Vec<JobRef>> {
         if !self.backend.may_claims_lapse() {
             return Ok(Vec::new());
         }
@@ -75,9 +129,9 @@ impl Store {
         let busy: Vec<i64> = busy.into_iter().map(|row| row.next()).collect::<Result<_>>()?;
         let now = self.now();
         let statement = Batch::of(&busy).column("queue", |queue| *queue).column("now", |_| now).sql(format!(
-            "SELECT id FROM pending WHERE queue IN_BATCH AND state = {} AND lease_until <= (SELECT max(now) FROM batch) LIMIT {most}",
+            "SELECT {STANDING} FROM pending WHERE queue IN_BATCH AND state = {} AND lease_until <= (SELECT max(now) FROM batch) LIMIT {most}",
             JobState::Running as i64
         ));
-        self.backend.fetch(statement).await?.iter().map(|row| Ok(JobId(row.next()?))).collect()
+        self.references(statement).await
     }
 }

@@ -1,7 +1,7 @@
 //! Reading workers' state. An expired key is absent, whether or not it has been swept yet.
 
 use wharfie_model::{
-    name::Scope,
+    name::{Name, Scope},
     state::{Entry, KeyPage, StoredKey, Version},
 };
 
@@ -40,6 +40,15 @@ impl Store {
             .map(|row| String::from_utf8(row.next::<&[u8]>()?[scope_length..].to_vec()).map_err(StoreError::malformed));
         let keys = keys.collect::<Result<Vec<_>>>()?;
         Ok(KeyPage { next: keys.last().filter(|_| rows.len() > limit).cloned(), keys })
+    }
+
+    /// Up to `most` of a worker's keys, of any connection, for [`wharfie_model::change::Change::DropState`].
+    pub async fn all_state(&self, namespace: &Name, worker: &Name, most: usize) -> Result<Vec<StoredKey>> {
+        // The character after the slash is the digit zero.
+        let [start, end] = ['/', '0'].map(|last| format!("{namespace}/{worker}{last}").into_bytes());
+        let sql = "SELECT path FROM state WHERE path >= $1 AND path < $2 ORDER BY path LIMIT $3";
+        let rows = self.backend.fetch(Statement::new(sql).bind(start).bind(end).bind(most)).await?;
+        rows.iter().map(|row| Ok(StoredKey(row.next()?))).collect()
     }
 
     /// Up to `most` keys that have expired, for [`wharfie_model::change::Change::SweepState`].

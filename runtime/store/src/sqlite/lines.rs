@@ -3,7 +3,13 @@
 //! One process owns the database, so nobody else needs to see a claim. The database stays the
 //! truth: anything here can be forgotten and read again.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use foldhash::HashMap;
 use wharfie_model::{
@@ -14,7 +20,8 @@ use wharfie_model::{
 };
 
 use crate::{
-    backend::{Claimed, SMALL_BODY_BYTES},
+    Claimed,
+    backend::SMALL_BODY_BYTES,
     rows::{Place, place_of},
 };
 
@@ -46,7 +53,8 @@ struct Line {
 
 struct Held {
     standing: Standing,
-    is_recorded: bool,
+    /// Absent once the claim is written down.
+    has_started: Option<Arc<AtomicBool>>,
 }
 
 impl Lines {
@@ -59,9 +67,12 @@ impl Lines {
             let Some((_, waiting)) = line.front.pop_first() else { return line.unread_from };
             line.bytes -= weight_of(&waiting);
             self.bytes -= weight_of(&waiting);
-            let (standing, job) = (waiting.0.claimed(claim), waiting.1);
-            self.held.insert(standing.id, Held { standing: standing.clone(), is_recorded: false });
-            claimed.push(Claimed { standing, claim, job });
+            let job = Claimed::new(waiting.0.claimed(claim), claim, waiting.1);
+            self.held.insert(
+                job.standing.id,
+                Held { standing: job.standing.clone(), has_started: Some(job.has_started.clone()) },
+            );
+            claimed.push(job);
         }
         None
     }
@@ -85,12 +96,36 @@ impl Lines {
         self.held.get(&id).map(|held| &held.standing)
     }
 
+    /// The jobs that are running, and that the database shows as ready.
     pub fn unrecorded(&self) -> Vec<Standing> {
-        self.held.values().filter(|held| !held.is_recorded).map(|held| held.standing.clone()).collect()
+        let running =
+            self.held.values().filter(|held| held.has_started.as_ref().is_some_and(|started| started.load(Relaxed)));
+        running.map(|held| held.standing.clone()).collect()
+    }
+
+    pub fn count_unrecorded(&self, queue: QueueId) -> usize {
+        self.held.values().filter(|held| held.has_started.is_some() && held.standing.queue == queue).count()
+    }
+
+    /// Keeps jobs that were read as ready from being claimed while a commit decides on them, and
+    /// corrects those that already have been.
+    pub fn pin<'j>(&mut self, jobs: impl Iterator<Item = &'j mut Standing>) {
+        for job in jobs.filter(|job| job.state == JobState::Ready) {
+            match self.held(job.id) {
+                Some(held) => *job = held.clone(),
+                None => self.forget_from(job),
+            }
+        }
+    }
+
+    /// Undoes a claim that the database does not know of.
+    pub fn release(&mut self, job: &Standing) {
+        self.held.remove(&job.id);
+        self.forget_from(job);
     }
 
     /// Forgets a ready job and all behind it, so that claiming it takes a read of the database.
-    pub fn forget_from(&mut self, job: &Standing) {
+    fn forget_from(&mut self, job: &Standing) {
         let place = place_of(job);
         let Some(line) = self.lines.get_mut(&job.queue).filter(|line| line.has_read(place)) else { return };
         let freed: usize = line.front.split_off(&place).values().map(weight_of).sum();
@@ -102,11 +137,11 @@ impl Lines {
     /// Follows a commit.
     pub fn committed(&mut self, writes: &Writes<'_>) {
         for (job, standing) in &writes.added {
-            self.offer(standing, Some(job).filter(|job| job.weight() <= SMALL_BODY_BYTES).copied());
+            self.offer(standing, Some(job).filter(|job| job.weight() <= SMALL_BODY_BYTES));
         }
         for standing in writes.moved.values() {
             if standing.claim.is_some() {
-                self.held.insert(standing.id, Held { standing: standing.clone(), is_recorded: true });
+                self.held.insert(standing.id, Held { standing: standing.clone(), has_started: None });
             } else {
                 self.held.remove(&standing.id);
                 // Reading these again in one query is cheaper than fetching each one's content.
@@ -115,8 +150,8 @@ impl Lines {
                 }
             }
         }
-        for (finished, _) in &writes.finished {
-            self.held.remove(&finished.id);
+        for id in writes.finished.iter().map(|(finished, _)| &finished.id).chain(&writes.removed) {
+            self.held.remove(id);
         }
     }
 

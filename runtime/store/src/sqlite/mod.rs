@@ -7,13 +7,14 @@ mod open;
 use std::{fs::File, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use sqlx::{Connection, SqliteConnection, SqlitePool};
 use wharfie_model::{
     change::{Change, Verdict},
     id::{JobId, QueueId},
     job::JobState,
-    ledger::{self, Needs},
+    ledger::Needs,
     life::{Claim, Standing},
     time::Time,
 };
@@ -24,11 +25,11 @@ use self::{
     lines::{Lines, Waiting},
 };
 use crate::{
-    Result, StoreError,
-    backend::{Backend, Claimed, Context},
+    Claimed, Demand, Result, StoreError,
+    backend::{Backend, Context},
     rows::{self, Bodies, Place, STANDING},
     snapshot,
-    sql::{Link, Row, Statement},
+    sql::{Link, Row, Statement, only},
     writes,
 };
 
@@ -68,31 +69,21 @@ impl Backend for Sqlite {
         let (needs, now) = (Needs::of(batch), self.context.clock.now());
 
         // Only the holder of `writer` writes, so these reads need no transaction.
-        let unheld: Vec<JobId> = {
+        let held = |ids: &[JobId], known: &mut HashMap<JobId, Standing>| {
             let lines = self.lines.lock();
-            needs.jobs.iter().copied().filter(|id| lines.held(*id).is_none()).collect()
+            known.extend(ids.iter().filter_map(|id| Some((*id, lines.held(*id)?.clone()))));
         };
-        let mut stored = snapshot::load(&mut writer.connection, &needs, &unheld, now).await?;
-        {
-            let mut lines = self.lines.lock();
-            for id in &needs.jobs {
-                if let Some(held) = lines.held(*id) {
-                    stored.jobs.insert(*id, held.clone());
-                } else if let Some(ready) = stored.jobs.get(id).filter(|job| job.state == JobState::Ready) {
-                    // It must not be claimed while this commit decides on it.
-                    lines.forget_from(ready);
-                }
-            }
-        }
+        let mut stored = snapshot::load(&mut writer.connection, &needs, now, held).await?;
+        self.lines.lock().pin(stored.jobs.values_mut());
 
-        let (verdicts, writes) = ledger::settle(batch, stored, &self.context.mint, now);
+        let (verdicts, writes) = self.context.settle(batch, stored, now);
         let statements = writes::statements(&writes, &[], &self.context, now);
         if !statements.is_empty() {
             writer.logged_bytes += COMMIT_BYTES + batch.iter().map(Change::weight).sum::<usize>();
             transact(&mut writer.connection, statements).await?;
         }
         self.lines.lock().committed(&writes);
-        self.context.signals.committed(&writes);
+        self.context.committed(&writes);
         Ok(verdicts)
     }
 
@@ -108,14 +99,26 @@ impl Backend for Sqlite {
         }
     }
 
-    async fn claim(&self, queue: QueueId, most: usize) -> Result<Vec<Claimed>> {
-        let claim = self.context.claim(self.context.clock.now(), Time::LATEST);
+    async fn claim(&self, demand: Demand) -> Result<Vec<Claimed>> {
+        let Demand { queue, mut most, .. } = demand;
+        let (claim, limit) = (self.context.claim(demand, |_| Time::LATEST), demand.outside_for.and(demand.limit));
+        // Reading on the writer keeps commits and other such claims out, and finds the pages in its cache.
+        let mut writer = None;
+        if let Some(limit) = limit {
+            let connection = writer.insert(self.writer.lock().await).as_mut().ok_or_else(StoreError::closed)?;
+            let sql = "SELECT count(*) FROM pending WHERE queue = $1 AND state = $2";
+            let recorded = connection.connection.fetch(Statement::new(sql).bind(queue).bind(JobState::Running)).await?;
+            let running = only(recorded)?.next_number::<usize>()? + self.lines.lock().count_unrecorded(queue);
+            most = most.min((limit as usize).saturating_sub(running));
+        }
         let mut claimed = Vec::new();
         if self.lines.lock().claim(queue, claim, most, &mut claimed).is_none() {
             return Ok(claimed);
         }
-        // Reading on the writer keeps commits out, and finds the pages in its cache.
-        let mut writer = self.writer.lock().await;
+        let mut writer = match writer {
+            Some(writer) => writer,
+            None => self.writer.lock().await,
+        };
         loop {
             let Some(from) = self.lines.lock().claim(queue, claim, most, &mut claimed) else { return Ok(claimed) };
             let wanted = (most - claimed.len()).max(16);
@@ -134,8 +137,12 @@ impl Backend for Sqlite {
         }
     }
 
-    fn must_record_claims(&self) -> bool {
-        self.context.clock.now() < self.wary_until
+    fn must_record(&self, demand: Demand) -> bool {
+        demand.outside_for.is_some() || self.context.clock.now() < self.wary_until
+    }
+
+    fn drop_claim(&self, job: &Standing) {
+        self.lines.lock().release(job);
     }
 
     fn unrecorded_claims(&self) -> Vec<Standing> {

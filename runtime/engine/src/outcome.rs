@@ -2,19 +2,20 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::time::sleep;
 use wharfie_model::{
     attempt::Outcome,
-    change::{Change, Effects, Refusal},
+    change::{Change, Refusal},
     life::Event,
 };
 use wharfie_store::{Answer, Claimed, Store, StoreError};
 
-pub(super) const RETRY_AFTER: Duration = Duration::from_millis(250);
+pub(crate) const RETRY_AFTER: Duration = Duration::from_millis(250);
 
 /// Commits an attempt's outcome, or the failure that it turns out to be. If its reads are stale,
 /// gives the keys that changed, and the change back.
-pub(super) async fn commit_outcome(store: &Store, change: Change) -> Option<(Vec<String>, Change)> {
+pub(crate) async fn commit_outcome(store: &Store, change: Change) -> Option<(Vec<String>, Change)> {
     let (answer, Some(change)) = commit_until_answered(store, change).await else { return None };
     let error = match answer {
         Ok(Err(Refusal::Conflict(keys))) => return Some((keys, change)),
@@ -25,9 +26,9 @@ pub(super) async fn commit_outcome(store: &Store, change: Change) -> Option<(Vec
             return None;
         }
     };
-    let Change::Job(id, Event::Ended(lease, mut report), _) = change else { return None };
+    let Change::Job(job, Event::Ended(lease, mut report), _) = change else { return None };
     report.outcome = Outcome::Fatal(error);
-    let failure = Change::Job(id, Event::Ended(lease, report), Effects::default());
+    let (id, failure) = (job.id, Change::event(job, Event::Ended(lease, report)));
     if let (Err(error), _) = commit_until_answered(store, failure).await {
         tracing::error!(job = %id, "cannot store a job's failure: {error}");
     }
@@ -36,7 +37,7 @@ pub(super) async fn commit_outcome(store: &Store, change: Change) -> Option<(Vec
 
 /// Repeats a change that shows a lease for as long as the store cannot take it. The lease makes
 /// that safe: once the change is made, a repeat is refused.
-pub(super) async fn commit_until_answered(store: &Store, mut change: Change) -> Answer {
+pub(crate) async fn commit_until_answered(store: &Store, mut change: Change) -> Answer {
     loop {
         match store.commit_or_return(change).await {
             (Err(StoreError::Unavailable(_) | StoreError::Full(_) | StoreError::InDoubt(_)), Some(unmade)) => {
@@ -48,6 +49,7 @@ pub(super) async fn commit_until_answered(store: &Store, mut change: Change) -> 
     }
 }
 
-pub(super) fn handing_back(claimed: &Claimed) -> Change {
-    Change::Job(claimed.standing.id, Event::HandedBack(claimed.claim.lease), Effects::default())
+/// Gives back jobs with no attempt spent. They keep their places in line.
+pub(crate) async fn hand_back(store: &Store, jobs: Vec<Claimed>) {
+    join_all(jobs.iter().map(|job| commit_until_answered(store, job.change(Event::HandedBack(job.claim.lease))))).await;
 }

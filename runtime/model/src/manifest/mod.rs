@@ -1,18 +1,25 @@
 //! The manifest, `wharfie.toml`: what a worker consumes, and what it may use.
 
-use std::{collections::BTreeMap, fmt, ops::Range, str::FromStr, time::Duration};
+mod fault;
+mod triggers;
+
+use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
 
 use bytesize::ByteSize;
-use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toml::Spanned;
 
+use self::{
+    fault::Fault,
+    triggers::{HookSection, ScheduleSection, Targets},
+};
 use crate::{
     BadInput,
     limits::{self, show_bytes},
-    name::{Name, nearest},
+    name::Name,
     policy::QueueSettings,
     quoted,
+    schedule::Schedule,
     time::{Period, serde_as_text},
 };
 
@@ -32,6 +39,8 @@ pub struct Manifest {
     pub allowed_queues: Vec<Name>,
     /// Its hooks.
     pub hooks: BTreeMap<Name, Hook>,
+    /// Its schedules.
+    pub schedules: BTreeMap<Name, Schedule>,
 }
 
 /// What one attempt may use.
@@ -103,9 +112,11 @@ struct File {
     #[serde(default)]
     allow: AllowSection,
     #[serde(default)]
-    queues: BTreeMap<Name, QueueSettings>,
+    queues: BTreeMap<Name, Spanned<QueueSettings>>,
     #[serde(default)]
     hooks: BTreeMap<Name, Spanned<HookSection>>,
+    #[serde(default)]
+    schedules: BTreeMap<Name, Spanned<ScheduleSection>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -119,13 +130,6 @@ struct LimitsSection {
 #[serde(default, deny_unknown_fields)]
 struct AllowSection {
     queues: Vec<Name>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct HookSection {
-    verify: Option<Verify>,
-    queue: Option<Spanned<Name>>,
 }
 
 impl Manifest {
@@ -148,22 +152,34 @@ impl Manifest {
 
     fn check(mut file: File, deployed_as: Option<&Name>) -> Result<Self, Fault> {
         let name = deployed_as.unwrap_or(&file.name).clone();
-        // A hook may call the implicit queue by the name in the file, whatever it is deployed as.
+        // A trigger may call the implicit queue by the name in the file, whatever it is deployed as.
         let alias = file.queues.is_empty().then_some(&file.name);
         if file.queues.is_empty() {
-            file.queues.insert(name.clone(), QueueSettings::default());
+            file.queues.insert(name.clone(), Spanned::new(0..0, QueueSettings::default()));
         }
-        let hooks = file.hooks.into_iter().map(|(hook, section)| {
-            let checked = check_hook(&hook, section, &file.queues, alias)?;
-            Ok((hook, checked))
-        });
-        Ok(Self {
+        let queues: BTreeMap<_, _> =
+            file.queues.iter().map(|(name, settings)| (name.clone(), settings.get_ref().clone())).collect();
+        let targets = Targets { queues: &queues, alias };
+        let hooks = file.hooks.into_iter().map(|(name, section)| Ok((name.clone(), targets.hook(&name, section)?)));
+        let schedules =
+            file.schedules.into_iter().map(|(name, section)| Ok((name.clone(), targets.schedule(&name, section)?)));
+        let manifest = Self {
             name,
             limits: check_limits(file.limits)?,
             hooks: hooks.collect::<Result<_, Fault>>()?,
-            queues: file.queues,
+            schedules: schedules.collect::<Result<_, Fault>>()?,
+            queues,
             allowed_queues: file.allow.queues,
-        })
+        };
+        for (queue, settings) in &file.queues {
+            let Some(target) = &settings.get_ref().on_dead else { continue };
+            if target == queue || !manifest.may_enqueue_to(target) {
+                let cause = format!("queue \"{queue}\" cannot tell queue \"{target}\" of its dead jobs");
+                let help = "name another of this worker's queues in on_dead, or one that is listed in [allow] queues";
+                return Err(Fault::new(cause, settings.span(), help));
+            }
+        }
+        Ok(manifest)
     }
 }
 
@@ -183,73 +199,6 @@ fn check_limits(section: LimitsSection) -> Result<Limits, Fault> {
         }
     }
     Ok(limits)
-}
-
-fn check_hook(
-    hook: &Name,
-    section: Spanned<HookSection>,
-    queues: &BTreeMap<Name, QueueSettings>,
-    alias: Option<&Name>,
-) -> Result<Hook, Fault> {
-    let (span, section) = (section.span(), section.into_inner());
-    let Some(verify) = section.verify else {
-        let cause = format!("hook \"{hook}\" does not say how its callers are checked");
-        return Err(Fault::new(cause, span, "to accept any caller, add: verify = \"none\""));
-    };
-    let queue = match section.queue.filter(|queue| Some(queue.get_ref()) != alias) {
-        Some(queue) if queues.contains_key(queue.get_ref()) => queue.into_inner(),
-        Some(queue) => {
-            let typed = queue.get_ref();
-            let declare = format!("add a [queues.{typed}] section");
-            let help = match nearest(typed, queues.keys().map(|name| &**name)) {
-                Some(near) => format!("use the declared queue \"{near}\", or {declare}"),
-                None => declare,
-            };
-            let cause = format!("hook \"{hook}\" feeds queue \"{typed}\", which is not declared");
-            return Err(Fault::new(cause, queue.span(), help));
-        }
-        None => match Vec::from_iter(queues.keys())[..] {
-            [only] => only.clone(),
-            _ => {
-                let cause = format!("hook \"{hook}\" does not say which of the worker's queues it feeds");
-                return Err(Fault::new(cause, span, "add: queue = \"…\""));
-            }
-        },
-    };
-    Ok(Hook { verify, queue })
-}
-
-/// Something wrong at one place in a manifest.
-struct Fault(Box<MietteDiagnostic>);
-
-impl Fault {
-    fn new(cause: impl Into<String>, span: Range<usize>, help: impl Into<String>) -> Self {
-        Self(Box::new(MietteDiagnostic::new(cause).with_label(LabeledSpan::underline(span)).with_help(help)))
-    }
-
-    fn from_toml(error: &toml::de::Error) -> Self {
-        let mut diagnostic = MietteDiagnostic::new(error.message());
-        diagnostic.labels = error.span().map(|span| vec![LabeledSpan::underline(span)]);
-        // Serde lists what was typed, then what it expected, each in backticks.
-        let mut words = error.message().split('`').skip(1).step_by(2);
-        if error.message().starts_with("unknown ")
-            && let Some(near) = words.next().and_then(|typed| nearest(typed, words))
-        {
-            diagnostic.help = Some(format!("did you mean `{near}`?"));
-        }
-        Self(Box::new(diagnostic))
-    }
-
-    fn render(self, text: &str) -> BadInput {
-        let report = Report::new(*self.0).with_source_code(NamedSource::new(FILE_NAME, text.to_owned()));
-        let handler =
-            GraphicalReportHandler::new_themed(GraphicalTheme::none()).with_wrap_lines(false).with_context_lines(1);
-        let mut shown = String::new();
-        match handler.render_report(&mut shown, report.as_ref()) {
-            Ok(()) => BadInput::Invalid(shown.trim_start().trim_start_matches("x ").trim_end().to_owned()),
-            Err(fmt::Error) => BadInput::Invalid(format!("{FILE_NAME}: {report}")),
-        }
-    }
 }
 
 #[cfg(test)]
@@ -296,6 +245,12 @@ mod tests {
             "name = 'a'\n[queues.images]\n[hooks.upload]\nverify = 'none'\nqueue = 'image'\n",
             "name = 'a'\n[hooks.upload]\n",
             "name = 'my worker'\n",
+            "name = 'a'\n[queues.a]\nrate = '50 per second'\n",
+            "name = 'a'\n[queues.a]\non_dead = 'alerts'\n",
+            "name = 'a'\n[schedules.nightly]\ncron = '30 25 * * *'\n",
+            "name = 'a'\n[schedules.nightly]\ncron = '30 2 * * *'\ntimezone = 'Europe/Pariss'\n",
+            "name = 'a'\n[schedules.often]\nevery = '10ms'\n",
+            "name = 'a'\n[schedules.never]\nqueue = 'a'\n",
         ];
         insta::assert_snapshot!(errors.map(error).join("\n\n"));
     }

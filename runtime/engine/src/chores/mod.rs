@@ -3,33 +3,29 @@
 //! Every node runs them all: a pass only proposes changes, and the commit refuses those that
 //! another node has already made.
 
+mod retention;
+
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::time::sleep;
-use wharfie_model::{
-    change::{Change, Effects},
-    id::JobId,
-    life::Event,
-    policy::Jitter,
-    time::Time,
-};
+use wharfie_model::{change::Change, job::JobRef, life::Event, policy::Jitter, time::Time};
 use wharfie_store::Store;
 
-use crate::{Result, definitions::Definitions};
+use crate::{Result, Schedules, definitions::Definitions};
 
 /// How many rows a pass takes at once, so that a flood in one queue delays no other's.
 const ROWS_PER_PASS: usize = 1_000;
 /// How soon timers that other nodes have set are noticed, and a failed pass is tried again.
 const POLL: Duration = Duration::from_secs(1);
-const SWEEP_EVERY: Duration = Duration::from_secs(30);
 
-pub(crate) async fn run(store: Store, definitions: Definitions) {
+pub(crate) async fn run(store: Store, definitions: Definitions, schedules: Schedules) {
     tokio::join!(
         follow_definitions(&store, &definitions),
         keep_timers(&store),
         take_back_jobs(&store),
-        sweep_state(&store)
+        retention::run(&store, &definitions),
+        schedules.keep_time()
     );
 }
 
@@ -89,27 +85,7 @@ async fn take_back_jobs(store: &Store) {
 }
 
 /// Says whether any of the jobs moved.
-async fn wake(store: &Store, jobs: &[JobId]) -> bool {
-    let woken =
-        jobs.iter().map(|id| store.commit(Change::Job(*id, Event::Woke(Jitter(rand::random())), Effects::default())));
-    join_all(woken).await.contains(&Ok(Ok(())))
-}
-
-async fn sweep_state(store: &Store) {
-    loop {
-        sleep(SWEEP_EVERY).await;
-        if let Err(error) = remove_expired_state(store).await {
-            tracing::warn!("cannot remove expired state: {error}");
-        }
-    }
-}
-
-async fn remove_expired_state(store: &Store) -> Result<()> {
-    loop {
-        let expired = store.expired_state(ROWS_PER_PASS).await?;
-        if expired.is_empty() {
-            return Ok(());
-        }
-        store.commit(Change::SweepState(expired)).await??;
-    }
+async fn wake(store: &Store, jobs: &[JobRef]) -> bool {
+    let woken = jobs.iter().map(|job| store.commit(Change::event(job.clone(), Event::Woke(Jitter(rand::random())))));
+    join_all(woken).await.iter().any(|verdict| matches!(verdict, Ok(Ok(_))))
 }

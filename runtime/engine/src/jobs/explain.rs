@@ -1,0 +1,79 @@
+//! Gathers what it takes to say why jobs are waiting.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use foldhash::HashMap;
+use wharfie_model::{
+    hindrance::{Consumer, Head, Hindrance, Surroundings},
+    id::QueueId,
+    job::JobState,
+    life::{Fate, Standing},
+    mark::Subject,
+};
+use wharfie_store::Node;
+
+use super::Jobs;
+use crate::{Result, catalog::Queue};
+
+impl Jobs {
+    /// What each job waits for, if it is unfinished.
+    pub(super) async fn explain(&self, jobs: &[(&Arc<Queue>, &Fate)]) -> Result<Vec<Option<Hindrance>>> {
+        let in_state = |state: JobState| {
+            jobs.iter()
+                .filter_map(move |(queue, fate)| Some((*queue, fate.standing().filter(|job| job.state == state)?)))
+        };
+        let heads = self.heads(&Vec::from_iter(in_state(JobState::Blocked).map(|(_, job)| job))).await?;
+        let ready: HashMap<QueueId, &Queue> =
+            in_state(JobState::Ready).map(|(queue, _)| (queue.id(), &**queue)).collect();
+        let mut surroundings = HashMap::default();
+        if !ready.is_empty() {
+            let (counts, nodes) =
+                (self.store.counts(&Vec::from_iter(ready.keys().copied())).await?, self.store.nodes().await?);
+            for (id, queue) in ready {
+                surroundings.insert(id, self.surroundings(queue, counts[&id][&JobState::Running], &nodes));
+            }
+        }
+        let hindrances = jobs.iter().map(|(queue, fate)| {
+            let job = fate.standing()?;
+            let head = job.keys.line(job.queue).and_then(|line| heads.get(&line).copied());
+            Some(Hindrance::of(job, surroundings.get(&job.queue).unwrap_or(&queue.surroundings()), head))
+        });
+        Ok(hindrances.collect())
+    }
+
+    async fn heads(&self, blocked: &[&Standing]) -> Result<HashMap<Subject, Head>> {
+        if blocked.is_empty() {
+            return Ok(HashMap::default());
+        }
+        let subjects: BTreeSet<Subject> = blocked.iter().filter_map(|job| job.keys.line(job.queue)).collect();
+        let lines = self.store.lines(&Vec::from_iter(&subjects)).await?;
+        let heads = self.store.summaries(&Vec::from_iter(lines.values().filter_map(|line| line.head))).await?;
+        let heads = heads.into_iter().filter_map(|head| {
+            Some((
+                head.job.keys.line(head.job.queue)?,
+                Head { id: head.job.id, has_ended: head.fate.state().is_finished() },
+            ))
+        });
+        Ok(heads.collect())
+    }
+
+    fn surroundings<'q>(&self, queue: &'q Queue, running: u64, nodes: &[Node]) -> Surroundings<'q> {
+        let mut surroundings = queue.surroundings();
+        let mut limit = queue.policy.shared_limit().map(u64::from);
+        if let Some(worker) = &queue.worker {
+            let name = &worker.manifest.name;
+            let runs_it =
+                |node: &&Node| node.is_up && node.profile.workers.as_ref().is_none_or(|only| only.contains(name));
+            let runners = nodes.iter().filter(runs_it).count() as u64;
+            limit = limit.or(Some(runners * u64::from(queue.policy.concurrency)));
+            if runners == 0 {
+                surroundings.consumer = Consumer::Absent(format!(
+                    "no node that is up runs worker \"{name}\"; start one, or add it to a node's --only-workers"
+                ));
+            } else if let Some(cause) = self.programs.trouble_with(&worker.version.component) {
+                surroundings.consumer = Consumer::Absent(format!("worker \"{name}\" is not loaded: {cause}"));
+            }
+        }
+        Surroundings { is_full: limit.is_some_and(|limit| running >= limit), ..surroundings }
+    }
+}

@@ -1,0 +1,144 @@
+//! An operator stepping in: cancelling, retrying and deleting jobs, singly or by a query.
+
+use futures_util::future::join_all;
+use wharfie_model::{
+    BadInput,
+    change::{Change, Removal},
+    id::JobId,
+    job::JobState::{self, Blocked, Cancelled, Dead, Done, Expired, Ready, Running, Scheduled, Waiting},
+    life::Event,
+    name::Name,
+};
+use wharfie_store::{JobFilter, JobSummary};
+
+use super::{InQueue, JobQuery, Jobs, read::SEARCH_PAGE};
+use crate::{Error, Result, catalog::Queue};
+
+/// What can be done to a job from outside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Ends an unfinished job. A running guest is stopped, and nothing of its attempt commits.
+    Cancel,
+    /// Makes a job that ended without a result ready again, with a full set of retries.
+    Retry,
+    /// Removes a finished job with its history.
+    Delete,
+    /// Removes an unfinished job that is not running, with its history.
+    Purge,
+}
+
+impl Action {
+    /// The states that it applies to. Blocked jobs come first, since each head that goes would
+    /// otherwise let one of them start.
+    fn states(self) -> &'static [JobState] {
+        match self {
+            Self::Cancel => &[Blocked, Scheduled, Waiting, Ready, Running],
+            Self::Purge => &[Blocked, Scheduled, Waiting, Ready],
+            Self::Retry => &[Dead, Cancelled, Expired],
+            Self::Delete => &[Dead, Cancelled, Expired, Done],
+        }
+    }
+
+    fn misfit(self, state: JobState) -> String {
+        let (done, remedy) = match self {
+            Self::Cancel => ("cancelled", "only an unfinished job can"),
+            Self::Retry => ("retried", "only a dead, cancelled or expired job can"),
+            Self::Delete => ("deleted", "cancel it first, or purge its queue"),
+            Self::Purge => ("purged", "cancel running jobs, and delete finished ones"),
+        };
+        format!("a job that is {state} cannot be {done}; {remedy}")
+    }
+}
+
+impl Jobs {
+    /// Does `action` to one job.
+    pub async fn act_on(&self, namespace: &Name, id: JobId, action: Action) -> Result<()> {
+        let InQueue { queue, item } = self.summary(namespace, id).await?;
+        if action == Action::Retry {
+            check_declared(&queue)?;
+        }
+        if !action.states().contains(&item.fate.state()) {
+            return Err(Error::Conflict(action.misfit(item.fate.state())));
+        }
+        match self.apply(action, vec![item]).await? {
+            0 => Err(Error::Conflict(format!("job {id} changed in the meantime; look at it again"))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Does `action` to each job that matches `query`, a page at a time, and counts them. With no
+    /// state in the query, retrying and deleting cover dead letters alone.
+    pub async fn act_on_all(&self, namespace: &Name, query: JobQuery<'_>, action: Action) -> Result<u64> {
+        let known = self.definitions.current(namespace).await?;
+        let mut filter = query.filter(&known)?;
+        if action == Action::Retry {
+            query.queue.map(|name| check_declared(known.queue(name)?)).transpose()?;
+            filter.queues.retain(|queue| known.queues_by_id[queue].is_declared());
+        }
+        let states = match (&query.state, action) {
+            (Some(state), _) if action.states().contains(state) => std::slice::from_ref(state),
+            (Some(state), _) => return Err(BadInput::Invalid(action.misfit(*state)).into()),
+            (None, Action::Retry | Action::Delete) => &[Dead],
+            (None, _) => action.states(),
+        };
+        let mut count = 0;
+        for state in states {
+            count += self.act_on_state(&JobFilter { state: Some(*state), ..filter.clone() }, query, action).await?;
+        }
+        Ok(count)
+    }
+
+    async fn act_on_state(&self, filter: &JobFilter, query: JobQuery<'_>, action: Action) -> Result<u64> {
+        // New jobs may keep coming, so the walk ends a little past as many as there are now.
+        let counts = self.store.counts(&filter.queues).await?;
+        let present: u64 = counts.values().filter_map(|counts| counts.get(&filter.state?)).sum();
+        let mut pages = present / SEARCH_PAGE as u64 + 2;
+        // Dead letters are listed latest first, but go back to their keys oldest first.
+        let (mut count, mut after, mut keyed) = (0, None, Vec::new());
+        while pages > 0 {
+            let mut page = self.store.list_jobs(filter, after, SEARCH_PAGE).await?;
+            page.jobs.retain(|job| query.matches(job));
+            if action == Action::Retry {
+                let in_lines = page.jobs.extract_if(.., |summary| summary.job.keys.key.is_some());
+                keyed.extend(in_lines.map(|summary| (summary.job.reference(), summary.job.priority)));
+            }
+            count += self.apply(action, page.jobs).await?;
+            (after, pages) = (page.next, page.next.map_or(0, |_| pages - 1));
+        }
+        keyed.sort_unstable_by_key(|(job, _)| job.id);
+        for jobs in keyed.chunks(SEARCH_PAGE) {
+            count += self.store.commit(Change::Revive(jobs.to_vec())).await??.count() as u64;
+        }
+        Ok(count)
+    }
+
+    async fn apply(&self, action: Action, jobs: Vec<JobSummary>) -> Result<u64> {
+        let references = jobs.iter().map(|summary| summary.job.reference());
+        let changes = match action {
+            _ if jobs.is_empty() => Vec::new(),
+            Action::Cancel => {
+                references.map(|job| Change::event(job, Event::Cancelled("the job was cancelled"))).collect()
+            }
+            Action::Retry => {
+                vec![Change::Revive(references.zip(jobs.iter().map(|summary| summary.job.priority)).collect())]
+            }
+            Action::Delete => vec![Change::Remove(references.collect(), Removal::Finished)],
+            Action::Purge => vec![Change::Remove(references.collect(), Removal::Unfinished)],
+        };
+        let mut count = 0;
+        for verdict in join_all(changes.into_iter().map(|change| self.store.commit(change))).await {
+            count += verdict?.map_or(0, |receipt| receipt.count() as u64);
+        }
+        Ok(count)
+    }
+}
+
+fn check_declared(queue: &Queue) -> Result<()> {
+    if queue.is_declared() {
+        return Ok(());
+    }
+    Err(Error::Conflict(format!(
+        "queue \"{}\" is no longer declared, so nothing would run a retry; deploy a worker for it first",
+        queue.name
+    )))
+}

@@ -1,0 +1,53 @@
+//! Jobs, as a caller sees them: accepting them, reading them, and stepping in.
+
+mod accept;
+mod explain;
+mod intervene;
+mod read;
+
+use std::{sync::Arc, time::Duration};
+
+use tokio_util::sync::CancellationToken;
+use wharfie_model::hindrance::Hindrance;
+use wharfie_store::{Ended, Store, Watch};
+
+pub use self::{
+    accept::{Accepted, BatchError, Duplicate, Idempotency, Submission},
+    intervene::Action,
+    read::{JobQuery, Page},
+};
+use crate::{catalog::Queue, definitions::Definitions, programs::Programs};
+
+/// Accepts jobs, reads them and acts on them.
+#[derive(Clone)]
+pub struct Jobs {
+    pub(crate) store: Store,
+    pub(crate) definitions: Definitions,
+    pub(crate) programs: Programs,
+    pub(crate) stopping: CancellationToken,
+}
+
+/// Something that belongs to a queue, with that queue.
+pub struct InQueue<T> {
+    /// The queue.
+    pub queue: Arc<Queue>,
+    /// What was asked for.
+    pub item: T,
+}
+
+/// A job, with its queue and what it waits for.
+pub struct JobStatus<T> {
+    /// Its queue.
+    pub queue: Arc<Queue>,
+    /// A [`crate::JobRecord`] or a [`crate::JobSummary`].
+    pub item: T,
+    /// Present until it has ended.
+    pub waiting_for: Option<Hindrance>,
+}
+
+impl Jobs {
+    async fn wait_for(&self, watch: Watch<'_>, wait: Duration) -> Option<Ended> {
+        let ended = tokio::time::timeout(wait, watch.ended());
+        self.stopping.run_until_cancelled(ended).await?.ok()?
+    }
+}

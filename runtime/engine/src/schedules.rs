@@ -1,0 +1,244 @@
+//! Turns schedules' ticks into jobs.
+//!
+//! What has been done for a schedule is one key of state, which commits with the tick's job and only
+//! if it is unchanged. So any number of nodes may try, and each tick makes one job.
+
+use std::{sync::Arc, time::Duration};
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use wharfie_model::{
+    change::{Change, Effects, Refusal},
+    id::JobId,
+    job::{JobOptions, NewJob},
+    name::{Name, Scope},
+    schedule::{MISSED_AFTER, Missed, Overlap, Schedule},
+    state::{Draft, Write},
+    time::Time,
+};
+use wharfie_store::Store;
+
+use crate::{
+    Error, Result,
+    catalog::{Namespace, Worker, not_found},
+    definitions::Definitions,
+};
+
+/// How many missed ticks one commit makes up for.
+const TICKS_PER_COMMIT: usize = 1_000;
+const NEXT_TIMES_SHOWN: usize = 5;
+/// The clock is looked at this often even when no tick is near, since it may be set.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+/// Reads schedules and runs them.
+#[derive(Clone)]
+pub struct Schedules {
+    pub(crate) store: Store,
+    pub(crate) definitions: Definitions,
+}
+
+/// A schedule and how it stands.
+pub struct ScheduleStatus {
+    /// Its worker.
+    pub worker: Name,
+    /// Its name in that worker's manifest.
+    pub name: Name,
+    /// What the manifest says.
+    pub schedule: Schedule,
+    /// Its next few ticks.
+    pub next: Vec<Time>,
+    /// What has been done for it.
+    pub history: ScheduleHistory,
+}
+
+/// What has been done for a schedule. This is a stored format.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ScheduleHistory {
+    /// The last tick that was dealt with, whether or not it ran.
+    pub last_tick: Option<Time>,
+    /// The last job that it made.
+    pub last_job: Option<JobId>,
+    /// How many ticks made no job because the one before was unfinished.
+    pub skipped: u64,
+    /// The last of those.
+    pub last_skipped: Option<Time>,
+}
+
+/// One schedule of one worker.
+#[derive(Clone, Copy)]
+struct Entry<'a> {
+    worker: &'a Worker,
+    name: &'a Name,
+    schedule: &'a Schedule,
+}
+
+impl Entry<'_> {
+    fn all_of(worker: &Worker) -> impl Iterator<Item = Entry<'_>> {
+        worker.manifest.schedules.iter().map(move |(name, schedule)| Entry { worker, name, schedule })
+    }
+
+    fn since(self) -> Time {
+        self.worker.definition.schedules.get(self.name).map_or(self.worker.version.created_at, |(_, since)| *since)
+    }
+
+    fn tick_after(self, time: Time) -> Option<Time> {
+        self.schedule.timing.after(time, self.since())
+    }
+
+    fn scope(self) -> Scope {
+        Scope::of_schedules(self.worker.namespace.clone(), self.worker.manifest.name.clone())
+    }
+}
+
+impl Schedules {
+    /// Every schedule, or those of one worker, by worker and name.
+    pub async fn list(&self, namespace: &Name, worker: Option<&str>) -> Result<Vec<ScheduleStatus>> {
+        let known = self.definitions.current(namespace).await?;
+        let workers = match worker {
+            Some(name) => vec![known.worker(name)?],
+            None => known.workers.values().collect(),
+        };
+        let mut statuses = Vec::new();
+        for entry in Vec::from_iter(workers.into_iter().flat_map(|worker| Entry::all_of(worker))) {
+            let next = std::iter::successors(entry.tick_after(self.store.now()), |tick| entry.tick_after(*tick));
+            statuses.push(ScheduleStatus {
+                worker: entry.worker.manifest.name.clone(),
+                name: entry.name.clone(),
+                schedule: entry.schedule.clone(),
+                next: next.take(NEXT_TIMES_SHOWN).collect(),
+                history: self.history(entry).await?.0,
+            });
+        }
+        Ok(statuses)
+    }
+
+    /// Makes a job as a tick would. Unless overlap is allowed, it waits for the one before it.
+    pub async fn run_now(&self, namespace: &Name, worker: &str, name: &str) -> Result<JobId> {
+        let known = self.definitions.current(namespace).await?;
+        let worker = known.worker(worker)?;
+        let entry = Entry::all_of(worker).find(|entry| **entry.name == *name);
+        let entry = entry.ok_or_else(|| {
+            not_found("schedule", name, worker.manifest.schedules.keys(), "declare it in the manifest")
+        })?;
+        loop {
+            let ((history, draft), job) = (self.history(entry).await?, self.job(&known, entry, self.store.now())?);
+            let id = job.job.id;
+            if self.commit(entry, ScheduleHistory { last_job: Some(id), ..history }, draft, vec![job]).await? {
+                return Ok(id);
+            }
+        }
+    }
+
+    /// Makes the jobs of ticks as they fall.
+    pub(crate) async fn keep_time(&self) {
+        let mut catalogs = self.definitions.subscribe();
+        // When each worker next needs a look. Holding the worker keeps its address its own.
+        let mut next_looks = HashMap::<usize, (Arc<Worker>, Time)>::default();
+        loop {
+            let catalog = catalogs.borrow_and_update().clone();
+            let before = std::mem::take(&mut next_looks);
+            for known in catalog.namespaces.values() {
+                for worker in known.workers.values().filter(|worker| !worker.manifest.schedules.is_empty()) {
+                    let address = Arc::as_ptr(worker).addr();
+                    let next = match before.get(&address) {
+                        Some((_, next)) if *next > self.store.now() => *next,
+                        _ => self.tick_all(known, worker).await,
+                    };
+                    next_looks.insert(address, (worker.clone(), next));
+                }
+            }
+            let soonest = next_looks.values().map(|(_, next)| next.since(self.store.now())).min();
+            _ = tokio::time::timeout(
+                soonest.map_or(Duration::MAX, |pause| pause.min(LONGEST_SLEEP)),
+                catalogs.changed(),
+            )
+            .await;
+        }
+    }
+
+    /// Gives the time of the worker's next tick.
+    async fn tick_all(&self, known: &Namespace, worker: &Worker) -> Time {
+        let mut soonest = Time::LATEST;
+        for entry in Vec::from_iter(Entry::all_of(worker)) {
+            soonest = soonest.min(self.tick(known, entry).await.unwrap_or_else(|error| {
+                tracing::warn!(worker = %worker.manifest.name, schedule = %entry.name, "cannot run a schedule: {error}");
+                self.store.now() + LONGEST_SLEEP
+            }));
+        }
+        soonest
+    }
+
+    /// Deals with the ticks that are due, and gives the time to look again.
+    async fn tick(&self, known: &Namespace, entry: Entry<'_>) -> Result<Time> {
+        let ((mut history, draft), now) = (self.history(entry).await?, self.store.now());
+        let handled = history.last_tick.unwrap_or(Time(0));
+        let Some(due) = entry.schedule.due(handled, entry.since(), now, TICKS_PER_COMMIT) else {
+            return Ok(entry.tick_after(handled).unwrap_or(Time::LATEST));
+        };
+        let last = self.store.summaries(history.last_job.as_slice()).await?.pop();
+        let (mut is_busy, mut jobs) = (last.is_some_and(|job| !job.fate.state().is_finished()), Vec::new());
+        for tick in due.ticks {
+            let is_owed = entry.schedule.missed == Missed::All && (tick < now.before(MISSED_AFTER) || !jobs.is_empty());
+            if is_busy && entry.schedule.overlap == Overlap::Skip && !is_owed {
+                (history.skipped, history.last_skipped) = (history.skipped + 1, Some(tick));
+            } else {
+                let job = self.job(known, entry, tick)?;
+                (history.last_job, is_busy) = (Some(job.job.id), true);
+                jobs.push(job);
+            }
+        }
+        history.last_tick = Some(due.through);
+        let is_made = self.commit(entry, history, draft, jobs).await?;
+        Ok(if is_made { entry.tick_after(due.through).unwrap_or(Time::LATEST) } else { now })
+    }
+
+    fn job(&self, known: &Namespace, Entry { name, schedule, .. }: Entry<'_>, tick: Time) -> Result<NewJob> {
+        let (label, now) = (format!("schedule:{name}"), self.store.now());
+        let options = JobOptions {
+            key: (schedule.overlap != Overlap::Allow).then(|| label.clone()),
+            tags: vec![label],
+            headers: [("schedule".into(), name.to_string()), ("tick".into(), tick.to_string())].into(),
+            ..JobOptions::default()
+        };
+        let queue = known.declared_queue(&schedule.queue)?.id();
+        Ok(NewJob::new(JobId(self.store.mint(now)), queue, schedule.payload.clone(), options, None, now)?)
+    }
+
+    /// The history, and a draft that has read it.
+    async fn history(&self, entry: Entry<'_>) -> Result<(ScheduleHistory, Draft)> {
+        let stored = self.store.state(&entry.scope(), entry.name).await?;
+        let history =
+            stored.as_ref().map(|stored| serde_json::from_slice(&stored.value)).transpose().map_err(internal)?;
+        let mut draft = Draft::default();
+        draft.fetched(entry.name, stored);
+        Ok((history.unwrap_or_default(), draft))
+    }
+
+    /// Says whether the history was still as it was read.
+    async fn commit(
+        &self,
+        entry: Entry<'_>,
+        history: ScheduleHistory,
+        mut draft: Draft,
+        jobs: Vec<NewJob>,
+    ) -> Result<bool> {
+        draft.write(
+            entry.name,
+            Write::Set { value: serde_json::to_vec(&history).map_err(internal)?.into(), expires_in: None },
+        )?;
+        match self
+            .store
+            .commit(Change::Apply(Effects { jobs, state: draft.into_change(&entry.scope()).map(Box::new) }))
+            .await?
+        {
+            Ok(_) => Ok(true),
+            Err(Refusal::Conflict(_)) => Ok(false),
+            Err(other) => Err(other.into()),
+        }
+    }
+}
+
+fn internal(error: serde_json::Error) -> Error {
+    Error::Internal(format!("a schedule's history is malformed: {error}"))
+}

@@ -1,0 +1,128 @@
+//! Why an unfinished job has not ended yet.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{id::JobId, job::JobState, life::Standing, policy::QueuePolicy, quoted, time::Time};
+
+/// What an unfinished job waits for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Hindrance {
+    /// The kind of thing.
+    pub reason: Reason,
+    /// The same in words, with the remedy if there is one.
+    #[schema(value_type = String)]
+    pub detail: Cow<'static, str>,
+    /// The time that it waits for.
+    pub until: Option<Time>,
+    /// The job that it waits for.
+    pub job: Option<JobId>,
+}
+
+/// The kinds of things that a job waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Reason {
+    /// A delay, a backoff or its key's rate.
+    Time,
+    /// The head of its key.
+    Key,
+    /// Someone to resume its queue.
+    Pause,
+    /// A worker, a node that runs it, or an outside process.
+    Consumer,
+    /// One of the running jobs to end.
+    Concurrency,
+    /// Its queue's rate.
+    Rate,
+    /// The jobs before it to be claimed.
+    Turn,
+    /// Its running attempt.
+    Attempt,
+}
+
+/// Who would take a queue's jobs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Consumer {
+    /// A worker, which a node runs.
+    Worker,
+    /// A worker that is not running, for this reason.
+    Absent(String),
+    /// Outside processes, if there are any.
+    Outside,
+}
+
+/// What holds for all the jobs of a queue at one moment.
+#[derive(Clone, Debug)]
+pub struct Surroundings<'a> {
+    /// Its policy.
+    pub policy: &'a QueuePolicy,
+    /// Whether it is paused.
+    pub is_paused: bool,
+    /// Who would take its jobs.
+    pub consumer: Consumer,
+    /// Whether as many jobs are running as may.
+    pub is_full: bool,
+}
+
+/// The head of a blocked job's key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Head {
+    /// The job.
+    pub id: JobId,
+    /// Whether it has ended, and yet holds the key.
+    pub has_ended: bool,
+}
+
+impl Hindrance {
+    /// Explains the wait of `job`.
+    pub fn of(job: &Standing, queue: &Surroundings<'_>, head: Option<Head>) -> Self {
+        let because = |reason, detail: Cow<'static, str>| Self { reason, detail, until: None, job: None };
+        let policy = queue.policy;
+        match job.state {
+            JobState::Running => because(Reason::Attempt, "it is running".into()),
+            JobState::Scheduled => {
+                let detail = match job.tally {
+                    tally if tally.failures > 0 => "its retry is not due yet",
+                    _ if job.turn.is_some() && policy.key_rate.is_some() => {
+                        "it is not due yet, or its key's rate allows no start"
+                    }
+                    _ => "it is not due yet",
+                };
+                Self { until: Some(job.due_at), ..because(Reason::Time, detail.into()) }
+            }
+            JobState::Blocked => {
+                let line = match &job.keys.key {
+                    Some(key) => format!("key {}", quoted(key)),
+                    None => "its `unique`".to_owned(),
+                };
+                let detail = match head {
+                    Some(Head { id, has_ended: true }) => {
+                        format!("{id} has failed, and holds {line}; retry or delete that job")
+                    }
+                    Some(Head { id, .. }) => format!("it is behind {id}, which has the turn at {line}"),
+                    None => format!("it is behind another job with {line}"),
+                };
+                Self { job: head.map(|head| head.id), ..because(Reason::Key, detail.into()) }
+            }
+            _ if queue.is_paused => because(Reason::Pause, "its queue is paused; resume it".into()),
+            _ => match (&queue.consumer, policy.rate) {
+                (Consumer::Absent(cause), _) => because(Reason::Consumer, cause.clone().into()),
+                _ if queue.is_full => {
+                    let detail = format!("its queue's concurrency of {} is in use", policy.concurrency);
+                    because(Reason::Concurrency, detail.into())
+                }
+                (Consumer::Outside, _) => because(
+                    Reason::Consumer,
+                    "no worker consumes its queue, so an outside process must lease it".into(),
+                ),
+                (Consumer::Worker, Some(rate)) => {
+                    because(Reason::Rate, format!("its queue starts no more than {rate}").into())
+                }
+                (Consumer::Worker, None) => because(Reason::Turn, "it is in line for a free sandbox".into()),
+            },
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Effects: state writes, and new jobs with their twins and repeats.
+
+use std::sync::Arc;
+
+use super::{Ledger, ScopedKey};
+use crate::{
+    change::{Effects, Once, Placement, Receipt, Refusal, Verdict},
+    job::{JobState, NewJob},
+    life::Standing,
+    mark::{Mark, REPEATS_KEPT},
+    state::{self, Entry, StateChange, Version, Write},
+};
+
+impl<'a> Ledger<'a, '_> {
+    pub(super) fn apply(&mut self, effects: &'a Effects) -> Verdict {
+        if let Some(change) = &effects.state {
+            for (key, entry) in self.resolve(change)? {
+                match &entry {
+                    Some(entry) => self.stored.state.insert(key, entry.clone()),
+                    None => self.stored.state.remove(&key),
+                };
+                self.writes.state.insert(key, entry);
+            }
+        }
+        self.writes.added.reserve(effects.jobs.len());
+        let placements = effects.jobs.iter().enumerate().filter_map(|(index, new)| Some((index, self.admit(new)?)));
+        let placements: Vec<_> = placements.collect();
+        Ok(if placements.is_empty() { Receipt::Plain } else { Receipt::Placed(placements) })
+    }
+
+    pub(super) fn apply_once(&mut self, once: &Once, effects: &'a Effects) -> Verdict {
+        if let Some(Mark::Repeat { fingerprint, jobs }) = self.stored.marks.get(&once.subject()) {
+            return if *fingerprint == once.fingerprint {
+                Ok(Receipt::Repeat(jobs.clone()))
+            } else {
+                Err(Refusal::KeyReused)
+            };
+        }
+        let receipt = self.apply(effects)?;
+        let jobs = receipt.job_ids(effects.jobs.iter().map(|new| new.job.id).collect());
+        let mark = Mark::Repeat { fingerprint: once.fingerprint.clone(), jobs };
+        self.set_mark(once.subject(), Some((mark, Some(self.now + REPEATS_KEPT))));
+        Ok(receipt)
+    }
+
+    /// Adds a job, unless a twin stands for it. Says where it went if it has a key or a twin.
+    fn admit(&mut self, new: &'a NewJob) -> Option<Placement> {
+        if let Some(subject) = new.job.keys.twin(new.job.queue) {
+            if let Some(&Mark::Twin(twin)) = self.stored.marks.get(&subject) {
+                if !new.replaces {
+                    return Some(Placement::Kept(twin));
+                }
+                if self.stored.jobs.get(&twin).is_some_and(|twin| twin.state != JobState::Running) {
+                    self.writes.replaced.insert(twin, &new.job);
+                    return Some(Placement::Replaced(twin));
+                }
+            }
+            self.set_mark(subject, Some((Mark::Twin(new.job.id), None)));
+        }
+        self.add(new)
+    }
+
+    pub(super) fn add(&mut self, new: &NewJob) -> Option<Placement> {
+        let mut standing = Standing::of_new(new, self.now);
+        let mut placement = None;
+        if !standing.keys.is_empty() {
+            let head = self.line_up(&mut standing);
+            self.added_at.insert(standing.id, self.writes.added.len());
+            self.stored.jobs.insert(standing.id, standing.clone());
+            placement = Some(Placement::Lined { state: standing.state, due_at: standing.due_at, head });
+        }
+        self.count(standing.queue, standing.state, 1);
+        self.writes.added.push((Arc::clone(&new.job), standing));
+        placement
+    }
+
+    /// Checks a state change's reads, and works out the entries that its writes leave.
+    fn resolve(&self, change: &'a StateChange) -> Result<Vec<(ScopedKey<'a>, Option<Entry>)>, Refusal> {
+        let current = |key: &'a str| self.stored.state.get(&(&change.scope, key));
+        let stale = change.reads.iter().filter(|(key, seen)| current(key).map(|entry| entry.version) != *seen);
+        let stale: Vec<String> = stale.map(|(key, _)| key.clone()).collect();
+        if !stale.is_empty() {
+            return Err(Refusal::Conflict(stale));
+        }
+        let version = Version(self.mint.next(self.now));
+        let entries = change.writes.iter().map(|(key, write)| {
+            let entry = match write {
+                Write::Set { value, expires_in } => Some(Entry {
+                    value: value.clone(),
+                    version,
+                    expires_at: expires_in.map(|length| self.now + length),
+                }),
+                Write::Delete => None,
+                Write::Add(amount) => {
+                    let value = state::added(key, current(key).map(|entry| &*entry.value), *amount)?;
+                    Some(Entry { value, version, expires_at: current(key).and_then(|entry| entry.expires_at) })
+                }
+            };
+            Ok(((&change.scope, key.as_str()), entry))
+        });
+        entries.collect()
+    }
+}

@@ -1,0 +1,127 @@
+//! What happens to stored jobs: events, revival and removal, and all that follows from each.
+
+use super::Ledger;
+use crate::{
+    change::{Effects, Refusal, Removal, Verdict},
+    id::JobId,
+    job::{Body, JobOptions, JobRef, JobState, Lineage, NewJob},
+    life::{Event, Fate, Finished, Standing, Tally, Transition},
+    mark::Mark,
+};
+
+impl<'a> Ledger<'a, '_> {
+    pub(super) fn advance(&mut self, id: JobId, event: &Event, effects: &'a Effects) -> Verdict {
+        let before = self.stored.jobs.get(&id).ok_or(Refusal::JobMoved)?.clone();
+        let Transition { fate, mut attempts, checkpoint } = before.after(event, self.now).ok_or(Refusal::JobMoved)?;
+        // A job that enqueues its own twin as it ends means the next run, not itself.
+        let own_twin = before
+            .keys
+            .twin(before.queue)
+            .filter(|twin| matches!(fate, Fate::Finished(_)) && self.stored.marks.get(twin) == Some(&Mark::Twin(id)));
+        let own_mark = own_twin.as_ref().and_then(|twin| self.stored.marks.remove_entry(twin));
+        let receipt = self.apply(effects).inspect_err(|_| self.stored.marks.extend(own_mark))?;
+        if let Some(twin) = own_twin.filter(|twin| !self.stored.marks.contains_key(twin)) {
+            self.set_mark(twin, None);
+        }
+
+        self.count(before.queue, before.state, -1);
+        if let Some(last) = attempts.last() {
+            self.note_start(&before, last.started_at);
+        }
+        match fate {
+            Fate::Unfinished(mut standing) => {
+                if standing.tally.round != before.tally.round {
+                    self.leave_line(&before, false);
+                    standing.turn = None;
+                }
+                self.keep(standing);
+            }
+            Fate::Finished(finished) => {
+                self.leave_line(&before, matches!(finished.state, JobState::Dead | JobState::Cancelled));
+                self.count(finished.queue, finished.state, 1);
+                self.tell_of_death(&finished);
+                self.stored.jobs.remove(&id);
+                self.writes.moved.remove(&id);
+                self.writes.finished.push((finished, attempts.pop()));
+            }
+        }
+        self.writes.attempts.extend(attempts.into_iter().map(|attempt| (id, before.queue, attempt)));
+        self.writes.checkpoints.extend(checkpoint.map(|checkpoint| (id, checkpoint)));
+        Ok(receipt)
+    }
+
+    /// Counts and writes where a job now stands, once its key has had its say.
+    pub(super) fn keep(&mut self, mut job: Standing) {
+        self.line_up(&mut job);
+        self.count(job.queue, job.state, 1);
+        self.stored.jobs.insert(job.id, job.clone());
+        match self.added_at.get(&job.id) {
+            Some(index) => self.writes.added[*index].1 = job,
+            None => _ = self.writes.moved.insert(job.id, job),
+        }
+    }
+
+    /// Gives a job that ended without a result a full set of retries. One that holds its key is
+    /// its head again; any other joins at the tail.
+    pub(super) fn revive(&mut self, job: &JobRef, priority: i16) -> bool {
+        let Some(&Finished { state, attempts, round, .. }) = self.stored.finished.get(&job.id) else { return false };
+        if state == JobState::Done {
+            return false;
+        }
+        self.stored.finished.remove(&job.id);
+        self.writes.revived.push(job.id);
+        self.count(job.queue, state, -1);
+        if let Some(twin) = job.keys.twin(job.queue).filter(|twin| !self.stored.marks.contains_key(twin)) {
+            self.set_mark(twin, Some((Mark::Twin(job.id), None)));
+        }
+        let tally = Tally { attempts, round, ..Tally::default() };
+        self.keep(Standing { tally, ..Standing::ready(job.clone(), priority, self.now) });
+        true
+    }
+
+    pub(super) fn remove(&mut self, job: &JobRef, removal: Removal) -> bool {
+        let held = job.keys.line(job.queue).filter(|subject| self.line(subject).head == Some(job.id));
+        if removal != Removal::Unfinished {
+            let Some(state) = self.stored.finished.get(&job.id).map(|finished| finished.state) else { return false };
+            if removal == Removal::Aged && held.is_some() {
+                return false;
+            }
+            self.stored.finished.remove(&job.id);
+            self.count(job.queue, state, -1);
+            if let Some(subject) = held {
+                self.move_on(subject);
+            }
+        } else {
+            let Some(standing) = self.stored.jobs.remove(&job.id) else {
+                return false;
+            };
+            self.writes.moved.remove(&job.id);
+            self.count(job.queue, standing.state, -1);
+            self.leave_line(&standing, false);
+            if let Some(twin) =
+                job.keys.twin(job.queue).filter(|twin| self.stored.marks.get(twin) == Some(&Mark::Twin(job.id)))
+            {
+                self.set_mark(twin, None);
+            }
+        }
+        self.writes.removed.push(job.id);
+        true
+    }
+
+    fn tell_of_death(&mut self, job: &Finished) {
+        if job.state != JobState::Dead {
+            return;
+        }
+        let Some((queue, target)) = self.rules.get(&job.queue).and_then(|rules| Some((&rules.name, rules.on_dead?)))
+        else {
+            return;
+        };
+        let notice = serde_json::json!({"job": job.id, "queue": queue, "error": job.error, "attempts": job.attempts, "died_at": job.at});
+        let (id, lineage) = (JobId(self.mint.next(self.now)), Lineage { parent: job.id, root: job.id });
+        if let Ok(notice) =
+            NewJob::new(id, target, Body::json(notice.to_string()), JobOptions::default(), Some(lineage), self.now)
+        {
+            self.add(&notice);
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! What a batch's verdicts depend on, and what the store found of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+
+use super::rate_subject;
+use crate::{
+    change::{Change, Effects, Removal},
+    definition::Revision,
+    id::{JobId, QueueId},
+    job::{JobRef, JobState},
+    life::{Event, Finished, Standing},
+    mark::{Mark, Subject},
+    name::Scope,
+    state::{Entry, Write},
+};
+
+/// A state key with its scope.
+pub type ScopedKey<'a> = (&'a Scope, &'a str);
+
+/// What a batch's verdicts depend on. Its state keys and marks are locked before anything is read.
+#[derive(Debug, Default)]
+pub struct Needs<'a> {
+    /// Jobs that may be unfinished, sorted.
+    pub jobs: Vec<JobId>,
+    /// Jobs that may be finished, sorted.
+    pub finished: Vec<JobId>,
+    /// State keys that are read or written.
+    pub state: BTreeMap<ScopedKey<'a>, KeyNeed>,
+    /// Marks.
+    pub marks: BTreeSet<Subject>,
+    /// Those of the marks whose twin may have its payload replaced.
+    replacing: Vec<Subject>,
+    /// Whether definitions change.
+    pub revision: bool,
+    /// Queues whose unfinished jobs must be counted.
+    pub unfinished: BTreeSet<QueueId>,
+}
+
+/// How much of a key's entry a batch depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum KeyNeed {
+    /// None: it is only replaced.
+    Nothing,
+    /// Its version, to check a read.
+    Version,
+    /// Its value too, to add to it.
+    Value,
+}
+
+impl<'a> Needs<'a> {
+    /// Lists what `batch` depends on.
+    pub fn of(batch: &'a [Change]) -> Self {
+        let mut needs = Self::default();
+        for change in batch {
+            match change {
+                Change::Job(job, Event::Held(..), _) => needs.jobs.push(job.id),
+                Change::Job(job, ..) => needs.add_job(job, true, false),
+                Change::Revive(jobs) => jobs.iter().for_each(|(job, _)| needs.add_job(job, false, true)),
+                Change::Remove(jobs, removal) => {
+                    let is_unfinished = *removal == Removal::Unfinished;
+                    jobs.iter().for_each(|job| needs.add_job(job, is_unfinished, !is_unfinished));
+                }
+                Change::ApplyOnce(once, _) => _ = needs.marks.insert(once.subject()),
+                Change::TakeStarts(queue, ..) => _ = needs.marks.insert(rate_subject(*queue)),
+                Change::Define(definitions) => {
+                    needs.revision = true;
+                    needs.unfinished.extend(&definitions.require_drained);
+                }
+                Change::Apply(_) | Change::Artifact(_) | Change::SweepState(_) | Change::DropState(_) => {}
+            }
+            if let Some(effects) = change.effects() {
+                needs.add_effects(effects);
+            }
+        }
+        for ids in [&mut needs.jobs, &mut needs.finished] {
+            ids.sort_unstable();
+            ids.dedup();
+        }
+        needs
+    }
+
+    fn add_job(&mut self, job: &JobRef, unfinished: bool, finished: bool) {
+        self.jobs.extend(unfinished.then_some(job.id));
+        self.finished.extend(finished.then_some(job.id));
+        self.marks.extend(job.keys.line(job.queue).into_iter().chain(job.keys.twin(job.queue)));
+    }
+
+    fn add_effects(&mut self, effects: &'a Effects) {
+        for new in &effects.jobs {
+            let twin = new.job.keys.twin(new.job.queue);
+            self.replacing.extend(twin.clone().filter(|_| new.replaces));
+            self.marks.extend(new.job.keys.line(new.job.queue).into_iter().chain(twin));
+        }
+        let Some(state) = &effects.state else { return };
+        let reads = state.reads.iter().map(|(key, _)| (key, KeyNeed::Version));
+        let writes = state.writes.iter().map(|(key, write)| match write {
+            Write::Add(_) => (key, KeyNeed::Value),
+            _ => (key, KeyNeed::Nothing),
+        });
+        for (key, need) in reads.chain(writes) {
+            let known = self.state.entry((&state.scope, key)).or_insert(need);
+            *known = need.max(*known);
+        }
+    }
+
+    /// Once the marks are read: the further unfinished jobs that are needed.
+    pub fn twins<'s>(&'s self, stored: &'s Snapshot<'_>) -> impl Iterator<Item = JobId> + 's {
+        self.replacing.iter().filter_map(|subject| match stored.marks.get(subject) {
+            Some(Mark::Twin(id)) => Some(*id),
+            _ => None,
+        })
+    }
+
+    /// Once the jobs are read: the lines that the batch may move on, each with the turn after which
+    /// its next blocked job must be read. That is asked again, until each line is known up to a job
+    /// that no change touches. `read` holds what the last such read found in each line.
+    pub fn lines_to_read(&self, stored: &Snapshot<'_>, read: &HashMap<Subject, Option<JobId>>) -> Vec<(Subject, u64)> {
+        let is_touched = |id: JobId| self.jobs.binary_search(&id).is_ok() || self.finished.binary_search(&id).is_ok();
+        let mut known_turns = None;
+        let lines = self.marks.iter().filter_map(|subject| {
+            let Some(Mark::Line(line)) = stored.marks.get(subject) else { return None };
+            if line.blocked == 0 || !line.head.is_some_and(is_touched) {
+                return None;
+            }
+            let Some(last) = read.get(subject) else { return Some((subject.clone(), 0)) };
+            let mut turn = stored.jobs.get(&last.filter(|id| is_touched(*id))?)?.turn?;
+            let known = known_turns.get_or_insert_with(|| super::keys::blocked_by_line(stored)).get(subject)?;
+            while known.get(&(turn + 1)).is_some_and(|id| is_touched(*id)) {
+                turn += 1;
+            }
+            Some((subject.clone(), turn))
+        });
+        lines.collect()
+    }
+}
+
+/// What the store holds of a batch's [`Needs`]. Whatever is absent there is absent here.
+#[derive(Debug, Default)]
+pub struct Snapshot<'a> {
+    /// Unfinished jobs.
+    pub jobs: HashMap<JobId, Standing>,
+    /// Finished jobs, without their results.
+    pub finished: HashMap<JobId, Finished>,
+    /// State that has not expired.
+    pub state: HashMap<ScopedKey<'a>, Entry>,
+    /// Marks that have not expired.
+    pub marks: HashMap<Subject, Mark>,
+    /// The revision of the definitions.
+    pub revision: Revision,
+    /// How many unfinished jobs each queue has.
+    pub unfinished: HashMap<QueueId, u64>,
+}
+
+impl Snapshot<'_> {
+    pub(super) fn blocked_jobs(&self) -> impl Iterator<Item = &Standing> {
+        self.jobs.values().filter(|job| job.state == JobState::Blocked)
+    }
+}

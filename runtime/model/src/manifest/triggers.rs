@@ -1,0 +1,110 @@
+//! The sections that feed a worker's queues: hooks and schedules.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{Hook, Verify, fault::Fault};
+use crate::{
+    job::Body,
+    name::{Name, nearest},
+    policy::QueueSettings,
+    schedule::{CronLine, Missed, Overlap, SHORTEST_INTERVAL, Schedule, Timing, Zone},
+    time::Period,
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct HookSection {
+    verify: Option<Verify>,
+    queue: Option<Spanned<Name>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ScheduleSection {
+    cron: Option<CronLine>,
+    timezone: Option<Spanned<Zone>>,
+    every: Option<Spanned<Period>>,
+    queue: Option<Spanned<Name>>,
+    payload: Option<toml::Value>,
+    #[serde(default)]
+    missed: Missed,
+    #[serde(default)]
+    overlap: Overlap,
+}
+
+/// The queues that a trigger may feed.
+pub(super) struct Targets<'a> {
+    pub queues: &'a BTreeMap<Name, QueueSettings>,
+    /// Another name for the only queue.
+    pub alias: Option<&'a Name>,
+}
+
+impl Targets<'_> {
+    pub fn hook(&self, name: &Name, section: Spanned<HookSection>) -> Result<Hook, Fault> {
+        let (span, section, what) = (section.span(), section.into_inner(), format!("hook \"{name}\""));
+        let Some(verify) = section.verify else {
+            let cause = format!("{what} does not say how its callers are checked");
+            return Err(Fault::new(cause, span, "to accept any caller, add: verify = \"none\""));
+        };
+        Ok(Hook { verify, queue: self.queue(&what, section.queue, span)? })
+    }
+
+    pub fn schedule(&self, name: &Name, section: Spanned<ScheduleSection>) -> Result<Schedule, Fault> {
+        let (span, section, what) = (section.span(), section.into_inner(), format!("schedule \"{name}\""));
+        let timing = match (section.cron, section.timezone, section.every) {
+            (Some(line), zone, None) => Timing::Cron(line, zone.map(Spanned::into_inner).unwrap_or_default()),
+            (None, None, Some(every)) if *every.get_ref() >= SHORTEST_INTERVAL => Timing::Every(every.into_inner()),
+            (None, None, Some(every)) => {
+                return Err(Fault::new(
+                    format!("{what} ticks too often"),
+                    every.span(),
+                    format!("give {SHORTEST_INTERVAL} or more"),
+                ));
+            }
+            (None, Some(zone), Some(_)) => {
+                let help = "remove it, or use `cron` for times of day";
+                return Err(Fault::new(format!("{what} is an interval, which has no time zone"), zone.span(), help));
+            }
+            (Some(_), _, Some(_)) | (None, _, None) => {
+                let help = "give one of cron = \"30 2 * * *\" and every = \"15m\"";
+                return Err(Fault::new(format!("{what} needs either `cron` or `every`"), span, help));
+            }
+        };
+        let payload = Body::json(section.payload.map_or_else(|| "{}".to_owned(), |value| to_json(value).to_string()));
+        let queue = self.queue(&what, section.queue, span)?;
+        Ok(Schedule { timing, queue, payload, missed: section.missed, overlap: section.overlap })
+    }
+
+    fn queue(&self, what: &str, named: Option<Spanned<Name>>, section: Range<usize>) -> Result<Name, Fault> {
+        let Some(queue) = named.filter(|queue| Some(queue.get_ref()) != self.alias) else {
+            if let [only] = Vec::from_iter(self.queues.keys())[..] {
+                return Ok(only.clone());
+            }
+            let cause = format!("{what} does not say which of the worker's queues it feeds");
+            return Err(Fault::new(cause, section, "add: queue = \"…\""));
+        };
+        let typed = queue.get_ref();
+        if self.queues.contains_key(typed) {
+            return Ok(queue.into_inner());
+        }
+        let declare = format!("add a [queues.{typed}] section");
+        let help = match nearest(typed, self.queues.keys().map(|name| &**name)) {
+            Some(near) => format!("use the declared queue \"{near}\", or {declare}"),
+            None => declare,
+        };
+        Err(Fault::new(format!("{what} feeds queue \"{typed}\", which is not declared"), queue.span(), help))
+    }
+}
+
+/// Serde would turn a TOML date into an object with a private key; a handler expects its text.
+fn to_json(value: toml::Value) -> serde_json::Value {
+    match value {
+        toml::Value::Datetime(date) => date.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
+        toml::Value::Table(table) => table.into_iter().map(|(key, value)| (key, to_json(value))).collect(),
+        scalar => serde_json::json!(scalar),
+    }
+}
