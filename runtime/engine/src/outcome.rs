@@ -51,5 +51,5 @@ pub(crate) async fn commit_until_answered(store: &Store, mut change: Change) -> 
 
 /// Gives back jobs with no attempt spent. They keep their places in line.
 pub(crate) async fn hand_back(store: &Store, jobs: Vec<Claimed>) {
-    join_all(jobs.iter().map(|job| commit_until_answered(store, job.change(Event::HandedBack(job.claim.lease))))).await;
+    join_all(jobs.iter().map(|job| commit_until_answered(store, job.handing_back()))).await;
 }

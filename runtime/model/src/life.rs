@@ -83,8 +83,8 @@ pub enum Event {
     Held(Lease, Time, Option<Arc<Progress>>),
     /// The holder's attempt ended.
     Ended(Lease, Box<Report>),
-    /// The holder gives the job back with no attempt spent.
-    HandedBack(Lease),
+    /// The holder gives the job back with no attempt spent, and says whether it had started.
+    HandedBack(Lease, bool),
     /// The job's [`Standing::wake_at`] may have passed, or its claim lapsed.
     Woke(Jitter),
     /// Someone no longer wants the job, for this reason.
@@ -151,7 +151,7 @@ impl Event {
     /// The lease that the event's sender claims to hold.
     pub fn lease(&self) -> Option<Lease> {
         match self {
-            Self::Held(lease, ..) | Self::Ended(lease, _) | Self::HandedBack(lease) => Some(*lease),
+            Self::Held(lease, ..) | Self::Ended(lease, _) | Self::HandedBack(lease, _) => Some(*lease),
             Self::Woke(_) | Self::Cancelled(_) => None,
         }
     }
@@ -230,7 +230,9 @@ impl Standing {
             }
             Event::Ended(_, report) => job.after_attempt(report, now),
             Event::Cancelled(reason) => job.after_cancel(reason, now),
-            Event::HandedBack(_) => job.due(self.due_at, now).into(),
+            Event::HandedBack(_, has_started) => {
+                Self { expires_at: self.expires_at.filter(|_| !has_started), ..job }.due(self.due_at, now).into()
+            }
             Event::Woke(_) if self.claim.map(|claim| claim.until).or(self.wake_at())? > now => return None,
             Event::Woke(jitter) => match self.claim {
                 Some(claim) => job.after_interruption(claim, *jitter, now),

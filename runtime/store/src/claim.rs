@@ -57,6 +57,11 @@ impl Claimed {
         self.has_started.store(true, Relaxed);
     }
 
+    /// The change that gives it back with no attempt spent.
+    pub fn handing_back(&self) -> Change {
+        self.change(Event::HandedBack(self.claim.lease, self.has_started.load(Relaxed)))
+    }
+
     /// An event in its life that carries no effects.
     pub fn change(&self, event: Event) -> Change {
         Change::event(self.standing.reference(), event)
