@@ -247,3 +247,49 @@ async fn a_result_that_the_database_refuses_fails_its_own_job_alone() {
     assert_eq!((&counts["done"], &counts["dead"]), (&json!(199), &json!(1)));
     assert_mentions(&node.job(&ids[77]).await["error"], &["no_poison"]);
 }
+
+/// A queue's tables are often analysed while empty, and the plans made then must do when they are full.
+#[tokio::test]
+async fn no_query_scans_a_table_that_was_empty_when_it_was_last_analysed() {
+    need_postgres!();
+    let url = postgres::shared().new_database();
+    let [node] = nodes(&url, [&[]]).await;
+    node.deploy("probe", "probe", "").await;
+    let fill = async |options: Value| {
+        let mut member = options;
+        (member["payload"], member["tags"]) = (json!({"then": {"fatal": "no"}}), json!(["many"]));
+        node.post("/v1/queues/probe/jobs/batch", &Value::from_iter(vec![member; 4_000])).await.json(202);
+    };
+    fill(json!({"delay": "1h"})).await;
+    node.post("/v1/queues/probe/purge", &Value::Null).await.json(200);
+    for table in ["jobs", "pending", "finished", "attempts", "tags", "state"] {
+        psql(&url, &format!("ALTER TABLE {table} SET (autovacuum_enabled = false)"));
+    }
+    psql(&url, "VACUUM ANALYZE");
+    fill(json!({})).await;
+    node.drained("probe").await;
+    fill(json!({"delay": "1h"})).await;
+    let site = node.site.clone();
+    // A session reports what it has read when it ends.
+    let rows_read = async |node: Server| {
+        node.stop(Signal::TERM).await;
+        let sessions = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'wharfie%'";
+        eventually("the node's sessions have ended", async || (psql(&url, sessions) == "0").then_some(())).await;
+        let sql = "SELECT (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes) + (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)";
+        psql(&url, sql).parse::<u64>().unwrap()
+    };
+    // The first claim steps over the dead rows of the filling, and marks them for those after it.
+    node.probe(json!([])).await;
+    let before = rows_read(node).await;
+
+    let node = site.start(&[]).await;
+    let script = json!({"steps": [{"increment": "n"}, {"log": "hi"}]});
+    let id = node.enqueue("probe", "?key=k&unique=u&tag=one", &script).await;
+    node.ended(&id).await;
+    for listing in ["jobs?", "jobs?state=dead&", "jobs?tag=one&", "jobs?tag=many&state=scheduled&", "logs?"] {
+        node.get(&format!("/v1/{listing}limit=5")).await;
+    }
+    assert_eq!(Reply::to(node.request(Method::DELETE, &format!("/v1/jobs/{id}"))).await.status, 204);
+    let read = rows_read(node).await - before;
+    assert!(read < 3_000, "{read} rows were read");
+}

@@ -71,7 +71,13 @@ impl Queue {
 
     /// What its definition alone says about why a job of its waits.
     pub(crate) fn surroundings(&self) -> Surroundings<'_> {
-        let consumer = if self.worker.is_some() { Consumer::Worker } else { Consumer::Outside };
+        let consumer = match (&self.worker, self.is_declared()) {
+            (Some(_), _) => Consumer::Worker,
+            (None, true) => Consumer::Outside,
+            (None, false) => {
+                Consumer::Absent("its queue was dropped as it arrived; declare the queue again, or purge it".into())
+            }
+        };
         Surroundings { policy: &self.policy, is_paused: self.definition.is_paused, consumer, is_full: false }
     }
 }

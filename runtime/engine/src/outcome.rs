@@ -22,7 +22,7 @@ pub(crate) async fn commit_outcome(store: &Store, change: Change) -> Option<(Vec
         Ok(Err(Refusal::BadWrite(bad))) => bad.to_string(),
         Err(refused) => format!("the attempt's outcome cannot be stored: {refused}"),
         Ok(_) => {
-            tracing::warn!("an attempt's outcome was refused, because the job is no longer this node's");
+            tracing::info!("dropping an attempt's outcome, because the job has ended or is no longer this node's");
             return None;
         }
     };

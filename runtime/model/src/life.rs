@@ -57,7 +57,7 @@ pub struct Claim {
 impl Claim {
     /// All that is known of a run under this claim that nobody reported.
     pub fn cut_off_at(self, time: Time) -> Run {
-        Run { version: None, started_at: self.lease.since(), finished_at: time, logs: Vec::new() }
+        Run { version: None, started_at: self.lease.since().min(time), finished_at: time, logs: Vec::new() }
     }
 }
 

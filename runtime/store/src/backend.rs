@@ -1,6 +1,6 @@
 //! What a database must add to the shared SQL.
 
-use std::{any::Any, sync::Arc};
+use std::{any::Any, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use parking_lot::RwLock;
@@ -94,7 +94,7 @@ pub(crate) trait Backend: Send + Sync {
         Vec::new()
     }
 
-    fn renewal_due(&self, claim: Claim, renewed_at: Option<Time>) -> Option<Time>;
+    fn renew_in(&self, until: Time, is_renewed: bool) -> Option<Duration>;
 
     fn claim_lapses_at(&self, now: Time) -> Time;
 
@@ -106,8 +106,8 @@ pub(crate) trait Backend: Send + Sync {
     async fn take_turn(&self, _path: &[u8], _turn: &mut SharedTurn) {}
 
     /// How far behind the present rows may still appear, out of the order of their ids.
-    fn settling_time(&self) -> std::time::Duration {
-        std::time::Duration::ZERO
+    fn settling_time(&self) -> Duration {
+        Duration::ZERO
     }
 
     async fn close(&self);

@@ -57,6 +57,11 @@ impl Claimed {
         self.has_started.store(true, Relaxed);
     }
 
+    /// Says that its attempt is over, though its outcome is yet to commit.
+    pub fn stop(&self) {
+        self.has_started.store(false, Relaxed);
+    }
+
     /// The change that gives it back with no attempt spent.
     pub fn handing_back(&self) -> Change {
         self.change(Event::HandedBack(self.claim.lease, self.has_started.load(Relaxed)))
@@ -93,10 +98,10 @@ impl Store {
         failure.filter(|_| kept.is_empty()).map_or(Ok(kept), Err)
     }
 
-    /// When the holder of `claim` must next commit [`Event::Held`], having last done so at
-    /// `renewed_at`, if it did.
-    pub fn renewal_due(&self, claim: Claim, renewed_at: Option<Time>) -> Option<Time> {
-        self.backend.renewal_due(claim, renewed_at)
+    /// How soon the holder of a claim that lapses at `until` must next commit [`Event::Held`], if
+    /// at all. `is_renewed` says whether it has done so before.
+    pub fn renew_in(&self, until: Time, is_renewed: bool) -> Option<Duration> {
+        self.backend.renew_in(until, is_renewed)
     }
 
     /// When a node's claim that is made or renewed at `now` lapses.

@@ -1,6 +1,6 @@
 //! Gathers whatever changes are waiting into one commit, as soon as the previous commit ends.
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use futures_util::FutureExt;
 use tokio::sync::{mpsc, oneshot};
@@ -10,6 +10,9 @@ use crate::{Result, StoreError, backend::Backend};
 
 /// A commit stops taking changes at this weight, so that none of them waits long on the others.
 const COMMIT_WEIGHT: usize = 4 << 20;
+/// Changes of this weight wait in a line of their own, so that a heap of them delays no light one,
+/// such as a claim's renewal, by more than one commit.
+const HEAVY: usize = 1 << 20;
 
 /// What became of a change, and the change itself unless it was made.
 pub type Answer = (Result<Verdict>, Option<Change>);
@@ -28,7 +31,14 @@ pub(crate) struct Committer(mpsc::UnboundedSender<Request>);
 impl Committer {
     pub fn start(backend: Arc<dyn Backend>) -> Self {
         let (requests, receiver) = mpsc::unbounded_channel();
-        tokio::spawn(run(backend, receiver));
+        let committing = tokio::spawn(run(backend, receiver));
+        tokio::spawn(async {
+            // What is in memory may no longer match the database, and a fresh start reads it again.
+            if committing.await.is_err_and(|error| error.is_panic()) {
+                tracing::error!("stopping, because of an internal fault in the middle of a commit");
+                std::process::abort();
+            }
+        });
         Self(requests)
     }
 
@@ -51,22 +61,34 @@ impl Committer {
 }
 
 async fn run(backend: Arc<dyn Backend>, mut requests: mpsc::UnboundedReceiver<Request>) {
-    let (mut changes, mut replies, mut stop) = (Vec::new(), Vec::new(), None);
-    while stop.is_none() {
-        let Some(first) = requests.recv().await else { return };
+    let (mut changes, mut replies, mut heavy, mut stop) = (Vec::new(), Vec::new(), VecDeque::new(), None);
+    while stop.is_none() || !heavy.is_empty() {
+        let first = if heavy.is_empty() { requests.recv().await } else { None };
+        if first.is_none() && heavy.is_empty() {
+            return;
+        }
         let mut weight = 0;
-        for request in std::iter::once(first).chain(std::iter::from_fn(|| requests.try_recv().ok())) {
+        for request in first.into_iter().chain(std::iter::from_fn(|| requests.try_recv().ok())) {
             match request {
-                Request::Commit(change, reply) => {
-                    weight += change.weight();
-                    changes.push(change);
-                    replies.push(reply);
-                }
+                Request::Commit(change, reply) => match change.weight() {
+                    HEAVY.. => heavy.push_back((change, reply)),
+                    light => {
+                        weight += light;
+                        changes.push(change);
+                        replies.push(reply);
+                    }
+                },
                 Request::Stop(reply) => stop = Some(reply),
             }
             if weight >= COMMIT_WEIGHT {
                 break;
             }
+        }
+        let mut weight = 0;
+        while let Some((change, reply)) = heavy.pop_front_if(|_| weight < COMMIT_WEIGHT) {
+            weight += change.weight();
+            changes.push(change);
+            replies.push(reply);
         }
         let results = commit_apart_if_need_be(&*backend, &changes).await;
         for ((change, reply), result) in changes.drain(..).zip(replies.drain(..)).zip(results) {

@@ -59,7 +59,8 @@ impl Membership {
         let row =
             only(link.fetch(Statement::new("SELECT id, last_node, id_floor FROM installation FOR_UPDATE")).await?)?;
         let (installation, last_node, deleted_floor): (i64, i64, i64) = (row.next()?, row.next()?, row.next()?);
-        let last_job: Option<i64> = only(link.fetch(Statement::new("SELECT max(id) FROM jobs")).await?)?.next()?;
+        let last_job: Option<i64> =
+            only(link.fetch(Statement::new("SELECT (SELECT id FROM jobs ORDER BY id DESC LIMIT 1)")).await?)?.next()?;
         let others = link.fetch(Statement::new("SELECT id, lane FROM nodes")).await?;
         let others: Vec<(i64, i64)> = others.iter().map(|row| Ok((row.next()?, row.next()?))).collect::<Result<_>>()?;
 

@@ -82,7 +82,7 @@ async fn load_state<'a>(link: &mut dyn Link, needs: &Needs<'a>, now: Time, snaps
         .sql(
             "SELECT batch.place, state.version, state.expires_at, \
                CASE WHEN batch.is_counter = 1 AND octet_length(state.value) <= 64 THEN state.value END \
-             FROM batch LEFT JOIN state ON state.path = batch.path",
+             FROM batch LOOK_UP[state: state.path = batch.path]",
         );
     for row in link.fetch(statement).await? {
         let key = *keys[row.next_number::<usize>()?].0;
@@ -99,7 +99,7 @@ pub(crate) fn select_marks(subjects: &[&Subject]) -> Statement<'static> {
     Batch::of(0..subjects.len())
         .column("place", |place| place)
         .column("path", |place| mark_path(subjects[place]))
-        .sql("SELECT batch.place, state.expires_at, state.value FROM batch LEFT JOIN state ON state.path = batch.path")
+        .sql("SELECT batch.place, state.expires_at, state.value FROM batch LOOK_UP[state: state.path = batch.path]")
 }
 
 pub(crate) fn read_marks(found: Vec<Row>, subjects: &[&Subject], now: Time) -> Result<HashMap<Subject, Mark>> {
@@ -126,8 +126,8 @@ async fn load_blocked(link: &mut dyn Link, needs: &Needs<'_>, snapshot: &mut Sna
             .column("low", |(_, (subject, after))| blocked_place(subject, *after))
             .column("high", |(_, (subject, _))| blocked_place(subject, u64::MAX))
             .sql(format!(
-                "SELECT batch.place, {STANDING} FROM batch LEFT JOIN pending ON pending.id = \
-                 (SELECT id FROM pending WHERE blocked_at > batch.low AND blocked_at < batch.high ORDER BY blocked_at LIMIT 1)"
+                "SELECT batch.place, {STANDING} FROM batch LOOK_UP[pending: pending.id = (SELECT id FROM pending \
+                   WHERE blocked_at > batch.low AND blocked_at < batch.high ORDER BY blocked_at LIMIT 1)]"
             ));
         for row in link.fetch(statement).await? {
             let (subject, _) = &lines[row.next_number::<usize>()?];

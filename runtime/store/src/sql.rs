@@ -4,8 +4,9 @@
 //! `batch`. `column IN_BATCH` is true if the column equals the first column of any such row.
 //! `FOR_UPDATE` locks the selected rows where there are other writers.
 //!
-//! Joins are written as `LEFT JOIN`, which fixes their order in both planners: a queue's tables go
-//! from empty to huge and back faster than statistics can follow.
+//! `LOOK_UP[table: condition]` joins the one row that the condition finds, if there is one, in a form
+//! that leaves the planner no choice: a queue's tables go from empty to huge and back faster than
+//! statistics can follow.
 
 use std::borrow::Cow;
 
@@ -73,6 +74,19 @@ impl<'a> Statement<'a> {
     pub fn bind<T: Bind<'a>>(mut self, value: T) -> Self {
         self.values.push(T::values(std::iter::once(Some(value))));
         self
+    }
+
+    /// The text, with each look-up written by `join` from its table and its condition.
+    pub fn with_look_ups(&self, join: impl Fn(&str, &str) -> String) -> String {
+        let mut parts = self.sql.split("LOOK_UP[");
+        let mut sql = parts.next().unwrap_or_default().to_owned();
+        for ((table, condition), rest) in parts
+            .filter_map(|part| part.split_once(']'))
+            .filter_map(|(inside, rest)| Some((inside.split_once(':')?, rest)))
+        {
+            sql.extend([&join(table, condition), rest]);
+        }
+        sql
     }
 
     pub fn is_batch(&self) -> bool {

@@ -73,6 +73,7 @@ pub(super) async fn attempt(
 
         // No later job can tell whether a plain result has committed yet.
         if is_plain && change.weight() <= LIGHT_OUTCOME {
+            claimed.stop();
             commit_in_the_background(dispatch, belt, change);
             return End::Reported;
         }

@@ -79,7 +79,8 @@ async fn feed_until_reassigned(
             known.queues_by_id.get(&queue.id()).is_some_and(|now| consumer.assignment.is_same_as(now))
         }) {
             hand_back(&dispatch.store, claimed).await;
-            _ = assignments.changed().await;
+            // Two changes that undo each other may leave the assignment as it was.
+            _ = tokio::time::timeout(STALE_AFTER, assignments.changed()).await;
             return;
         }
         runner::start(dispatch, belt, belt.load(claimed));

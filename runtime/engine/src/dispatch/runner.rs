@@ -93,16 +93,13 @@ async fn keep_claim(store: &Store, claimed: &Claimed, reports: &Reports) {
     sleep(REPORT_EVERY).await;
     let watch = store.signals().watch(claimed.standing.id, Interest::Attempt);
     let renew = async {
-        let mut renewed_at = None;
+        let mut renewed_until = None;
         loop {
-            let due = store.renewal_due(claimed.claim, renewed_at);
-            _ = timeout(due.map_or(Duration::MAX, |due| due.since(store.now())), reports.arrived.notified()).await;
-            let (now, progress) = (store.now(), reports.latest.lock().clone());
-            match store
-                .commit(claimed.change(Event::Held(claimed.claim.lease, store.claim_lapses_at(now), progress)))
-                .await
-            {
-                Ok(Ok(_)) => renewed_at = Some(now),
+            let pause = store.renew_in(renewed_until.unwrap_or(claimed.claim.until), renewed_until.is_some());
+            _ = timeout(pause.unwrap_or(Duration::MAX), reports.arrived.notified()).await;
+            let (until, progress) = (store.claim_lapses_at(store.now()), reports.latest.lock().clone());
+            match store.commit(claimed.change(Event::Held(claimed.claim.lease, until, progress))).await {
+                Ok(Ok(_)) => renewed_until = Some(until),
                 Ok(Err(_)) => return,
                 Err(_) => {}
             }

@@ -23,6 +23,8 @@ use wharfie_store::{SharedTurn, Store};
 const HOT_FOR: Duration = Duration::from_secs(10);
 /// A running guest stops waiting for a key that nobody has passed on for this long.
 const STUCK_AFTER: Duration = Duration::from_secs(1);
+/// A rerun stops waiting for other nodes after this long, since its connection may have died.
+const OTHER_NODES_STUCK_AFTER: Duration = Duration::from_secs(60);
 /// How many of one conflict's keys turn hot. Holding a few is enough to keep rivals apart.
 const KEYS_PER_CONFLICT: usize = 16;
 
@@ -122,7 +124,8 @@ impl Turns {
                 None => hot.turn.clone().lock_owned().await,
             };
             held.add(key, hot, turn);
-            self.store.take_turn(scope, key, &mut *held.shared.lock().await).await;
+            _ = timeout(OTHER_NODES_STUCK_AFTER, self.store.take_turn(scope, key, &mut *held.shared.lock().await))
+                .await;
         }
     }
 

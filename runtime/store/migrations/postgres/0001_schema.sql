@@ -1,4 +1,8 @@
 -- The tables of the SQLite schema, whose comments explain them, and `receipts`.
+--
+-- While a table is empty every index looks equally cheap, and the plan that is picked then is still
+-- in use when it is full. So no index may be able to answer another's query: `WHERE queue IS NOT
+-- NULL` is always true, and only keeps an index away from the queries that name no queue.
 
 CREATE TABLE installation (
     id        BIGINT NOT NULL,
@@ -63,17 +67,20 @@ CREATE TABLE pending (
     blocked_at  BYTEA,
     details     BYTEA
 ) WITH (vacuum_truncate = false);
-CREATE INDEX pending_line ON pending (queue, state, rank, due_at, id);
+CREATE INDEX pending_line ON pending (queue, state, rank, due_at, id) WHERE queue IS NOT NULL;
 CREATE INDEX pending_timers ON pending (queue, wake_at, id) WHERE wake_at IS NOT NULL;
 CREATE INDEX pending_blocked ON pending (blocked_at) WHERE blocked_at IS NOT NULL;
 
 CREATE TABLE tags (
     queue BIGINT NOT NULL,
     job   BIGINT NOT NULL,
-    tag   TEXT COLLATE "C" NOT NULL,
-    PRIMARY KEY (queue, tag, job)
+    tag   TEXT COLLATE "C" NOT NULL
 );
-CREATE INDEX tags_by_job ON tags (job);
+CREATE UNIQUE INDEX tags_by_tag ON tags (queue, tag, job) WHERE queue IS NOT NULL;
+CREATE INDEX tags_by_job ON tags USING hash (job);
+-- Logical replication needs a way to tell rows apart in the tables that have no primary key.
+ALTER TABLE tags REPLICA IDENTITY FULL;
+ALTER TABLE installation REPLICA IDENTITY FULL;
 
 CREATE TABLE checkpoints (
     job   BIGINT PRIMARY KEY,
@@ -91,18 +98,18 @@ CREATE TABLE finished (
     details     BYTEA,
     result      BYTEA
 );
-CREATE INDEX finished_by_time ON finished (queue, state, finished_at, id);
+CREATE INDEX finished_by_time ON finished (queue, state, finished_at, id) WHERE queue IS NOT NULL;
 
 CREATE TABLE attempts (
-    id     BIGINT PRIMARY KEY,
+    id     BIGINT NOT NULL,
     job    BIGINT NOT NULL,
     queue  BIGINT NOT NULL,
     number BIGINT NOT NULL,
     error  BYTEA,
-    record BYTEA NOT NULL
+    record BYTEA NOT NULL,
+    PRIMARY KEY (queue, id)
 );
 CREATE INDEX attempts_by_job ON attempts (job, number);
-CREATE INDEX attempts_by_queue ON attempts (queue, id);
 
 CREATE TABLE counts (
     queue BIGINT NOT NULL,

@@ -27,7 +27,7 @@ pub(super) async fn claim(sessions: &Sessions, demand: Demand, claim: Claim) -> 
              SELECT ctid FROM pending WHERE queue = $3 AND state = {ready} \
              ORDER BY rank, due_at, id LIMIT {most} FOR UPDATE SKIP LOCKED)) \
            RETURNING *) \
-         SELECT {STANDING}, {} FROM claimed AS pending LEFT JOIN jobs ON jobs.id = pending.id",
+         SELECT {STANDING}, {} FROM claimed AS pending LOOK_UP[jobs: jobs.id = pending.id]",
         rows::job_columns(Bodies::Small)
     );
     let statement = Statement::new(sql).bind(claim.lease.0).bind(claim.until).bind(demand.queue).bind(demand.most);

@@ -19,7 +19,10 @@ impl Link for PgConnection {
         if statement.rows == 0 {
             return Ok(Vec::new());
         }
-        let mut sql = statement.sql.replace("IN_BATCH", "= ANY($1)").replace("FOR_UPDATE", "FOR UPDATE");
+        let sql = statement.with_look_ups(|table, condition| {
+            format!("LEFT JOIN LATERAL (SELECT * FROM {table} WHERE {condition} OFFSET 0) AS {table} ON true")
+        });
+        let mut sql = sql.replace("IN_BATCH", "= ANY($1)").replace("FOR_UPDATE", "FOR UPDATE");
         if statement.is_batch() {
             let arrays: Vec<String> =
                 (1..=statement.columns.len()).map(|number| format!("unnest(${number})")).collect();

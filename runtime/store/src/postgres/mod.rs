@@ -25,7 +25,6 @@ use sqlx::Connection;
 use tokio_util::sync::CancellationToken;
 use wharfie_model::{
     change::{Change, Verdict},
-    life::Claim,
     time::Time,
 };
 
@@ -81,8 +80,8 @@ impl Backend for Postgres {
         Ok(claimed)
     }
 
-    fn renewal_due(&self, claim: Claim, renewed_at: Option<Time>) -> Option<Time> {
-        Some(renewed_at.unwrap_or(claim.lease.since()) + RENEW_EVERY)
+    fn renew_in(&self, until: Time, _is_renewed: bool) -> Option<Duration> {
+        Some(until.before(LEASE - RENEW_EVERY).since(self.context.clock.now()).min(RENEW_EVERY))
     }
 
     fn claim_lapses_at(&self, now: Time) -> Time {

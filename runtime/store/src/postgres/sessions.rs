@@ -21,7 +21,8 @@ const CONNECT_TIME: Duration = Duration::from_secs(3);
 /// of a node that froze inside a transaction. Accepted means durable, whatever the server's default.
 const SETTINGS: &str = "\
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; \
-    SET enable_material = off; SET enable_sort = off; SET jit = off; SET plan_cache_mode = force_generic_plan; \
+    SET enable_material = off; SET enable_sort = off; SET enable_incremental_sort = off; SET jit = off; \
+    SET plan_cache_mode = force_generic_plan; \
     SET default_transaction_isolation = 'read committed'; SET idle_in_transaction_session_timeout = '4s'; \
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 

@@ -26,6 +26,8 @@ const FORGET_AFTER: Duration = Duration::from_secs(600);
 const VACUUM_AFTER_ROWS: usize = 50_000;
 /// Vacuuming takes at most one part in this many of the time, however long the backlog.
 const VACUUM_REST: u32 = 10;
+/// After this long its connection is taken for dead.
+const LONGEST_VACUUM: Duration = Duration::from_secs(120);
 
 impl Postgres {
     pub(super) async fn keep_up(&self) {
@@ -92,10 +94,10 @@ impl Postgres {
             self.dead_rows.store(0, Relaxed);
             let started = Instant::now();
             let vacuum = sqlx::raw_sql("VACUUM (SKIP_LOCKED, INDEX_CLEANUP ON) pending, counts");
-            if let Err(error) = vacuum.execute(self.sessions.pool()).await {
+            if let Ok(Err(error)) = tokio::time::timeout(LONGEST_VACUUM, vacuum.execute(self.sessions.pool())).await {
                 tracing::warn!("cannot vacuum: {}", classify(error));
             }
-            sleep(started.elapsed() * VACUUM_REST).await;
+            sleep((started.elapsed() * VACUUM_REST).min(LONGEST_VACUUM)).await;
         }
     }
 }

@@ -87,7 +87,7 @@ impl Store {
             "SELECT jobs.id, jobs.queue, {}, \
                (SELECT error FROM attempts WHERE attempts.job = pending.id ORDER BY number DESC LIMIT 1), \
                {STANDING}, {} \
-             FROM jobs LEFT JOIN pending ON pending.id = jobs.id LEFT JOIN finished ON finished.id = jobs.id \
+             FROM jobs LOOK_UP[pending: pending.id = jobs.id] LOOK_UP[finished: finished.id = jobs.id] \
              WHERE jobs.id IN_BATCH",
             rows::job_columns(bodies),
             rows::finished_columns(bodies),

@@ -49,7 +49,8 @@ impl Store {
     /// For each queue that has a timer, the earliest one.
     pub async fn next_timers(&self) -> Result<Vec<(QueueId, Time)>> {
         let statement = Statement::new(format!(
-            "SELECT queue, (SELECT min(wake_at) FROM pending WHERE pending.queue = busy.queue AND wake_at IS NOT NULL) \
+            "SELECT queue, \
+               (SELECT wake_at FROM pending WHERE pending.queue = busy.queue AND wake_at IS NOT NULL ORDER BY wake_at LIMIT 1) \
              FROM (SELECT queue FROM counts WHERE state < {} GROUP BY queue HAVING sum(jobs) > 0) AS busy",
             JobState::Done as i64
         ));
@@ -81,7 +82,8 @@ impl Store {
     pub async fn oldest_finished(&self) -> Result<Vec<(QueueId, JobState, Time)>> {
         let statement = Statement::new(format!(
             "SELECT queue, state, \
-               (SELECT min(finished_at) FROM finished WHERE finished.queue = kept.queue AND finished.state = kept.state) \
+               (SELECT finished_at FROM finished WHERE finished.queue = kept.queue AND finished.state = kept.state \
+                ORDER BY finished_at LIMIT 1) \
              FROM (SELECT queue, state FROM counts WHERE state >= {} GROUP BY queue, state HAVING sum(jobs) > 0) AS kept",
             JobState::Done as i64
         ));
@@ -103,7 +105,7 @@ impl Store {
         until: Time,
         most: usize,
     ) -> Result<Vec<(Time, JobRef)>> {
-        let sql = "SELECT finished.finished_at, finished.id, jobs.details FROM finished LEFT JOIN jobs ON jobs.id = finished.id \
+        let sql = "SELECT finished.finished_at, finished.id, jobs.details FROM finished LOOK_UP[jobs: jobs.id = finished.id] \
                    WHERE finished.queue = $1 AND state = $2 AND (finished_at, finished.id) > ($3, $4) AND finished_at <= $5 \
                    ORDER BY finished_at, finished.id LIMIT $6";
         let statement = Statement::new(sql).bind(queue).bind(state).bind(after.0).bind(after.1).bind(until).bind(most);

@@ -33,11 +33,12 @@ struct Script {
 
 impl Script {
     fn push(&mut self, statement: &Statement<'_>, rows: Range<usize>) -> Result<()> {
-        let mut padded = rows.len();
+        let (mut padded, sql) =
+            (rows.len(), statement.with_look_ups(|table, condition| format!("LEFT JOIN {table} ON {condition}")));
         if let [first, rest @ ..] = &statement.columns[..] {
             padded = PADDED_ROWS.into_iter().find(|count| *count >= padded).unwrap_or(padded);
             let tuples = format!(",(?{})", ",?".repeat(rest.len())).repeat(padded);
-            let sql = statement.sql.replace("IN_BATCH", &format!("IN (SELECT {first} FROM batch)"));
+            let sql = sql.replace("IN_BATCH", &format!("IN (SELECT {first} FROM batch)"));
             // A failure ends the whole transaction anyway, and saying so spares an undo log.
             let sql = sql.replace("INSERT INTO", "INSERT OR FAIL INTO");
             _ = write!(
@@ -48,7 +49,7 @@ impl Script {
                 sql.trim_end_matches("FOR_UPDATE"),
             );
         } else {
-            _ = write!(self.sql, "{};", statement.sql.trim_end_matches("FOR_UPDATE"));
+            _ = write!(self.sql, "{};", sql.trim_end_matches("FOR_UPDATE"));
         }
         self.arguments.reserve(padded * statement.values.len(), 0);
         for row in rows.start..rows.start + padded {

@@ -15,7 +15,7 @@ use wharfie_model::{
     id::{JobId, QueueId},
     job::JobState,
     ledger::Needs,
-    life::{Claim, Standing},
+    life::Standing,
     time::Time,
 };
 
@@ -33,8 +33,8 @@ use crate::{
     writes,
 };
 
-/// A claim is written down once it has lasted this long, so that a crash counts against the job.
-const RECORD_AFTER: Duration = Duration::from_secs(1);
+/// A claim is written down within a second, so that a crash counts against a job that lasts.
+const RECORD_AFTER: Duration = Duration::from_millis(600);
 /// The log is folded into the database after about this many bytes.
 const CHECKPOINT_BYTES: usize = 16 << 20;
 /// About what the log grows by for the pages that even the smallest commit touches.
@@ -149,8 +149,8 @@ impl Backend for Sqlite {
         self.lines.lock().unrecorded()
     }
 
-    fn renewal_due(&self, claim: Claim, renewed_at: Option<Time>) -> Option<Time> {
-        renewed_at.is_none().then(|| claim.lease.since() + RECORD_AFTER)
+    fn renew_in(&self, _until: Time, is_renewed: bool) -> Option<Duration> {
+        (!is_renewed).then_some(RECORD_AFTER)
     }
 
     /// Claims end with the process, and the next start sees to them.
@@ -170,7 +170,7 @@ impl Backend for Sqlite {
 
 async fn read_line(writer: Option<&mut Writer>, queue: QueueId, from: Place, most: usize) -> Result<Vec<Waiting>> {
     let sql = format!(
-        "SELECT {STANDING}, {} FROM pending LEFT JOIN jobs ON jobs.id = pending.id \
+        "SELECT {STANDING}, {} FROM pending LOOK_UP[jobs: jobs.id = pending.id] \
          WHERE pending.queue = $1 AND pending.state = $2 AND (pending.rank, pending.due_at, pending.id) >= ($3, $4, $5) \
          ORDER BY pending.rank, pending.due_at, pending.id LIMIT $6",
         rows::job_columns(Bodies::Small)
