@@ -21,6 +21,8 @@ use crate::{
 /// Payloads share a request's buffer up to this size. Past it they are copied, so that one job
 /// that stays in memory cannot keep megabytes alive.
 const SHARED_BYTES: usize = 256 << 10;
+/// Headers and tags in a whole batch. Each takes about 100 bytes of memory, however short it is.
+const BATCH_ENTRIES: usize = 500_000;
 const FORM: &str = "a batch is a JSON array, or one object a line, of {\"payload\": …} with options beside it";
 
 pub struct Batch {
@@ -49,33 +51,50 @@ pub fn parse(source: Bytes) -> Result<Batch, BadInput> {
 
     let (jobs, payload_offsets) = members
         .into_iter()
-        .map(|mut member| {
+        .map(|member| {
             let payload = member.payload.get().as_bytes();
             let bytes =
                 if source.len() <= SHARED_BYTES { source.slice_ref(payload) } else { Bytes::copy_from_slice(payload) };
-            let headers = member.headers.take().unwrap_or_default();
-            ((Body::json(bytes), member.options(headers)), payload.as_ptr().addr() - source.as_ptr().addr())
+            ((Body::json(bytes), member.options()), payload.as_ptr().addr() - source.as_ptr().addr())
         })
         .unzip();
     Ok(Batch { jobs, places: Places { source, payload_offsets, is_array } })
 }
 
 fn parse_array(text: &str) -> Result<Vec<BatchMember<'_>>, BadInput> {
-    json::parse::<Elements<'_>>(text).map_err(|fault| refusal(&fault))?.0.ok_or_else(too_many)
+    json::parse::<Elements<'_>>(text).map_err(|fault| refusal(&fault))?.0
+}
+
+/// The members that have been read so far.
+#[derive(Default)]
+struct Members<'a> {
+    all: Vec<BatchMember<'a>>,
+    entries: usize,
+}
+
+impl<'a> Members<'a> {
+    fn add(&mut self, member: BatchMember<'a>) -> Result<(), BadInput> {
+        self.entries += member.entries();
+        if self.all.len() == BATCH_JOBS {
+            return Err(too_many(BATCH_JOBS, "jobs"));
+        }
+        if self.entries > BATCH_ENTRIES {
+            return Err(too_many(BATCH_ENTRIES, "headers and tags"));
+        }
+        self.all.push(member);
+        Ok(())
+    }
 }
 
 fn parse_lines(text: &str) -> Result<Vec<BatchMember<'_>>, BadInput> {
-    let mut members = Vec::new();
+    let mut members = Members::default();
     // Files that were joined keep a byte order mark at each seam.
     let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}'));
     for (line, text) in (1..).zip(lines).filter(|(_, text)| !text.trim_ascii().is_empty()) {
-        if members.len() == BATCH_JOBS {
-            return Err(too_many());
-        }
         let Object(member) = json::parse(text).map_err(|fault| refusal(&Fault { line, ..fault }))?;
-        members.push(member);
+        members.add(member)?;
     }
-    Ok(members)
+    Ok(members.all)
 }
 
 fn refusal(fault: &Fault) -> BadInput {
@@ -83,16 +102,16 @@ fn refusal(fault: &Fault) -> BadInput {
     BadInput::Invalid(format!("{index}{fault}. No job was added; {FORM}"))
 }
 
-fn too_many() -> BadInput {
-    BadInput::TooLarge(format!("the batch has more than the limit of {BATCH_JOBS} jobs; split it"))
+fn too_many(limit: usize, things: &str) -> BadInput {
+    BadInput::TooLarge(format!("the batch has more than the limit of {limit} {things}; split it"))
 }
 
-/// The members in an array, or nothing if there are too many.
-struct Elements<'a>(Option<Vec<BatchMember<'a>>>);
+/// The members in an array, or the limit that they are past.
+struct Elements<'a>(Result<Vec<BatchMember<'a>>, BadInput>);
 
 impl<'de> Deserialize<'de> for Elements<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Self(None))
+        deserializer.deserialize_seq(Self(Ok(Vec::new())))
     }
 }
 
@@ -104,14 +123,13 @@ impl<'de> Visitor<'de> for Elements<'de> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut elements: A) -> Result<Self, A::Error> {
-        let mut members = Vec::new();
+        let mut members = Members::default();
         while let Some(Object(member)) = elements.next_element()? {
-            if members.len() == BATCH_JOBS {
-                return IgnoredAny.visit_seq(elements).map(|_| Self(None));
+            if let Err(bad) = members.add(member) {
+                return IgnoredAny.visit_seq(elements).map(|_| Self(Err(bad)));
             }
-            members.push(member);
         }
-        Ok(Self(Some(members)))
+        Ok(Self(Ok(members.all)))
     }
 }
 
@@ -171,7 +189,8 @@ mod tests {
             ("{\"payload\":1,\"priority\":2.0}", "line 1,", "expected a whole number"),
             ("{\"delay\":\"1s\"}", "line 1,", "missing field `payload`"),
             ("{\"payload\":1,\"payload\":2}", "line 1,", "duplicate field `payload`"),
-            ("{\"payload\":1,\"key\":\"k\"}", "line 1,", "unknown field `key`"),
+            ("{\"payload\":1,\"kye\":\"k\"}", "line 1,", "unknown field `kye`"),
+            ("{\"payload\":1,\"tags\":\"a\"}", "line 1,", "expected an array of strings"),
             ("[{\"payload\":1},\n\n{\"payload\":2,\"headers\":{\"a\":1}}]", "index 1, line 3,", "field `headers.a`"),
             ("[[1,null,null,null,null,null,null]]", "index 0, line 1,", "expected a JSON object"),
             ("[{\"payload\":1}]\n[{\"payload\":2}]", "line 2,", "trailing characters"),
@@ -194,7 +213,20 @@ mod tests {
             [members.join("\n") + "\n\n", format!("[{}]", members.join(","))]
         };
         assert_eq!(forms(BATCH_JOBS).map(|text| payloads(&text).len()), [BATCH_JOBS; 2]);
-        assert_eq!(forms(BATCH_JOBS + 1).map(|text| batch(&text).err()), [Some(too_many()), Some(too_many())]);
+        assert_eq!(
+            forms(BATCH_JOBS + 1).map(|text| batch(&text).err()),
+            [(); 2].map(|()| Some(too_many(BATCH_JOBS, "jobs")))
+        );
+    }
+
+    #[test]
+    fn countless_tiny_headers_or_tags_are_refused_before_they_fill_memory() {
+        let tags = |count| format!("{{\"payload\":0,\"tags\":[{}]}}\n", vec!["\"\""; count].join(","));
+        let headers = format!("{{\"payload\":0,\"headers\":{{{}}}}}", vec!["\"a\":\"\""; 1001].join(","));
+        for text in [tags(1001), headers] {
+            assert!(batch(&text).err().unwrap().to_string().contains("more than 1000 entries"));
+        }
+        assert_eq!(batch(&tags(1000).repeat(501)).err(), Some(too_many(BATCH_ENTRIES, "headers and tags")));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Path and query extractors that refuse with a problem document.
 
 use axum::{extract::FromRequestParts, http::request::Parts};
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::problem::{Problem, Result};
@@ -34,20 +35,28 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-        serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs)).map(Self).map_err(|error| {
-            let cause = error.inner().to_string();
-            // Serde has words only for structs, and the standard library's for numbers give no remedy.
-            let detail = if let Some(rest) = cause.strip_prefix("unknown field") {
-                format!("unknown query parameter{}", rest.replace("there are no fields", "this route takes none"))
-            } else if let Some(name) = cause.strip_prefix("duplicate field ") {
-                format!("query parameter {name} is given twice; keep one")
-            } else if NUMBER_FAULTS.iter().any(|fault| cause.starts_with(fault)) {
-                format!("query parameter `{}` is not a whole number in its range, which /docs gives", error.path())
-            } else {
-                format!("query parameter `{}`: {cause}", error.path())
-            };
-            Problem::invalid(detail)
-        })
+        parse_query(parts.uri.query().unwrap_or_default()).map(Self)
     }
+}
+
+pub fn parse_query<T: DeserializeOwned>(query: &str) -> Result<T> {
+    // The parser would put U+FFFD for what it cannot decode, and so make two keys one.
+    if percent_decode_str(query).decode_utf8().is_err() {
+        return Err(Problem::invalid("the query is not UTF-8 text; percent-encode it as UTF-8"));
+    }
+    let pairs = form_urlencoded::parse(query.as_bytes());
+    serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs)).map_err(|error| {
+        let cause = error.inner().to_string();
+        // Serde has words only for structs, and the standard library's for numbers give no remedy.
+        let detail = if let Some(rest) = cause.strip_prefix("unknown field") {
+            format!("unknown query parameter{}", rest.replace("there are no fields", "this route takes none"))
+        } else if let Some(name) = cause.strip_prefix("duplicate field ") {
+            format!("query parameter {name} is given twice; keep one")
+        } else if NUMBER_FAULTS.iter().any(|fault| cause.starts_with(fault)) {
+            format!("query parameter `{}` is not a whole number in its range, which /docs gives", error.path())
+        } else {
+            format!("query parameter `{}`: {cause}", error.path())
+        };
+        Problem::invalid(detail)
+    })
 }

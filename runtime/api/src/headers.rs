@@ -14,12 +14,6 @@ const HOP_BY_HOP: [&str; 8] =
 pub fn of_enqueue(request: &HeaderMap) -> Result<Headers> {
     let mut headers = Headers::new();
     for (name, value) in request {
-        // A caller who sends this one counts on it, and would retry into duplicates.
-        if name == "idempotency-key" {
-            return Err(Problem::invalid(
-                "the Idempotency-Key header is not supported, so a repeat would add another job; leave it out",
-            ));
-        }
         let Some(short_name) = name.as_str().strip_prefix(JOB_PREFIX) else { continue };
         if short_name.is_empty() {
             return Err(Problem::invalid("the header Wharfie-Header- has no name; write Wharfie-Header-NAME"));

@@ -48,6 +48,13 @@ pub struct Charge<'a> {
     overdraft: Option<MutexGuard<'a, ()>>,
 }
 
+impl Charge<'_> {
+    /// Whether the body was small enough to cost nothing.
+    pub fn is_free(&self) -> bool {
+        self.bytes.is_none() && self.overdraft.is_none()
+    }
+}
+
 impl Default for Intake {
     fn default() -> Self {
         Self { budget: Semaphore::new(BUDGET_BYTES), overdraft: Mutex::new(()), patience: PATIENCE }

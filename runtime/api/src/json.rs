@@ -27,7 +27,7 @@ pub fn line_after(before: &[u8]) -> usize {
 }
 
 /// The text in `bytes`, less any byte order mark. `what` names it in the message.
-pub fn text<'a>(what: &str, bytes: &'a [u8]) -> Result<&'a str, BadInput> {
+pub fn text<'a>(what: impl fmt::Display, bytes: &'a [u8]) -> Result<&'a str, BadInput> {
     let bytes = without_bom(bytes);
     str::from_utf8(bytes).map_err(|error| {
         let line = line_after(&bytes[..error.valid_up_to()]);
@@ -71,6 +71,18 @@ pub fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Fault> {
         };
         Fault { line, column, index, cause }
     })
+}
+
+/// The object in a request's body. `remedy` is a sentence that shows what one looks like.
+pub fn object<'a, T: Deserialize<'a>>(body: &'a [u8], remedy: &str) -> Result<T, BadInput> {
+    let Object(object) =
+        parse(text("the body", body)?).map_err(|fault| BadInput::Invalid(format!("{fault}. {remedy}")))?;
+    Ok(object)
+}
+
+/// Like [`object`], where a blank body stands for the default.
+pub fn optional_object<'a, T: Deserialize<'a> + Default>(body: &'a [u8], remedy: &str) -> Result<T, BadInput> {
+    if without_bom(body).trim_ascii().is_empty() { Ok(T::default()) } else { object(body, remedy) }
 }
 
 /// The text from a fault on, which shows what an editor may hide or a writer take for JSON.

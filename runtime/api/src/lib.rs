@@ -7,7 +7,9 @@
 mod batch;
 mod caller;
 mod extract;
+mod filter;
 mod headers;
+mod idempotency;
 mod intake;
 mod json;
 mod namespace;

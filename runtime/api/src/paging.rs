@@ -10,6 +10,14 @@ use wharfie_model::{BadInput, limits::PAGE_ENTRIES, name::Name, quoted};
 #[schema(value_type = u32, minimum = 1, maximum = 1000, default = 100)]
 pub struct Limit(pub usize);
 
+impl Limit {
+    /// The first page of `entries`, and its last entry if more follow.
+    pub fn cut<T>(self, entries: &[T]) -> (&[T], Option<&T>) {
+        let page = &entries[..entries.len().min(self.0)];
+        (page, page.last().filter(|_| page.len() < entries.len()))
+    }
+}
+
 impl Default for Limit {
     fn default() -> Self {
         Self(100)
@@ -46,8 +54,7 @@ impl ByName {
     /// The page of `sorted` that is asked for, and the cursor of the one after it.
     pub fn page<'a, T>(&self, sorted: &'a [T], name: impl Fn(&T) -> &Name) -> (&'a [T], Option<&'a Name>) {
         let start = self.cursor.as_deref().map_or(0, |after| sorted.partition_point(|entry| **name(entry) <= *after));
-        let rest = &sorted[start..];
-        let page = &rest[..rest.len().min(self.limit.0)];
-        (page, page.last().filter(|_| page.len() < rest.len()).map(name))
+        let (page, last) = self.limit.cut(&sorted[start..]);
+        (page, last.map(name))
     }
 }

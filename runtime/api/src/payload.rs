@@ -29,9 +29,15 @@ impl Sent {
         Self { body: Body::new(label.unwrap_or(BINARY), bytes), is_unlabelled }
     }
 
-    /// The payload, unless it claims to be JSON and is not.
-    pub fn checked(mut self) -> Result<Body, BadInput> {
-        match self.settle_json() {
+    /// Whether it is labelled as JSON, or has no label and opens like an object.
+    pub fn is_meant_as_object(&self) -> bool {
+        self.body.is_json()
+            || self.is_unlabelled && json::without_bom(&self.body.bytes).trim_ascii_start().starts_with(b"{")
+    }
+
+    /// The body, unless it claims to be JSON and is not. `noun` names it in the message.
+    pub fn checked(mut self, noun: &str) -> Result<Body, BadInput> {
+        match self.settle_json(noun) {
             Err(bad) if !self.is_unlabelled => Err(bad),
             _ => Ok(self.body),
         }
@@ -41,19 +47,19 @@ impl Sent {
     pub fn unchecked(mut self) -> Body {
         let has_bom = json::without_bom(&self.body.bytes).len() < self.body.bytes.len();
         if self.is_unlabelled || has_bom {
-            self.settle_json().ok();
+            self.settle_json("body").ok();
         }
         self.body
     }
 
     /// Makes a JSON payload of a body that may be one, or says why it is not.
-    fn settle_json(&mut self) -> Result<(), BadInput> {
+    fn settle_json(&mut self, noun: &str) -> Result<(), BadInput> {
         if self.body.bytes.is_empty() || !(self.is_unlabelled || self.body.is_json()) {
             return Ok(());
         }
-        let text = json::text("the JSON payload", &self.body.bytes)?;
+        let text = json::text(format_args!("the JSON {noun}"), &self.body.bytes)?;
         json::parse::<IgnoredAny>(text).map_err(|fault| {
-            BadInput::Invalid(format!("the payload, {fault}; correct it, or send it with another Content-Type"))
+            BadInput::Invalid(format!("the {noun}, {fault}; correct it, or send it with another Content-Type"))
         })?;
         self.body.bytes = self.body.bytes.slice_ref(text.as_bytes());
         if self.is_unlabelled {
@@ -78,7 +84,7 @@ mod tests {
         for label in [None, Some(""), Some(FORM), Some("Application/X-WWW-Form-Urlencoded; charset=UTF-8"), Some(JSON)]
         {
             for bytes in [&b" {\"a\": 1.0}\r\n"[..], b"\xef\xbb\xbf {\"a\": 1.0}\r\n"] {
-                assert_eq!(sent(label, bytes).checked(), Ok(Body::json(" {\"a\": 1.0}\r\n")));
+                assert_eq!(sent(label, bytes).checked("payload"), Ok(Body::json(" {\"a\": 1.0}\r\n")));
                 assert_eq!(sent(label, bytes).unchecked(), Body::json(" {\"a\": 1.0}\r\n"));
             }
         }
@@ -94,14 +100,14 @@ mod tests {
             (None, b"\"\xff\""),
             (None, b""),
         ] {
-            assert_eq!(sent(label, bytes).checked(), Ok(Body::new(label.unwrap_or(BINARY), bytes)));
+            assert_eq!(sent(label, bytes).checked("payload"), Ok(Body::new(label.unwrap_or(BINARY), bytes)));
         }
     }
 
     #[test]
     fn a_false_claim_of_json_is_refused_with_its_place_unless_unchecked() {
         let broken = b"\xef\xbb\xbf{\n  \"a\": oops}";
-        let refusal = sent(Some("application/ld+json"), broken).checked().unwrap_err().to_string();
+        let refusal = sent(Some("application/ld+json"), broken).checked("payload").unwrap_err().to_string();
         assert!(refusal.contains("line 2, column 8"), "{refusal}");
         assert_eq!(sent(Some(JSON), broken).unchecked(), Body::json(&broken[..]));
     }

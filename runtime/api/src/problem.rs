@@ -76,7 +76,9 @@ impl From<Error> for Problem {
         let (status, remedy) = match error {
             Error::Bad(bad) => return bad.into(),
             Error::NotFound(detail) => return Self::not_found(detail),
-            Error::Conflict(detail) => return Self::new(StatusCode::CONFLICT, detail),
+            Error::Conflict(detail) | Error::Unfinished(detail) => return Self::new(StatusCode::CONFLICT, detail),
+            Error::Gone(detail) => return Self::new(StatusCode::GONE, detail),
+            Error::KeyReused => return Self::new(StatusCode::UNPROCESSABLE_ENTITY, error.to_string()),
             Error::Internal(_) | Error::Store(StoreError::Rejected(_)) => return Self::internal(error),
             Error::Store(StoreError::Unavailable(_)) => {
                 (StatusCode::SERVICE_UNAVAILABLE, "nothing was changed, so try again shortly")

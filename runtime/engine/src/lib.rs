@@ -95,8 +95,9 @@ impl Engine {
         })
     }
 
-    /// The nodes that share this one's store.
-    pub async fn nodes(&self) -> Result<Vec<Node>> {
+    /// The nodes that share this one's store, and so serve `namespace`.
+    pub async fn nodes(&self, namespace: &Name) -> Result<Vec<Node>> {
+        self.jobs.definitions.find(namespace, |_| Ok(())).await?;
         Ok(self.store.nodes().await?)
     }
 

@@ -10,7 +10,7 @@ use axum::{
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
-use wharfie_engine::{Error, InQueue};
+use wharfie_engine::{Error, InQueue, Submission};
 use wharfie_model::{id::JobId, job::JobOptions, limits, manifest::Verify};
 
 use super::{Lobby, Routes};
@@ -59,8 +59,9 @@ async fn call_hook(
     let (size, sent) = (bytes.len(), Sent::new(&head.headers, bytes));
     let payload = sized_work(size, || Ok::<_, Problem>(sent.unchecked())).await?;
     let options = JobOptions { headers: headers::of_hook(&head), ..JobOptions::default() };
-    let record = lobby.engine.jobs.enqueue(&queue, payload, options, None).await.map_err(discreet)?;
-    reply::json(StatusCode::OK, &Receipt { id: record.job.id })
+    let submission = Submission { payload, options, idempotency: None, wait: None };
+    let accepted = lobby.engine.jobs.enqueue(queue, submission).await.map_err(discreet)?;
+    reply::json(StatusCode::OK, &Receipt { id: accepted.job.item.job.id })
 }
 
 /// Keeps the status, but drops the engine's words: they suggest names and quote the database.
@@ -68,9 +69,7 @@ fn discreet(error: Error) -> Problem {
     let detail = match error {
         Error::Bad(bad) => return bad.into(),
         Error::NotFound(_) => "there is no such hook; check the address with whoever runs this server",
-        Error::Conflict(_) | Error::Store(_) | Error::Internal(_) => {
-            "the server could not confirm that the request is stored; send it again later"
-        }
+        _ => "the server could not confirm that the request is stored; send it again later",
     };
     Problem::new(Problem::from(error).status, detail)
 }

@@ -1,32 +1,75 @@
 //! Adding jobs to a queue, one at a time or in a batch.
 
+use std::time::Duration;
+
 use axum::{
     extract::Request,
     http::{HeaderValue, StatusCode, header},
     response::Response,
 };
 use serde::Serialize;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
-use wharfie_engine::{BatchError, InQueue};
+use wharfie_engine::{Accepted, BatchError, JobRecord, JobStatus, Submission};
 use wharfie_model::{id::JobId, limits};
 
-use super::{Routes, jobs};
+use super::Routes;
 use crate::{
     batch::{self, Batch},
     caller::Caller,
     extract::{NoParameters, Path, Query},
-    headers, namespace,
+    headers,
+    idempotency::Keyed,
+    intake::Charge,
+    namespace,
     openapi::RawBytes,
     options::{BatchMember, EnqueueQuery},
     payload::Sent,
     problem::{Problem, Result},
     reply::{self, sized_work},
-    view::job::JobView,
+    view::job::{JobView, record_size},
 };
 
 pub fn routes() -> Routes {
     Routes::default().routes(routes!(enqueue)).routes(routes!(enqueue_batch))
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+#[expect(dead_code, reason = "it only lends its description")]
+struct RepeatHeader {
+    /// For 24 hours, a repeat of the request to this queue adds nothing and names the first jobs.
+    #[param(rename = "Idempotency-Key")]
+    key: Option<String>,
+}
+
+/// The job that stands for a request.
+#[derive(Serialize, ToSchema)]
+struct AcceptedJob<'a> {
+    #[serde(flatten)]
+    job: JobView<'a>,
+    /// Null if the job is new.
+    duplicate: Option<Duplicate>,
+}
+
+/// Why a request made no new job: a `twin` with its `unique` is unfinished; a waiting twin's payload
+/// was `replaced`; or it is a `repeat` of a request with its `Idempotency-Key`.
+#[derive(Clone, Copy, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum Duplicate {
+    Twin,
+    Replaced,
+    Repeat,
+}
+
+impl From<wharfie_engine::Duplicate> for Duplicate {
+    fn from(duplicate: wharfie_engine::Duplicate) -> Self {
+        match duplicate {
+            wharfie_engine::Duplicate::Twin => Self::Twin,
+            wharfie_engine::Duplicate::Replaced => Self::Replaced,
+            wharfie_engine::Duplicate::Repeat => Self::Repeat,
+        }
+    }
 }
 
 /// Add a job
@@ -36,41 +79,79 @@ pub fn routes() -> Routes {
 /// job's header `name`. The answer comes after the job is on disk.
 #[utoipa::path(
     post, path = "/v1/queues/{queue}/jobs", tag = "jobs",
-    params(("queue" = String, Path), EnqueueQuery),
+    params(("queue" = String, Path), EnqueueQuery, RepeatHeader),
     request_body(content((Option<Value> = "application/json"), (RawBytes = "*/*"))),
     responses(
-        (status = 200, description = "The job ended within `wait`; its `state` says how.", body = JobView),
-        (status = 202, description = "The job is stored.", body = JobView,
+        (status = 200, description = "The job has ended, within `wait` or before a repeat; its `state` says how.", body = AcceptedJob),
+        (status = 202, description = "The job is stored.", body = AcceptedJob,
             headers(("Location" = String, description = "The job's path."))),
+        (status = 410, description = "This is a repeat, and the first job has since been deleted."),
+        (status = 422, description = "The `Idempotency-Key` was first sent with another body or other options."),
     ),
 )]
-async fn enqueue(
-    caller: Caller,
-    Path(queue): Path<String>,
-    Query(query): Query<EnqueueQuery>,
-    request: Request,
-) -> Result<Response> {
+async fn enqueue(caller: Caller, Path(queue): Path<String>, query: EnqueueQuery, request: Request) -> Result<Response> {
     let (head, body) = request.into_parts();
+    let wait = query.wait.map(|wait| wait.0);
     let options = query.options(headers::of_enqueue(&head.headers)?);
+    let keyed = Keyed::of(&head, &options.headers)?;
     let queue = caller.engine().jobs.queue(caller.namespace(), &queue).await?;
-    let (bytes, _charge) = caller.intake().read("the payload", limits::PAYLOAD_BYTES, &head.headers, body).await?;
+    let (bytes, charge) = caller.intake().read("the payload", limits::PAYLOAD_BYTES, &head.headers, body).await?;
     let (size, sent) = (bytes.len(), Sent::new(&head.headers, bytes));
-    let payload = sized_work(size, || sent.checked()).await?;
+    let check = || {
+        let payload = sent.checked("payload")?;
+        keyed.map(|keyed| keyed.with_payload(&payload)).transpose().map(|idempotency| (payload, idempotency))
+    };
+    let (payload, idempotency) = sized_work(size, check).await?;
 
-    let item = caller.engine().jobs.enqueue(&queue, payload, options, query.wait.map(|wait| wait.0)).await?;
-    if item.fate.state().is_finished() {
-        return jobs::show(StatusCode::OK, InQueue { queue, item }).await;
+    let submission = Submission { payload, options, idempotency, wait: wait.filter(|_| charge.is_free()) };
+    let Accepted { job, duplicate } = caller.engine().jobs.enqueue(queue, submission).await?;
+    let duplicate = duplicate.map(Duplicate::from);
+    match wait.filter(|_| !charge.is_free()) {
+        Some(wait) => Box::pin(wait_unburdened(&caller, job, duplicate, charge, wait)).await,
+        None => answer(job, duplicate).await,
     }
-    let location = format!("{}/v1/jobs/{}", namespace::prefix(caller.namespace()), item.job.id);
-    let mut response = jobs::show(StatusCode::ACCEPTED, InQueue { queue, item }).await?;
+}
+
+/// Waits for a large job with neither its payload nor its share of the budget in hand.
+async fn wait_unburdened(
+    caller: &Caller,
+    job: JobStatus<JobRecord>,
+    duplicate: Option<Duplicate>,
+    charge: Charge<'_>,
+    wait: Duration,
+) -> Result<Response> {
+    let (id, size) = (job.item.job.id, record_size(&job.item));
+    // The job is accepted whatever the read below does, and an error would say otherwise.
+    let receipt = move || render(&job, 0, &AcceptedJob { job: JobView::whole(&job).without_payload(), duplicate });
+    let receipt = sized_work(size, receipt).await;
+    drop(charge);
+    match caller.engine().jobs.get(caller.namespace(), id, Some(wait)).await {
+        Ok(job) => answer(job, duplicate).await,
+        Err(_) => receipt,
+    }
+}
+
+async fn answer(job: JobStatus<JobRecord>, duplicate: Option<Duplicate>) -> Result<Response> {
+    let size = record_size(&job.item);
+    sized_work(size, move || render(&job, size, &AcceptedJob { job: JobView::whole(&job), duplicate })).await
+}
+
+fn render(job: &JobStatus<JobRecord>, size: usize, view: &AcceptedJob<'_>) -> Result<Response> {
+    if job.item.fate.state().is_finished() {
+        return reply::json_of_size(StatusCode::OK, size, view);
+    }
+    let location = format!("{}/v1/jobs/{}", namespace::prefix(&job.queue.namespace), job.item.job.id);
+    let mut response = reply::json_of_size(StatusCode::ACCEPTED, size, view)?;
     response.headers_mut().insert(header::LOCATION, HeaderValue::try_from(location).map_err(Problem::internal)?);
     Ok(response)
 }
 
 #[derive(Serialize, ToSchema)]
 struct AcceptedBatch {
-    /// In the order of the batch.
+    /// The job that stands for each member, in the order of the batch.
     ids: Vec<JobId>,
+    /// The members, by index from 0, that made no new job.
+    duplicates: Vec<usize>,
 }
 
 /// Add many jobs, all or none
@@ -79,9 +160,12 @@ struct AcceptedBatch {
 /// up to 10,000 jobs in 64 MiB.
 #[utoipa::path(
     post, path = "/v1/queues/{queue}/jobs/batch", tag = "jobs",
-    params(("queue" = String, Path)),
+    params(("queue" = String, Path), RepeatHeader),
     request_body(content((Vec<BatchMember> = "application/json"), (String = "application/x-ndjson"))),
-    responses((status = 202, description = "Every job is stored.", body = AcceptedBatch)),
+    responses(
+        (status = 202, description = "Every job is stored.", body = AcceptedBatch),
+        (status = 422, description = "The `Idempotency-Key` was first sent with another body."),
+    ),
 )]
 async fn enqueue_batch(
     caller: Caller,
@@ -90,14 +174,23 @@ async fn enqueue_batch(
     request: Request,
 ) -> Result<Response> {
     let (head, body) = request.into_parts();
-    if !headers::of_enqueue(&head.headers)?.is_empty() {
+    let headers = headers::of_enqueue(&head.headers)?;
+    let keyed = Keyed::of(&head, &headers)?;
+    if !headers.is_empty() {
         return Err(Problem::invalid("a batch takes no Wharfie-Header-NAME; give each member its own `headers`"));
     }
     let queue = caller.engine().jobs.queue(caller.namespace(), &queue).await?;
     let (bytes, _charge) = caller.intake().read("the batch", limits::BATCH_BYTES, &head.headers, body).await?;
-    let Batch { jobs, places } = sized_work(bytes.len(), || batch::parse(bytes)).await?;
-    match caller.engine().jobs.enqueue_batch(&queue, jobs).await {
-        Ok(ids) => reply::json_of_size(StatusCode::ACCEPTED, 16 + 24 * ids.len(), &AcceptedBatch { ids }),
+    let size = bytes.len();
+    let parse = || {
+        let idempotency = keyed.map(|keyed| keyed.with_batch(&bytes)).transpose()?;
+        batch::parse(bytes).map(|batch| (batch, idempotency))
+    };
+    let (Batch { jobs, places }, idempotency) = sized_work(size, parse).await?;
+    match caller.engine().jobs.enqueue_batch(&queue, jobs, idempotency).await {
+        Ok((ids, duplicates)) => {
+            reply::json_of_size(StatusCode::ACCEPTED, 32 + 24 * ids.len(), &AcceptedBatch { ids, duplicates })
+        }
         Err(BatchError::Member(index, bad)) => Err(bad.at(places.of(index)).into()),
         Err(BatchError::Whole(error)) => Err(error.into()),
     }

@@ -4,10 +4,9 @@ use axum::{http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
-use wharfie_engine::{InQueue, JobRecord, JobSelection};
+use wharfie_engine::{JobRecord, JobStatus};
 use wharfie_model::{
     id::JobId,
-    job::JobState,
     life::{Fate, Finished},
     time::Period,
 };
@@ -16,12 +15,12 @@ use super::Routes;
 use crate::{
     caller::Caller,
     extract::{NoParameters, Path, Query},
+    filter::ListQuery,
     openapi::RawBytes,
     options::Wait,
-    paging::Limit,
     problem::{Problem, Result},
     reply::{self, sized_work},
-    view::job::{JobView, attempt_size, job_size},
+    view::job::{JobView, job_size, record_size},
 };
 
 pub fn routes() -> Routes {
@@ -33,25 +32,9 @@ pub fn routes() -> Routes {
 }
 
 /// Answers with all of one job.
-pub async fn show(status: StatusCode, InQueue { queue, item }: InQueue<JobRecord>) -> Result<Response> {
-    let size = job_size(&item.job, &item.fate) + item.attempts.iter().map(attempt_size).sum::<usize>();
-    sized_work(size, move || reply::json_of_size(status, size, &JobView::whole(&queue.name, &item))).await
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-struct ListQuery {
-    /// Only this queue's jobs.
-    queue: Option<String>,
-    /// Only those in the queues that this worker consumes.
-    worker: Option<String>,
-    /// Only those in this state.
-    state: Option<JobState>,
-    #[serde(default)]
-    limit: Limit,
-    /// The `next` of the previous page.
-    cursor: Option<String>,
+pub async fn show(status: StatusCode, job: JobStatus<JobRecord>) -> Result<Response> {
+    let size = record_size(&job.item);
+    sized_work(size, move || reply::json_of_size(status, size, &JobView::whole(&job))).await
 }
 
 #[derive(Serialize, ToSchema)]
@@ -63,18 +46,18 @@ struct JobPage<'a> {
 
 /// List jobs
 ///
-/// Unfinished jobs come first, in line; then finished ones, latest first.
+/// Unfinished jobs come first, in line; then finished ones, latest first. With `tag`, the newest
+/// come first. A search by `error`, `since` or `until` may give a short or empty page that has a `next`.
 #[utoipa::path(
     get, path = "/v1/jobs", tag = "jobs", params(ListQuery),
     responses((status = 200, description = "A page of jobs.", body = JobPage)),
 )]
 async fn list_jobs(caller: Caller, Query(query): Query<ListQuery>) -> Result<Response> {
-    let selection = JobSelection { queue: query.queue.as_deref(), worker: query.worker.as_deref() };
     let after = query.cursor.as_deref().map(str::parse).transpose()?;
-    let page = caller.engine().jobs.list(caller.namespace(), selection, query.state, after, query.limit.0).await?;
+    let page = caller.engine().jobs.list(caller.namespace(), query.filter(), after, query.limit.0).await?;
     let size = page.jobs.iter().map(|found| job_size(&found.item.job, &found.item.fate)).sum();
     let render = move || {
-        let jobs = page.jobs.iter().map(|found| JobView::listed(&found.queue.name, &found.item)).collect();
+        let jobs = page.jobs.iter().map(JobView::listed).collect();
         reply::json_of_size(StatusCode::OK, size, &JobPage { jobs, next: page.next.map(|next| next.to_string()) })
     };
     sized_work(size, render).await

@@ -4,7 +4,7 @@ use axum::{http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
-use wharfie_engine::{InQueue, JobSelection};
+use wharfie_engine::{InQueue, JobQuery};
 use wharfie_model::{attempt::Attempt, id::JobId, name::Name};
 
 use super::Routes;
@@ -57,7 +57,7 @@ struct LoggedAttempt<'a> {
     responses((status = 200, description = "A page of attempts.", body = LogPage)),
 )]
 async fn list_logs(caller: Caller, Query(query): Query<LogQuery>) -> Result<Response> {
-    let selection = JobSelection { queue: query.queue.as_deref(), worker: query.worker.as_deref() };
+    let selection = JobQuery { queue: query.queue.as_deref(), worker: query.worker.as_deref(), ..JobQuery::default() };
     let after = query.cursor.as_deref().map(str::parse::<i64>).transpose().map_err(|_| bad_cursor())?;
     let found = caller.engine().jobs.logs(caller.namespace(), selection, after, query.limit.0).await?;
     let size = found.iter().map(|logged| attempt_size(&logged.item.attempt)).sum();

@@ -1,11 +1,14 @@
 //! The routes that need a token, one file for each noun.
 
+mod actions;
 mod deploy;
 mod enqueue;
 mod jobs;
+mod leases;
 mod logs;
 mod nodes;
 mod queues;
+mod schedules;
 mod state;
 mod workers;
 
@@ -19,12 +22,15 @@ type Routes = OpenApiRouter<Arc<Gate>>;
 
 pub fn routes() -> Routes {
     let nouns = [
+        actions::routes(),
         deploy::routes(),
         enqueue::routes(),
         jobs::routes(),
+        leases::routes(),
         logs::routes(),
         nodes::routes(),
         queues::routes(),
+        schedules::routes(),
         state::routes(),
         workers::routes(),
     ];

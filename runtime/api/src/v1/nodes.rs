@@ -49,7 +49,7 @@ struct Node {
     responses((status = 200, description = "Every node.", body = NodeList)),
 )]
 async fn list_nodes(caller: Caller, _: Query<NoParameters>) -> Result<Response> {
-    let nodes = caller.engine().nodes().await?.into_iter().map(|node| Node {
+    let nodes = caller.engine().nodes(caller.namespace()).await?.into_iter().map(|node| Node {
         id: node.id.to_string(),
         host: node.profile.host,
         listen: node.profile.listen,

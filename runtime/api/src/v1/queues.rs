@@ -1,4 +1,4 @@
-//! Reading queues, and overriding their policies.
+//! Reading queues, overriding their policies, and pausing them.
 
 use axum::{extract::Request, http::StatusCode, response::Response};
 use serde::Serialize;
@@ -10,9 +10,9 @@ use super::Routes;
 use crate::{
     caller::Caller,
     extract::{NoParameters, Path, Query},
-    json::{self, Object},
+    json,
     paging::ByName,
-    problem::{Problem, Result},
+    problem::Result,
     reply,
     view::queue::QueueView,
 };
@@ -20,7 +20,11 @@ use crate::{
 const SETTINGS_BYTES: usize = 64 << 10;
 
 pub fn routes() -> Routes {
-    Routes::default().routes(routes!(list_queues)).routes(routes!(get_queue, put_queue))
+    Routes::default()
+        .routes(routes!(list_queues))
+        .routes(routes!(get_queue, put_queue, delete_queue))
+        .routes(routes!(pause_queue))
+        .routes(routes!(resume_queue))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -67,9 +71,47 @@ async fn put_queue(
     let name: Name = queue.parse()?;
     let (head, body) = request.into_parts();
     let (bytes, _charge) = caller.intake().read("the body", SETTINGS_BYTES, &head.headers, body).await?;
-    let Object(overrides) = json::parse(json::text("the body", &bytes)?).map_err(|fault| {
-        Problem::invalid(format!("{fault}. Send settings like {{\"concurrency\": 8}}, or {{}} for none"))
-    })?;
+    let overrides = json::object(&bytes, r#"Send settings like {"concurrency": 8}, or {} for none"#)?;
     let status = caller.engine().queues.set_overrides(caller.namespace(), &name, overrides).await?;
+    reply::json(StatusCode::OK, &QueueView::of(&status))
+}
+
+/// Drop a queue's overrides
+///
+/// Unless a worker consumes it, it then takes no more jobs. Its finished jobs stay.
+#[utoipa::path(
+    delete, path = "/v1/queues/{queue}", tag = "queues", params(("queue" = String, Path)),
+    responses(
+        (status = 200, description = "The queue.", body = QueueView),
+        (status = 409, description = "No worker consumes it, and it has unfinished jobs."),
+    ),
+)]
+async fn delete_queue(caller: Caller, Path(queue): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+    let status = caller.engine().queues.undeclare(caller.namespace(), &queue.parse()?).await?;
+    reply::json(StatusCode::OK, &QueueView::of(&status))
+}
+
+/// Pause a queue
+///
+/// Running attempts finish, and no other starts. It still takes new jobs.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/pause", tag = "queues", params(("queue" = String, Path)),
+    responses((status = 200, description = "The queue.", body = QueueView)),
+)]
+async fn pause_queue(caller: Caller, Path(queue): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+    set_paused(&caller, &queue, true).await
+}
+
+/// Resume a queue
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/resume", tag = "queues", params(("queue" = String, Path)),
+    responses((status = 200, description = "The queue.", body = QueueView)),
+)]
+async fn resume_queue(caller: Caller, Path(queue): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+    set_paused(&caller, &queue, false).await
+}
+
+async fn set_paused(caller: &Caller, queue: &str, is_paused: bool) -> Result<Response> {
+    let status = caller.engine().queues.set_paused(caller.namespace(), &queue.parse()?, is_paused).await?;
     reply::json(StatusCode::OK, &QueueView::of(&status))
 }

@@ -1,4 +1,4 @@
-//! Reading workers, and rolling them back.
+//! Reading workers, rolling them back, and deleting them.
 
 use axum::{http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,10 @@ use crate::{
 };
 
 pub fn routes() -> Routes {
-    Routes::default().routes(routes!(list_workers)).routes(routes!(get_worker)).routes(routes!(roll_back))
+    Routes::default()
+        .routes(routes!(list_workers))
+        .routes(routes!(get_worker, delete_worker))
+        .routes(routes!(roll_back))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -77,4 +80,32 @@ struct RollbackQuery {
 async fn roll_back(caller: Caller, Path(name): Path<String>, Query(query): Query<RollbackQuery>) -> Result<Response> {
     let worker = caller.engine().workers.roll_back(caller.namespace(), &name.parse()?, query.to).await?;
     reply::json(StatusCode::OK, &WorkerView::of(&worker))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct DeleteQuery {
+    /// Cancels the worker's unfinished jobs, which are otherwise a reason to refuse.
+    #[serde(default)]
+    force: bool,
+}
+
+/// Delete a worker
+///
+/// Its versions, schedules and state go. Its finished jobs stay.
+#[utoipa::path(
+    delete, path = "/v1/workers/{name}", tag = "workers", params(("name" = String, Path), DeleteQuery),
+    responses(
+        (status = 204, description = "The worker is gone."),
+        (status = 409, description = "It has unfinished jobs."),
+    ),
+)]
+async fn delete_worker(
+    caller: Caller,
+    Path(name): Path<String>,
+    Query(query): Query<DeleteQuery>,
+) -> Result<StatusCode> {
+    caller.engine().workers.delete(caller.namespace(), &name.parse()?, query.force).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

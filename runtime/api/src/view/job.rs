@@ -2,9 +2,10 @@
 
 use serde::Serialize;
 use utoipa::ToSchema;
-use wharfie_engine::{JobRecord, JobSummary};
+use wharfie_engine::{JobRecord, JobStatus, JobSummary};
 use wharfie_model::{
-    attempt::Attempt,
+    attempt::{Attempt, Progress},
+    hindrance::Hindrance,
     id::JobId,
     job::{Headers, Job, JobState},
     life::Fate,
@@ -21,6 +22,16 @@ pub struct JobView<'a> {
     id: JobId,
     queue: &'a Name,
     state: JobState,
+    /// Null once the job has ended, and in a lease.
+    waiting_for: Option<&'a Hindrance>,
+    /// What the consumer of an unfinished job last reported.
+    progress: Option<&'a Progress>,
+    /// Jobs with one key run one at a time, in order.
+    key: Option<&'a str>,
+    /// While the job is unfinished, it stands for others with this value.
+    unique: Option<&'a str>,
+    /// Labels to find it by, sorted.
+    tags: &'a [String],
     /// Jobs of a higher priority start first.
     priority: i16,
     /// Details for the handler beside the payload. Empty where the payload is omitted.
@@ -42,7 +53,7 @@ pub struct JobView<'a> {
     error: Option<&'a str>,
     /// How many attempts have ended.
     attempt_count: u32,
-    /// The latest 100 attempts, oldest first. Listings leave this out.
+    /// The latest 100 attempts, oldest first. Listings and leases leave this out.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     attempts: Option<&'a [Attempt]>,
@@ -57,15 +68,24 @@ pub struct JobView<'a> {
 }
 
 impl<'a> JobView<'a> {
-    pub fn whole(queue: &'a Name, record: &'a JobRecord) -> Self {
+    pub fn whole(JobStatus { queue, item: record, waiting_for }: &'a JobStatus<JobRecord>) -> Self {
         let last_error = record.attempts.last().and_then(|attempt| attempt.error.as_deref());
-        let view = Self::new(queue, &record.job, Shown::of(&record.job.payload), &record.fate, last_error);
-        Self { attempts: Some(&record.attempts), ..view }
+        let view = Self::new(&queue.name, &record.job, Shown::of(&record.job.payload), &record.fate, last_error);
+        Self { attempts: Some(&record.attempts), waiting_for: waiting_for.as_ref(), ..view }
     }
 
-    pub fn listed(queue: &'a Name, summary: &'a JobSummary) -> Self {
+    pub fn listed(JobStatus { queue, item: summary, waiting_for }: &'a JobStatus<JobSummary>) -> Self {
         let payload = if summary.has_payload { Shown::of(&summary.job.payload) } else { Shown::Omitted };
-        Self::new(queue, &summary.job, payload, &summary.fate, summary.last_error.as_deref())
+        let view = Self::new(&queue.name, &summary.job, payload, &summary.fate, summary.last_error.as_deref());
+        Self { waiting_for: waiting_for.as_ref(), ..view }
+    }
+
+    pub fn lent(queue: &'a Name, record: &'a JobRecord) -> Self {
+        Self::new(queue, &record.job, Shown::of(&record.job.payload), &record.fate, None)
+    }
+
+    pub fn without_payload(self) -> Self {
+        Self { payload: Shown::Omitted, payload_encoding: Encoding::Omitted, ..self }
     }
 
     fn new(queue: &'a Name, job: &'a Job, payload: Shown<'a>, fate: &'a Fate, last_error: Option<&'a str>) -> Self {
@@ -79,6 +99,11 @@ impl<'a> JobView<'a> {
             id: job.id,
             queue,
             state: fate.state(),
+            waiting_for: None,
+            progress: fate.standing().and_then(|standing| standing.progress.as_deref()),
+            key: job.keys.key.as_deref(),
+            unique: job.keys.unique.as_deref(),
+            tags: &job.tags,
             priority: job.priority,
             headers: &job.headers,
             content_type: &job.payload.content_type,
@@ -107,7 +132,12 @@ pub fn job_size(job: &Job, fate: &Fate) -> usize {
             end.result.as_ref().map_or(0, |body| body.bytes.len()) + end.error.as_ref().map_or(0, String::len)
         }
     };
-    400 + job.weight() + ending
+    600 + job.weight() + ending
+}
+
+/// About how many bytes a job takes in JSON, with its attempts.
+pub fn record_size(record: &JobRecord) -> usize {
+    job_size(&record.job, &record.fate) + record.attempts.iter().map(attempt_size).sum::<usize>()
 }
 
 /// About how many bytes an attempt takes in JSON.

@@ -3,4 +3,5 @@
 pub mod body;
 pub mod job;
 pub mod queue;
+pub mod schedule;
 pub mod worker;

@@ -18,6 +18,8 @@ pub struct QueueView<'a> {
     worker: Option<&'a Name>,
     /// Whether it takes new jobs. A queue that a deploy dropped stays only for its finished ones.
     declared: bool,
+    /// Whether its jobs are kept from starting. It takes new ones either way.
+    paused: bool,
     /// The overrides, over the manifest, over the defaults.
     policy: &'a QueuePolicy,
     /// What an operator has set.
@@ -33,6 +35,7 @@ impl<'a> QueueView<'a> {
             name: &queue.name,
             worker: queue.worker.as_ref().map(|worker| &worker.manifest.name),
             declared: queue.is_declared(),
+            paused: queue.definition.is_paused,
             policy: &queue.policy,
             overrides: queue.definition.overrides.clone().unwrap_or_default(),
             counts,

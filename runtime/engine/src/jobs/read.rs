@@ -59,6 +59,8 @@ impl Jobs {
         let mut record = self.store.job(id).await?.ok_or_else(|| no_such_job(id))?;
         let queue = self.queue_of(namespace, id, record.job.queue).await?;
         if let Some((watch, wait)) = watch.filter(|_| !record.fate.state().is_finished()) {
+            // The payload may be large, and the wait long.
+            drop(record);
             self.wait_for(watch, wait).await;
             record = self.store.job(id).await?.ok_or_else(|| no_such_job(id))?;
         }
