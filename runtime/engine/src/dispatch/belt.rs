@@ -35,6 +35,7 @@ pub(super) struct Belt {
 struct State {
     consumer: Option<Arc<Consumer>>,
     jobs: VecDeque<(Instant, Claimed)>,
+    slots: usize,
     runners: usize,
     /// Runners that have a job.
     busy: usize,
@@ -81,7 +82,10 @@ impl Pace {
 
 impl State {
     fn concurrency(&self) -> usize {
-        self.consumer.as_ref().map_or(0, |consumer| consumer.assignment.queue.policy.concurrency as usize)
+        self.consumer
+            .as_ref()
+            .map_or(0, |consumer| consumer.assignment.queue.policy.concurrency as usize)
+            .min(self.slots)
     }
 
     fn recruit(&mut self, threads: usize) -> usize {
@@ -108,8 +112,9 @@ impl State {
 }
 
 impl Belt {
-    pub fn new(threads: usize) -> Self {
-        Self { threads, state: Mutex::default(), hungry: Notify::new() }
+    /// No more than `slots` jobs are taken at once, whatever the queue's concurrency.
+    pub fn new(threads: usize, slots: usize) -> Self {
+        Self { threads, state: Mutex::new(State { slots, ..State::default() }), hungry: Notify::new() }
     }
 
     /// Sets who runs the jobs that are taken from now on.

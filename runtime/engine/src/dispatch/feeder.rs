@@ -17,7 +17,10 @@ const RETRY_LOAD_AFTER: Duration = Duration::from_secs(5);
 
 /// Feeds the belt until the assignment's sender is dropped.
 pub(super) async fn feed(dispatch: Arc<Dispatch>, mut assignments: watch::Receiver<Assignment>) {
-    let belt = Arc::new(Belt::new(dispatch.sandbox.runtime().metrics().num_workers()));
+    let belt = Arc::new(Belt::new(
+        dispatch.sandbox.runtime().metrics().num_workers(),
+        dispatch.sandbox.most_slots_per_share(),
+    ));
     while assignments.has_changed().is_ok() {
         let assignment = assignments.borrow_and_update().clone();
         let loading = dispatch.programs.get(&assignment.worker.version.component);

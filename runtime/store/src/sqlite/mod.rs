@@ -3,6 +3,7 @@
 mod dialect;
 mod lines;
 mod open;
+mod wal;
 
 use std::{fs::File, sync::Arc, time::Duration};
 
@@ -23,6 +24,7 @@ pub(crate) use self::open::open;
 use self::{
     dialect::{classify, transact},
     lines::{Lines, Waiting},
+    wal::Wal,
 };
 use crate::{
     Claimed, Demand, Result, StoreError,
@@ -35,10 +37,6 @@ use crate::{
 
 /// A claim is written down within a second, so that a crash counts against a job that lasts.
 const RECORD_AFTER: Duration = Duration::from_millis(600);
-/// The log is folded into the database after about this many bytes.
-const CHECKPOINT_BYTES: usize = 16 << 20;
-/// About what the log grows by for the pages that even the smallest commit touches.
-const COMMIT_BYTES: usize = 20 << 10;
 
 struct Sqlite {
     context: Arc<Context>,
@@ -52,7 +50,7 @@ struct Sqlite {
 
 struct Writer {
     connection: SqliteConnection,
-    logged_bytes: usize,
+    wal: Wal,
     /// Keeps other processes out for as long as it is open.
     _lock: File,
 }
@@ -79,23 +77,19 @@ impl Backend for Sqlite {
         let (verdicts, writes) = self.context.settle(batch, stored, now);
         let statements = writes::statements(&writes, &[], &self.context, now);
         if !statements.is_empty() {
-            writer.logged_bytes += COMMIT_BYTES + batch.iter().map(Change::weight).sum::<usize>();
-            transact(&mut writer.connection, statements).await?;
+            let result = transact(&mut writer.connection, statements).await;
+            writer.wal.is_written = true;
+            writer.wal.is_out_of_room |= matches!(result, Err(StoreError::Full(_)));
+            result?;
         }
         self.lines.lock().committed(&writes);
         self.context.committed(&writes);
         Ok(verdicts)
     }
 
-    /// SQLite's own checkpoints would delay a commit's answer, ignore a failed sync, and let the
-    /// log grow for as long as readers overlap.
     async fn after_commit(&self) {
-        let mut writer = self.writer.lock().await;
-        if let Some(writer) = writer.as_mut().filter(|writer| writer.logged_bytes >= CHECKPOINT_BYTES) {
-            writer.logged_bytes = 0;
-            if let Err(error) = writer.connection.fetch(Statement::new("PRAGMA wal_checkpoint(RESTART)")).await {
-                tracing::warn!("cannot fold the write-ahead log into the database: {error}");
-            }
+        if let Some(Writer { connection, wal, .. }) = &mut *self.writer.lock().await {
+            wal.fold_if_long(connection).await;
         }
     }
 

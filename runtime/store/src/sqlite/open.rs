@@ -13,7 +13,10 @@ use sqlx::{
 };
 use wharfie_model::{job::JobState, time::Time};
 
-use super::{Sqlite, Writer};
+use super::{
+    Sqlite, Writer,
+    wal::{self, Wal},
+};
 use crate::{
     Clock, NodeProfile, OpenError, Result,
     backend::{Backend, Context},
@@ -50,7 +53,8 @@ pub(crate) async fn open(
         // On macOS a plain sync stops at the drive's cache.
         .pragma("fullfsync", "ON")
         .pragma("wal_autocheckpoint", "0")
-        .pragma("journal_size_limit", (64 << 20).to_string())
+        .pragma("journal_size_limit", wal::LOG_BYTES.to_string())
+        .busy_timeout(wal::PATIENCE)
         .pragma("cache_size", "-16384")
         .statement_cache_capacity(128)
         .connect()
@@ -71,7 +75,7 @@ pub(crate) async fn open(
     let context = Context::new(clock, node);
     let backend = Sqlite {
         context: context.clone(),
-        writer: Some(Writer { connection, logged_bytes: super::CHECKPOINT_BYTES, _lock: lock }).into(),
+        writer: Some(Writer { connection, wal: Wal::of(path), _lock: lock }).into(),
         readers,
         lines: Default::default(),
         wary_until: if was_unclean { now + WARY_FOR } else { Time(0) },
