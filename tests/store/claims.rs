@@ -61,14 +61,14 @@ async fn an_expired_lease_cannot_complete_a_reclaimed_job(db: Db) {
     let store = TestStore::open(db).await;
     let id = store.enqueue(JobOptions::default()).await;
     let first = store.claim_one().await;
-    store.event(id, Event::Held(first.claim.lease, store.in_an_hour())).await.unwrap();
+    store.event(id, Event::Held(first.claim.lease, store.in_an_hour(), None)).await.unwrap();
     store.pass(HOUR).await;
     let second = store.claim_one().await;
 
     let late = store.ending(&first, done(), writing("late", set("1"), &[]));
     assert_eq!(store.apply(late).await, Err(Refusal::JobMoved));
     assert_eq!(store.end(&first, done()).await, Err(Refusal::JobMoved));
-    assert_eq!(store.event(id, Event::Held(first.claim.lease, store.in_an_hour())).await, Err(Refusal::JobMoved));
+    assert_eq!(store.event(id, Event::Held(first.claim.lease, store.in_an_hour(), None)).await, Err(Refusal::JobMoved));
     assert_eq!((store.state_of(id).await, store.value("late").await), (Running, None));
 
     assert_eq!(store.end(&second, done()).await, Ok(()));
@@ -81,7 +81,7 @@ async fn a_renewed_claim_does_not_lapse(db: Db) {
     let id = store.enqueue(JobOptions::default()).await;
     let job = store.claim_one().await;
     for _ in 0..5 {
-        store.event(id, Event::Held(job.claim.lease, store.in_an_hour())).await.unwrap();
+        store.event(id, Event::Held(job.claim.lease, store.in_an_hour(), None)).await.unwrap();
         store.pass(HOUR / 2).await;
     }
     assert_eq!(store.event(id, Event::Woke(Jitter(0.0))).await, Err(Refusal::JobMoved));
@@ -95,7 +95,7 @@ async fn a_job_handed_back_keeps_its_place_and_its_attempts(db: Db) {
     let job = store.claim_one().await;
     store.clock.advance(Duration::from_secs(1));
     let second = store.enqueue(JobOptions::default()).await;
-    store.event(first, Event::HandedBack(job.claim.lease)).await.unwrap();
+    store.event(first, Event::HandedBack(job.claim.lease, true)).await.unwrap();
     assert_eq!(store.job(first).await.unwrap().unwrap().attempts, []);
     assert_eq!(store.claim_ids(5).await, [first, second]);
 }
@@ -117,7 +117,7 @@ async fn a_stopped_nodes_recorded_claim_counts_as_an_interruption(db: Db) {
     let mut store = TestStore::open(db).await;
     let id = store.enqueue(JobOptions::default()).await;
     let job = store.claim_one().await;
-    store.event(id, Event::Held(job.claim.lease, store.claim_lapses_at(store.now()))).await.unwrap();
+    store.event(id, Event::Held(job.claim.lease, store.claim_lapses_at(store.now()), None)).await.unwrap();
     store.restart().await;
     store.pass(Duration::from_secs(11)).await;
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use wharfie_model::{
-    change::{Change, Definitions, Effects, Refusal},
+    change::{Change, Definitions, Effects, Receipt::Plain, Refusal},
     definition::{Document, Kind, Revision},
     job::{JobOptions, JobState::*},
     name::{Name, Scope},
@@ -47,7 +47,7 @@ async fn an_outcome_its_writes_and_its_jobs_commit_together_or_not_at_all(db: Db
 async fn of_two_writers_that_read_the_same_only_one_commits(db: Db) {
     let store = TestStore::open(db).await;
     let racers = ["1", "2"].map(|value| store.commit(Change::Apply(writing("key", set(value), &[("key", None)]))));
-    assert_eq!(join_all(racers).await, [Ok(Ok(())), Ok(Err(Refusal::Conflict(vec!["key".into()])))]);
+    assert_eq!(join_all(racers).await, [Ok(Ok(Plain)), Ok(Err(Refusal::Conflict(vec!["key".into()])))]);
     assert_eq!(store.value("key").await.unwrap().0, "1");
 }
 
@@ -69,7 +69,7 @@ async fn adds_in_one_batch_all_count_and_keep_the_expiry(db: Db) {
         .await
         .unwrap();
     let verdicts = join_all([1, i64::MAX, -4].map(add)).await;
-    assert!(matches!(verdicts[..], [Ok(Ok(())), Ok(Err(Refusal::BadWrite(_))), Ok(Ok(()))]), "{verdicts:?}");
+    assert!(matches!(verdicts[..], [Ok(Ok(Plain)), Ok(Err(Refusal::BadWrite(_))), Ok(Ok(Plain))]), "{verdicts:?}");
     assert_eq!(store.value("n").await.unwrap().0, "7");
 
     store.clock.advance(HOUR);
@@ -133,16 +133,17 @@ async fn definitions_commit_only_on_the_revision_they_were_decided_on(db: Db) {
             based_on: Revision(based_on),
             documents: vec![document(name)],
             require_drained,
+            removed_artifacts: Vec::new(),
         })))
     };
     assert_eq!(
         join_all([define("a", 0, vec![]), define("b", 0, vec![])]).await,
-        [Ok(Ok(())), Ok(Err(Refusal::StaleDefinitions))]
+        [Ok(Ok(Plain)), Ok(Err(Refusal::StaleDefinitions))]
     );
 
     store.enqueue(JobOptions::default()).await;
     assert_eq!(define("b", 1, vec![QUEUE]).await, Ok(Err(Refusal::NotDrained(QUEUE, 1))));
     store.end(&store.claim_one().await, done()).await.unwrap();
-    assert_eq!(define("b", 1, vec![QUEUE]).await, Ok(Ok(())));
+    assert_eq!(define("b", 1, vec![QUEUE]).await, Ok(Ok(Plain)));
     assert_eq!(store.documents_since(Revision(1)).await.unwrap(), (Revision(2), vec![document("b")]));
 }

@@ -9,21 +9,24 @@ use std::time::Duration;
 use tempfile::TempDir;
 use wharfie_model::{
     attempt::{Outcome, Run},
-    change::{Change, Effects, Verdict},
+    change::{Change, Effects, Refusal},
     id::{JobId, QueueId},
-    job::{Body, JobOptions, JobState, NewJob},
+    job::{Body, JobOptions, JobRef, JobState, Keys, NewJob},
     life::{Event, Report},
     name::{Name, Scope},
     policy::{Jitter, QueuePolicy},
     state::{StateChange, Version, Write},
     time::Time,
 };
-use wharfie_store::{Claimed, Clock, Location, NodeProfile, Store};
+use wharfie_store::{Claimed, Clock, Demand, Location, NodeProfile, Store};
 
 use crate::support::{Db, postgres};
 
 const QUEUE: QueueId = QueueId(1);
 const HOUR: Duration = Duration::from_secs(3600);
+
+/// A verdict without its receipt.
+type Verdict = Result<(), Refusal>;
 
 struct TestStore {
     store: Store,
@@ -64,7 +67,7 @@ impl TestStore {
     }
 
     async fn apply(&self, change: Change) -> Verdict {
-        self.commit(change).await.unwrap()
+        self.commit(change).await.unwrap().map(drop)
     }
 
     async fn add(&self, jobs: Vec<NewJob>) -> Vec<JobId> {
@@ -77,12 +80,19 @@ impl TestStore {
         self.add(vec![self.new_job("{}", options)]).await[0]
     }
 
+    /// Claims jobs for this node, and starts them.
+    async fn start(&self, most: usize) -> Vec<Claimed> {
+        let jobs = self.claim(Demand { queue: QUEUE, most, limit: None, outside_for: None }).await.unwrap();
+        jobs.iter().for_each(Claimed::start);
+        jobs
+    }
+
     async fn claim_one(&self) -> Claimed {
-        self.claim(QUEUE, 1).await.unwrap().pop().expect("a job is ready")
+        self.start(1).await.pop().expect("a job is ready")
     }
 
     async fn claim_ids(&self, most: usize) -> Vec<JobId> {
-        self.claim(QUEUE, most).await.unwrap().iter().map(|job| job.standing.id).collect()
+        self.start(most).await.iter().map(|job| job.standing.id).collect()
     }
 
     /// The change that ends `job`'s attempt.
@@ -91,7 +101,7 @@ impl TestStore {
             Run { version: Some(1), started_at: job.claim.lease.since(), finished_at: self.now(), logs: Vec::new() };
         let report =
             Report { conflicts: Vec::new(), run, outcome, retry: QueuePolicy::default().retry, jitter: Jitter(0.0) };
-        Change::Job(job.standing.id, Event::Ended(job.claim.lease, Box::new(report)), effects)
+        Change::Job(job.standing.reference(), Event::Ended(job.claim.lease, Box::new(report)), effects)
     }
 
     async fn end(&self, job: &Claimed, outcome: Outcome) -> Verdict {
@@ -99,14 +109,14 @@ impl TestStore {
     }
 
     async fn event(&self, id: JobId, event: Event) -> Verdict {
-        self.apply(Change::Job(id, event, Effects::default())).await
+        self.apply(Change::event(JobRef { id, queue: QUEUE, keys: Keys::default() }, event)).await
     }
 
     /// Moves the clock on, and wakes the jobs whose timers run out.
     async fn pass(&self, length: Duration) {
         self.clock.advance(length);
-        for id in [self.lapsed_claims(10_000).await.unwrap(), self.due_jobs(QUEUE, 10_000).await.unwrap()].concat() {
-            self.event(id, Event::Woke(Jitter(0.0))).await.unwrap();
+        for job in [self.lapsed_claims(10_000).await.unwrap(), self.due_jobs(QUEUE, 10_000).await.unwrap()].concat() {
+            self.apply(Change::event(job, Event::Woke(Jitter(0.0)))).await.unwrap();
         }
     }
 

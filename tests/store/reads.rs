@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use wharfie_model::{
     attempt::Outcome,
+    change::Change,
     id::JobId,
     job::{Body, JobOptions, JobState::*, Lineage, NewJob},
     time::Period,
@@ -43,6 +44,10 @@ async fn every_part_of_a_job_survives_a_restart(db: Db) {
 
     let record = store.job(id).await.unwrap().unwrap();
     assert_eq!((record.job, record.attempts[1].error.as_deref()), (new.job, Some("bad \u{0} byte")));
+    // A dead job keeps its checkpoint for a retry; one that is done does not.
+    assert_eq!(store.checkpoint(id).await.unwrap(), Some(vec![0, 1].into()));
+    store.apply(Change::Revive(vec![(claimed.standing.reference(), 0)])).await.unwrap();
+    store.end(&store.claim_one().await, done()).await.unwrap();
     assert_eq!(store.checkpoint(id).await.unwrap(), None);
 }
 
@@ -64,7 +69,7 @@ async fn pages_list_each_job_once_unfinished_first(db: Db) {
         (Some(Dead), vec![ids[1]]),
     ];
     for (state, expected) in cases {
-        let (filter, mut listed, mut after) = (JobFilter { queues: vec![QUEUE], state }, Vec::new(), None);
+        let (filter, mut listed, mut after) = (JobFilter { queues: vec![QUEUE], state, tag: None }, Vec::new(), None);
         loop {
             let page = store.list_jobs(&filter, after, 2).await.unwrap();
             listed.extend(page.jobs.iter().map(|summary| summary.job.id));
