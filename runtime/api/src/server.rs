@@ -21,12 +21,15 @@ use tokio::{
     net::{TcpListener, TcpStream},
     time::timeout,
 };
+use tokio_io_timeout::TimeoutWriter;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::Service;
 
 /// How long a request's head may take, which is also how long an idle connection is kept. It is
 /// above the minute that load balancers keep theirs, so that they close first.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
+/// How long a client may take none of a reply, which stays in memory until it is sent.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long the rest of a refused body is read and dropped, and the silence that ends that early.
 const LINGER: Duration = Duration::from_secs(30);
 const LINGER_SILENCE: Duration = Duration::from_secs(2);
@@ -48,7 +51,7 @@ pub async fn serve(
             accepted = Listener::accept(&mut listener) => accepted,
             () = &mut shutdown => break,
         };
-        connections.spawn(converse(stream, router.clone(), stopping.child_token()));
+        connections.spawn(converse(stream, router.clone(), stopping.child_token(), WRITE_TIMEOUT));
     }
     drop(listener);
     stopping.cancel();
@@ -59,7 +62,7 @@ pub async fn serve(
     Ok(())
 }
 
-async fn converse(mut stream: TcpStream, router: Router, stopping: CancellationToken) {
+async fn converse(mut stream: TcpStream, router: Router, stopping: CancellationToken, write_timeout: Duration) {
     // It fails only on a connection that is already gone.
     stream.set_nodelay(true).ok();
     let refused_body = &AtomicBool::new(false);
@@ -77,7 +80,9 @@ async fn converse(mut stream: TcpStream, router: Router, stopping: CancellationT
     let ending = {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
-        let mut connection = pin!(http.serve_connection(TokioIo::new(&mut stream), service));
+        let mut impatient = pin!(TimeoutWriter::new(&mut stream));
+        impatient.as_mut().set_timeout_pinned(Some(write_timeout));
+        let mut connection = pin!(http.serve_connection(TokioIo::new(impatient), service));
         match stopping.run_until_cancelled(connection.as_mut()).await {
             Some(ending) => ending,
             None => {
@@ -97,4 +102,20 @@ async fn linger(mut stream: TcpStream) {
     stream.shutdown().await.ok();
     let mut scrap = vec![0; 64 << 10];
     while let Ok(Ok(1..)) = timeout(LINGER_SILENCE, stream.read(&mut scrap)).await {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_client_that_stops_reading_its_reply_is_cut_off() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        client.write_all(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n").await.unwrap();
+        let (stream, _) = listener.accept().await.unwrap();
+        let router = Router::new().fallback(async || vec![0_u8; 64 << 20]);
+        let conversation = converse(stream, router, CancellationToken::new(), Duration::from_millis(50));
+        assert!(timeout(HEAD_TIMEOUT / 2, conversation).await.is_ok());
+    }
 }
