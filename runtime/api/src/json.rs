@@ -27,7 +27,7 @@ pub fn line_after(before: &[u8]) -> usize {
 }
 
 /// The text in `bytes`, less any byte order mark. `what` names it in the message.
-pub fn text<'a>(what: impl fmt::Display, bytes: &'a [u8]) -> Result<&'a str, BadInput> {
+pub fn text(what: impl fmt::Display, bytes: &[u8]) -> Result<&str, BadInput> {
     let bytes = without_bom(bytes);
     str::from_utf8(bytes).map_err(|error| {
         let line = line_after(&bytes[..error.valid_up_to()]);
