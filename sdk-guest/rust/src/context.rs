@@ -52,6 +52,12 @@ impl Context {
         enqueue(queue, payload, |body| self.host.enqueue_with(queue, body, options))
     }
 
+    /// Says how far the job has come, from 0 to 1, for the API to show while it runs. Call it as often
+    /// as you like: the latest report is stored a few times a second.
+    pub fn report_progress(&self, fraction: f64, message: impl Display) {
+        self.host.report_progress(fraction, &message.to_string());
+    }
+
     /// Adds a line to the attempt's log, which is kept whether or not the attempt commits.
     pub fn log(&self, level: Level, message: impl Display) {
         self.host.log(level, &message.to_string());
@@ -117,6 +123,16 @@ impl Job<'_> {
     /// The value of the header `name`, in any case.
     pub fn header(self, name: &str) -> Option<String> {
         self.headers().into_iter().find(|(header, _)| header.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+    }
+
+    /// The job's key. No other job of its queue with that key runs until this attempt has ended.
+    pub fn key(self) -> Option<String> {
+        self.host.key()
+    }
+
+    /// The job's tags, sorted.
+    pub fn tags(self) -> Vec<String> {
+        self.host.tags()
     }
 
     /// Which try this is: 1 at first, and one more after each failure. It starts over after `again`.

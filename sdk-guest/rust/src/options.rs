@@ -11,6 +11,15 @@ pub struct Options {
     pub(crate) ttl: Option<Duration>,
     pub(crate) attempts: Option<u32>,
     pub(crate) headers: Vec<(String, String)>,
+    pub(crate) key: Option<String>,
+    pub(crate) unique: Option<Unique>,
+    pub(crate) tags: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Unique {
+    pub(crate) value: String,
+    pub(crate) replace: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +62,29 @@ impl Options {
     /// Sets one of the job's headers.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Jobs of one queue with one key run one at a time, in order, through retries.
+    pub fn key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
+    /// Adds no job if, at the commit, the queue has an unfinished one with the same `value`: a twin.
+    /// The id that the enqueue returned then never comes to exist.
+    pub fn unique(self, value: impl Into<String>) -> Self {
+        Self { unique: Some(Unique { value: value.into(), replace: false }), ..self }
+    }
+
+    /// Like [`Self::unique`], but a waiting twin takes this job's payload and headers. If the twin is
+    /// running, this job is added and runs after it.
+    pub fn unique_replacing(self, value: impl Into<String>) -> Self {
+        Self { unique: Some(Unique { value: value.into(), replace: true }), ..self }
+    }
+
+    /// Adds a label to find the job by.
+    pub fn tag(mut self, tag: impl Into<String>) -> Self {
+        self.tags.push(tag.into());
         self
     }
 }

@@ -1,8 +1,11 @@
 //! Runs handlers under plain `cargo test`, with no server and no WebAssembly.
 //!
-//! It knows no manifest and no limits on size: every queue is granted.
+//! It knows no manifest and no limits on size: every queue is granted, and no job has a twin.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -20,6 +23,7 @@ pub struct TestWorker {
     pub job: TestJob,
     committed: Effects,
     log: Vec<(Level, String)>,
+    progress: Vec<(f64, String)>,
 }
 
 /// The details of a job under test. [`Job`](crate::Job) says what each means.
@@ -31,6 +35,8 @@ pub struct TestJob {
     pub queue: String,
     pub content_type: String,
     pub headers: BTreeMap<String, String>,
+    pub key: Option<String>,
+    pub tags: BTreeSet<String>,
     pub attempt: u32,
     pub max_attempts: u32,
     pub checkpoint: Option<Vec<u8>>,
@@ -44,6 +50,8 @@ impl Default for TestJob {
             queue: "test".into(),
             content_type: "application/json".into(),
             headers: BTreeMap::new(),
+            key: None,
+            tags: BTreeSet::new(),
             attempt: 1,
             max_attempts: 12,
             checkpoint: None,
@@ -75,10 +83,12 @@ impl TestWorker {
     /// Calls `handler` as one attempt. Its state writes and jobs are kept only if it returns `Ok`.
     pub fn call<T, E>(&mut self, handler: impl FnOnce(&Context) -> Result<T, E>) -> Result<T, E> {
         let effects = self.committed.clone().into();
-        let host = Host { queue: self.job.queue.clone(), job: self.job.clone(), effects, log: Default::default() };
+        let (log, progress) = Default::default();
+        let host = Host { queue: self.job.queue.clone(), job: self.job.clone(), effects, log, progress };
         let context = Context { host };
         let answer = handler(&context);
         self.log.append(&mut context.host.log.into_inner());
+        self.progress = context.host.progress.into_inner();
         if answer.is_ok() {
             self.committed = context.host.effects.into_inner();
         }
@@ -153,5 +163,10 @@ impl TestWorker {
     /// What every attempt logged, failed ones too.
     pub fn log(&self) -> &[(Level, String)] {
         &self.log
+    }
+
+    /// Each fraction and message that the last attempt reported.
+    pub fn progress(&self) -> &[(f64, String)] {
+        &self.progress
     }
 }

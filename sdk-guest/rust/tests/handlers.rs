@@ -143,7 +143,7 @@ fn again_commits_and_hands_on_its_checkpoint() {
 #[test]
 fn only_success_commits_but_every_attempt_logs() {
     let mut worker = TestWorker::new();
-    let options = Options::new().delay(SECOND).header("a", "b");
+    let options = Options::new().delay(SECOND).header("a", "b").key("k").unique("u").tag("t");
     let failures = [Error::retry("r"), Error::fatal("f"), Error::abandon("a"), Error::snooze(SECOND)];
     for ending in failures.map(Err).into_iter().chain([Ok(())]) {
         assert!(worker.state_keys().is_empty() && worker.enqueued().is_empty());
@@ -159,6 +159,19 @@ fn only_success_commits_but_every_attempt_logs() {
     let [job] = worker.enqueued() else { panic!("expected one job") };
     assert_eq!((&*job.queue, job.payload.json(), &job.options), ("next", Ok(7), &options));
     assert_eq!(worker.log(), vec![(Level::Warn, "tried".to_owned()); 5]);
+}
+
+#[test]
+fn a_handler_sees_its_key_and_tags_and_a_test_sees_its_progress() {
+    let mut worker = TestWorker::new();
+    worker.job.key = Some("ada".into());
+    worker.job.tags = ["vip", "eu"].map(String::from).into();
+    let seen: Result<_> = worker.call(|ctx| {
+        ctx.report_progress(0.5, format_args!("page {}", 3));
+        Ok((ctx.job().key(), ctx.job().tags()))
+    });
+    assert_eq!(seen, Ok((Some("ada".into()), vec!["eu".into(), "vip".into()])));
+    assert_eq!(worker.progress(), [(0.5, "page 3".to_owned())]);
 }
 
 #[test]

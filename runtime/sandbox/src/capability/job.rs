@@ -1,6 +1,7 @@
 //! `wharfie:worker/job`: the details of the running job.
 
 use wasmtime::Result;
+use wharfie_model::attempt::Progress;
 
 use super::wharfie::worker::job;
 use crate::guest::Guest;
@@ -18,6 +19,14 @@ impl job::Host for Guest {
         Ok(self.task.job.headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect())
     }
 
+    fn key(&mut self) -> Result<Option<String>> {
+        Ok(self.task.job.keys.key.as_deref().map(str::to_owned))
+    }
+
+    fn tags(&mut self) -> Result<Vec<String>> {
+        Ok(self.task.job.tags.clone())
+    }
+
     fn attempt(&mut self) -> Result<u32> {
         Ok(self.task.attempt)
     }
@@ -32,5 +41,10 @@ impl job::Host for Guest {
 
     fn idempotency_key(&mut self) -> Result<String> {
         Ok(self.host.idempotency_key())
+    }
+
+    fn report_progress(&mut self, fraction: f64, message: String) -> Result<()> {
+        self.host.report_progress(Progress::new(fraction, &message));
+        Ok(())
     }
 }

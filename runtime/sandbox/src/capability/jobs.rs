@@ -5,22 +5,22 @@ use std::time::Duration;
 use wasmtime::{Result, component::Resource};
 use wharfie_model::{
     BadInput,
-    job::{JobOptions, NewJob},
-    limits::{ATTEMPT_JOB_BYTES, ATTEMPT_JOBS, HEADER_BYTES, check_size, show_bytes},
+    job::{JobOptions, NewJob, check_label},
+    limits::{ATTEMPT_JOB_BYTES, ATTEMPT_JOBS, HEADER_BYTES, TAGS, check_size, show_bytes},
     time::{Period, Time},
 };
 
 use super::{Reply, wharfie::worker::jobs};
 use crate::{ending::Stop, guest::Guest};
 
-/// About what a map entry takes beside its text.
-const HEADER_OVERHEAD: usize = 128;
+/// About what a header or a label takes beside its text.
+const ENTRY_OVERHEAD: usize = 128;
 
 /// The jobs enqueued so far.
 #[derive(Default)]
 pub struct Children {
     pub jobs: Vec<NewJob>,
-    bytes: usize,
+    pub bytes: usize,
 }
 
 /// The `options` resource. Its setters cannot fail, so `enqueue` reports what was wrong.
@@ -32,20 +32,43 @@ pub struct Options {
 }
 
 impl Options {
-    fn set_header(&mut self, name: String, value: String) {
+    fn set_header(&mut self, name: String, value: String) -> Result<(), BadInput> {
         let replaced = self.options.headers.get(&name).map_or(0, |old| name.len() + old.len());
         let bytes = self.header_bytes - replaced + name.len() + value.len();
-        match check_size("the set of headers", bytes, HEADER_BYTES) {
-            Ok(()) => {
-                self.options.headers.insert(name, value);
-                self.header_bytes = bytes;
-            }
-            Err(fault) => self.fault = Some(fault),
+        check_size("the set of headers", bytes, HEADER_BYTES)?;
+        self.options.headers.insert(name, value);
+        self.header_bytes = bytes;
+        Ok(())
+    }
+
+    fn set_key(&mut self, key: String) -> Result<(), BadInput> {
+        check_label("`key`", &key)?;
+        self.options.key = Some(key);
+        Ok(())
+    }
+
+    fn set_unique(&mut self, value: String, replace: bool) -> Result<(), BadInput> {
+        check_label("`unique`", &value)?;
+        (self.options.unique, self.options.replace) = (Some(value), replace);
+        Ok(())
+    }
+
+    fn add_tag(&mut self, tag: String) -> Result<(), BadInput> {
+        check_label("a tag", &tag)?;
+        let tags = &mut self.options.tags;
+        if tags.contains(&tag) {
+            return Ok(());
+        } else if tags.len() == TAGS {
+            return Err(BadInput::TooLarge(format!("the job has more than the limit of {TAGS} tags; drop some")));
         }
+        tags.push(tag);
+        Ok(())
     }
 
     fn weight(&self) -> usize {
-        self.header_bytes + HEADER_OVERHEAD * self.options.headers.len()
+        let JobOptions { headers, key, unique, tags, .. } = &self.options;
+        let labels: usize = tags.iter().chain(key).chain(unique).map(|label| ENTRY_OVERHEAD + label.len()).sum();
+        self.header_bytes + ENTRY_OVERHEAD * headers.len() + labels
     }
 }
 
@@ -97,10 +120,19 @@ impl jobs::HostOptions for Guest {
     }
 
     fn set_header(&mut self, handle: Resource<Options>, name: String, value: String) -> Result<()> {
-        let options = self.resources.get_mut(&handle)?;
-        let before = options.weight();
-        options.set_header(name, value);
-        Ok(self.meter.hold(before, options.weight())?)
+        self.resize_options(&handle, |options| options.set_header(name, value))
+    }
+
+    fn set_key(&mut self, handle: Resource<Options>, key: String) -> Result<()> {
+        self.resize_options(&handle, |options| options.set_key(key))
+    }
+
+    fn set_unique(&mut self, handle: Resource<Options>, value: String, replace: bool) -> Result<()> {
+        self.resize_options(&handle, |options| options.set_unique(value, replace))
+    }
+
+    fn add_tag(&mut self, handle: Resource<Options>, tag: String) -> Result<()> {
+        self.resize_options(&handle, |options| options.add_tag(tag))
     }
 
     fn drop(&mut self, handle: Resource<Options>) -> Result<()> {
@@ -109,6 +141,20 @@ impl jobs::HostOptions for Guest {
 }
 
 impl Guest {
+    /// Makes a change that takes memory, or keeps its fault for `enqueue`.
+    fn resize_options(
+        &mut self,
+        handle: &Resource<Options>,
+        change: impl FnOnce(&mut Options) -> Result<(), BadInput>,
+    ) -> Result<()> {
+        let options = self.resources.get_mut(handle)?;
+        let before = options.weight();
+        if let Err(fault) = change(options) {
+            options.fault.get_or_insert(fault);
+        }
+        Ok(self.meter.hold(before, options.weight())?)
+    }
+
     fn take_options(&mut self, handle: Resource<Options>) -> Result<Options> {
         let options = self.resources.delete(handle)?;
         self.meter.hold(options.weight(), 0)?;

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 use tokio::{sync::Notify, task::JoinHandle, time::timeout};
 use wharfie_model::{
-    attempt::Outcome,
+    attempt::{Outcome, Progress},
     id::{JobId, QueueId},
     job::{Body, JobOptions, NewJob},
     manifest::Limits,
@@ -21,7 +21,7 @@ use wharfie_model::{
     time::Time,
 };
 use wharfie_sandbox::{
-    CompileError, CompilerCommand, EnqueueError, Host, Program, Sandbox, Settings, Share, Task, Unavailable,
+    CompileError, CompilerCommand, EnqueueError, Host, Program, Sandbox, Settings, Share, Slot, Task, Unavailable,
     compile_main,
 };
 
@@ -82,6 +82,11 @@ impl Rig {
 
     pub async fn run(&self, steps: &str, limits: Limits) -> Option<Outcome> {
         self.start(&self.sandbox.share(), &self.program(steps).await, limits).outcome().await
+    }
+
+    /// Runs a guest that reads no state, in a slot that the test keeps.
+    pub async fn run_in(&self, slot: &Slot, program: &Program) -> Option<Outcome> {
+        soon(self.sandbox.run_task(slot, program, task("{}", LIMITS), Arc::<Gate>::default())).await.outcome
     }
 
     pub fn start(&self, share: &Share, program: &Program, limits: Limits) -> Running {
@@ -157,6 +162,8 @@ impl Host for Gate {
     fn idempotency_key(&self) -> String {
         "key".into()
     }
+
+    fn report_progress(&self, _: Progress) {}
 
     async fn read_state(&self, _: &str) -> Result<Option<Entry>, Unavailable> {
         self.reached.notify_one();

@@ -33,6 +33,14 @@ impl Host {
         job::headers()
     }
 
+    pub(crate) fn key(&self) -> Option<String> {
+        job::key()
+    }
+
+    pub(crate) fn tags(&self) -> Vec<String> {
+        job::tags()
+    }
+
     pub(crate) fn attempt(&self) -> u32 {
         job::attempt()
     }
@@ -47,6 +55,10 @@ impl Host {
 
     pub(crate) fn idempotency_key(&self) -> String {
         job::idempotency_key()
+    }
+
+    pub(crate) fn report_progress(&self, fraction: f64, message: &str) {
+        job::report_progress(fraction, message);
     }
 
     pub(crate) fn get(&self, key: &str) -> Result<Option<Vec<u8>>, Cause> {
@@ -80,7 +92,7 @@ impl Host {
     }
 
     pub(crate) fn enqueue_with(&self, queue: &str, payload: Body, options: &Options) -> Result<String, Cause> {
-        let Options { due, priority, ttl, attempts, headers } = options;
+        let Options { due, priority, ttl, attempts, headers, key, unique, tags } = options;
         let options = jobs::Options::new();
         match *due {
             Some(Due::After(delay)) => options.set_delay(milliseconds(delay)),
@@ -98,6 +110,15 @@ impl Host {
         }
         for (name, value) in headers {
             options.set_header(name, value);
+        }
+        if let Some(key) = key {
+            options.set_key(key);
+        }
+        if let Some(unique) = unique {
+            options.set_unique(&unique.value, unique.replace);
+        }
+        for tag in tags {
+            options.add_tag(tag);
         }
         Ok(jobs::enqueue(queue, &payload.into(), Some(options))?)
     }

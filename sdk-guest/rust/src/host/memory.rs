@@ -13,6 +13,7 @@ pub(crate) struct Host {
     pub(crate) job: TestJob,
     pub(crate) effects: RefCell<Effects>,
     pub(crate) log: RefCell<Vec<(Level, String)>>,
+    pub(crate) progress: RefCell<Vec<(f64, String)>>,
 }
 
 /// What commits together.
@@ -41,6 +42,14 @@ impl Host {
         self.job.headers.clone().into_iter().collect()
     }
 
+    pub(crate) fn key(&self) -> Option<String> {
+        self.job.key.clone()
+    }
+
+    pub(crate) fn tags(&self) -> Vec<String> {
+        self.job.tags.iter().cloned().collect()
+    }
+
     pub(crate) fn attempt(&self) -> u32 {
         self.job.attempt
     }
@@ -55,6 +64,10 @@ impl Host {
 
     pub(crate) fn idempotency_key(&self) -> String {
         self.job.idempotency_key.clone()
+    }
+
+    pub(crate) fn report_progress(&self, fraction: f64, message: &str) {
+        self.progress.borrow_mut().push((fraction, message.into()));
     }
 
     pub(crate) fn get(&self, key: &str) -> Result<Option<Vec<u8>>, Cause> {

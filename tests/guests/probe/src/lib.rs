@@ -52,6 +52,10 @@ enum Step {
     List(String),
     Enqueue(Child),
     Echo(Value),
+    Progress {
+        fraction: f64,
+        message: String,
+    },
     Log(String),
     Stdout(String),
     Stderr(String),
@@ -70,6 +74,10 @@ enum Step {
         key: String,
         delay_ms: u64,
     },
+    /// Sleeps until the key exists, without reading it, so that a test decides when the attempt ends.
+    AwaitKey(String),
+    /// Fails fatally unless the key exists.
+    RequireKey(String),
     Job,
     InstanceRuns,
     Environment,
@@ -95,6 +103,12 @@ struct Child {
     ttl_ms: Option<u64>,
     #[serde(default)]
     headers: BTreeMap<String, String>,
+    key: Option<String>,
+    unique: Option<String>,
+    #[serde(default)]
+    replace: bool,
+    #[serde(default)]
+    tags: Vec<String>,
 }
 
 #[wharfie_sdk::task(queue = "raw")]
@@ -139,6 +153,7 @@ fn perform(ctx: &Context, step: Step) -> Result<Outcome<Value>> {
         Step::List(prefix) => output = state.keys(&prefix).collect::<Result<_, _>>()?,
         Step::Enqueue(child) => output = enqueue(ctx, child)?.into(),
         Step::Echo(value) => output = value,
+        Step::Progress { fraction, message } => ctx.report_progress(fraction, message),
         Step::Log(text) => ctx.info(text),
         Step::Stdout(text) => println!("{text}"),
         Step::Stderr(text) => eprintln!("{text}"),
@@ -158,6 +173,12 @@ fn perform(ctx: &Context, step: Step) -> Result<Outcome<Value>> {
         Step::SnoozeUntil { key, delay_ms } => {
             state.get_bytes(&key)?.ok_or(Error::Snooze(Duration::from_millis(delay_ms)))?;
         }
+        Step::AwaitKey(key) => {
+            while state.keys(&key).next().transpose()?.is_none() {
+                thread::sleep(Duration::from_millis(20));
+            }
+        }
+        Step::RequireKey(key) => output = state.get(&key)?.ok_or(Error::Fatal(format!("{key} is missing")))?,
         Step::Job => output = describe_job(ctx),
         Step::InstanceRuns => output = RUNS.load(Ordering::Relaxed).into(),
         Step::Environment => output = describe_environment(),
@@ -191,6 +212,13 @@ fn enqueue(ctx: &Context, child: Child) -> Result<String> {
     for (name, value) in child.headers {
         options = options.header(name, value);
     }
+    if let Some(key) = child.key {
+        options = options.key(key);
+    }
+    if let Some(value) = child.unique {
+        options = if child.replace { options.unique_replacing(value) } else { options.unique(value) };
+    }
+    let options = child.tags.into_iter().fold(options, Options::tag);
     Ok(ctx.enqueue_with(&child.queue, child.payload, &options)?)
 }
 
@@ -214,6 +242,8 @@ fn describe_job(ctx: &Context) -> Value {
     json!({
         "id": job.id(),
         "queue": job.queue(),
+        "key": job.key(),
+        "tags": job.tags(),
         "attempt": job.attempt(),
         "max_attempts": job.max_attempts(),
         "headers": BTreeMap::from_iter(job.headers()),
