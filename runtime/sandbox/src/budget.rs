@@ -1,16 +1,17 @@
 //! The node's one budget of memory, and who gives way when it is short.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::sleep};
+use wharfie_model::{limits::show_bytes, name::Name};
 
 /// Accounts are charged in steps of this size, so that most growth takes no lock.
 const STEP: usize = 256 << 10;
@@ -18,6 +19,8 @@ const STEP: usize = 256 << 10;
 const PAUSE: Duration = Duration::from_millis(100);
 /// While memory is plentiful, the pool is measured once in this many charges.
 const CHARGES_PER_MEASURE: u64 = 256;
+/// The least time between two lines in the log about evictions.
+const LOG_EVERY: Duration = Duration::from_secs(10);
 
 /// What one share takes of the budget.
 #[derive(Default)]
@@ -25,6 +28,9 @@ pub struct Usage {
     /// Changed only under the ledger's lock.
     bytes: AtomicUsize,
     was_evicted: AtomicBool,
+    /// The age of its last evicted attempt, or 0. Its next attempt inherits that, and so comes to
+    /// be the oldest in the end, however many long jobs others keep starting.
+    inherited_since: AtomicU64,
 }
 
 /// Why an account cannot grow.
@@ -45,19 +51,24 @@ pub struct Budget {
 
 #[derive(Default)]
 struct Ledger {
-    /// By number, which is also by age. An evicted attempt is struck out at once.
+    /// By number, which is the order in which they began. An evicted attempt is struck out at once.
     attempts: BTreeMap<u64, Row>,
     charges: u64,
     charged: usize,
     pool: usize,
     /// How many shares have any bytes.
     shares: usize,
+    evictions: u64,
+    logged_at: Option<Instant>,
 }
 
 struct Row {
     bytes: usize,
     usage: Arc<Usage>,
-    eviction: Arc<Notify>,
+    /// Its number, or that of the evicted attempt which it follows. The least is the oldest.
+    since: u64,
+    /// None once the guest has ended, when an eviction would free nothing.
+    eviction: Option<Arc<Notify>>,
 }
 
 impl Budget {
@@ -87,6 +98,15 @@ impl Budget {
 }
 
 impl Ledger {
+    /// Adds to an attempt's charge, unless it has been evicted.
+    fn charge(&mut self, number: u64, bytes: usize) -> Option<()> {
+        let row = self.attempts.get_mut(&number)?;
+        row.bytes += bytes;
+        self.charged += bytes;
+        self.shares += usize::from(row.usage.bytes.fetch_add(bytes, Relaxed) == 0);
+        Some(())
+    }
+
     fn strike_out(&mut self, number: u64) -> Option<Row> {
         let row = self.attempts.remove(&number)?;
         self.charged -= row.bytes;
@@ -94,15 +114,23 @@ impl Ledger {
         Some(row)
     }
 
-    /// Ends the youngest attempt of the largest share.
-    fn evict(&mut self) {
-        let youngest: HashMap<_, _> =
-            self.attempts.iter().map(|(number, row)| (Arc::as_ptr(&row.usage), (row, *number))).collect();
-        let victim = youngest.into_values().map(|(row, number)| (row.usage.bytes.load(Relaxed), number)).max();
-        if let Some(row) = victim.and_then(|(_, number)| self.strike_out(number)) {
-            row.usage.was_evicted.store(true, Relaxed);
-            row.eviction.notify_one();
-        }
+    /// Ends the youngest running attempt of the largest share, and says whether there was one.
+    ///
+    /// The oldest attempt is spared, or two that do not fit together would evict each other for ever.
+    fn evict(&mut self) -> bool {
+        let oldest = self.attempts.values().map(|row| row.since).min();
+        let candidates = self.attempts.iter().filter(|(_, row)| row.eviction.is_some() && Some(row.since) != oldest);
+        let victim = candidates.map(|(number, row)| (row.usage.bytes.load(Relaxed), *number)).max();
+        let Some(Row { usage, since, eviction: Some(eviction), .. }) =
+            victim.and_then(|(_, number)| self.strike_out(number))
+        else {
+            return false;
+        };
+        self.evictions += 1;
+        usage.was_evicted.store(true, Relaxed);
+        usage.inherited_since.store(since, Relaxed);
+        eviction.notify_one();
+        true
     }
 }
 
@@ -134,23 +162,51 @@ impl Account {
         let ledger = &mut *ledger.lock();
         ledger.charges += 1;
         let number = *self.number.get_or_insert_with(|| {
-            let row = Row { bytes: 0, usage: self.usage.clone(), eviction: self.eviction.clone() };
+            let inherited = self.usage.inherited_since.swap(0, Relaxed);
+            let since = if inherited == 0 { ledger.charges } else { inherited };
+            let row = Row { bytes: 0, usage: self.usage.clone(), since, eviction: Some(self.eviction.clone()) };
             ledger.attempts.insert(ledger.charges, row);
             ledger.charges
         });
-        ledger.attempts.get_mut(&number).ok_or(Shortage::Evicted)?.bytes += more;
-        ledger.charged += more;
-        ledger.shares += usize::from(self.usage.bytes.fetch_add(more, Relaxed) == 0);
+        ledger.charge(number, more).ok_or(Shortage::Evicted)?;
         self.covered += more;
 
         if ledger.charges.is_multiple_of(CHARGES_PER_MEASURE) || ledger.charged > total / 4 {
             ledger.pool = measure_pool();
         }
-        // The last attempt stays: no eviction would free the pool's pages for its next try.
-        while ledger.charged + ledger.pool > *total && ledger.attempts.len() > 1 {
-            ledger.evict();
-        }
+        while ledger.charged + ledger.pool > *total && ledger.evict() {}
         if ledger.attempts.contains_key(&number) { Ok(()) } else { Err(Shortage::Evicted) }
+    }
+
+    /// Charges just the `bytes` that an attempt leaves when its guest ends. They cannot be evicted.
+    pub fn settle(self, bytes: usize) -> Self {
+        if let Some(number) = self.number {
+            let mut ledger = self.budget.ledger.lock();
+            // A guest may end before it learns of its eviction, and what it gave takes room all the same.
+            let since = ledger.strike_out(number).map_or(number, |row| row.since);
+            ledger.attempts.insert(number, Row { bytes: 0, usage: self.usage.clone(), since, eviction: None });
+            ledger.charge(number, bytes);
+        }
+        self
+    }
+
+    /// Tells the operator if this attempt was evicted, unless the log has said so lately.
+    pub fn log_any_eviction(&self, queue: &Name) {
+        let mut ledger = self.budget.ledger.lock();
+        let was_evicted = self.number.is_some_and(|number| !ledger.attempts.contains_key(&number));
+        if !was_evicted || ledger.logged_at.is_some_and(|at| at.elapsed() < LOG_EVERY) {
+            return;
+        }
+        ledger.logged_at = Some(Instant::now());
+        let evictions = ledger.evictions;
+        drop(ledger);
+        tracing::warn!(
+            %queue,
+            evictions,
+            "stopped an attempt because the memory budget of {} is short; its job runs again with no attempt spent; \
+             raise --memory-budget, or lower the queue's concurrency",
+            show_bytes(self.budget.total)
+        );
     }
 }
 
@@ -181,6 +237,21 @@ mod tests {
         assert_eq!(budget.open(&usage).cover(3 * MIB), Err(Shortage::Evicted));
         assert_eq!(first.cover(10 * MIB), Ok(()));
         assert_eq!(first.cover(10 * MIB + 1), Err(Shortage::NeverFits(10 * MIB)));
+    }
+
+    #[test]
+    fn an_evicted_share_comes_to_be_the_oldest_though_long_jobs_keep_starting() {
+        let budget = Arc::new(Budget::new(10 * MIB, || 0));
+        let [sleepers, first, second] = [(); 3].map(|()| Arc::<Usage>::default());
+        let early_sleeper = account(&budget, &sleepers, MIB);
+        let mut evicted = account(&budget, &first, 6 * MIB);
+        let _late_sleeper = account(&budget, &sleepers, MIB);
+        let mut rival = account(&budget, &second, 4 * MIB);
+        assert_eq!(evicted.cover(7 * MIB), Err(Shortage::Evicted));
+
+        drop((early_sleeper, evicted));
+        let _rerun = account(&budget, &first, 7 * MIB);
+        assert_eq!(rival.cover(5 * MIB), Err(Shortage::Evicted));
     }
 
     #[test]

@@ -126,6 +126,11 @@ impl Sandbox {
         Share::new(self.runtime().metrics().num_workers())
     }
 
+    /// The most slots that one share can hold, which it gets only while no other holds any.
+    pub fn most_slots_per_share(&self) -> usize {
+        self.0.slots.most_per_share()
+    }
+
     /// Waits until `share` may run one more attempt. Cancel-safe.
     ///
     /// This is also where a share waits out a shortage of memory, so after a run with no outcome,
@@ -137,10 +142,14 @@ impl Sandbox {
 
     /// Runs one job in a fresh instance. Poll it on [`Self::runtime`]; dropping it stops the guest.
     /// A slot serves any number of runs, one after another.
+    ///
+    /// What the run gives stays charged to the budget until the slot is dropped or used again, so
+    /// keep the slot until the outcome has been committed, and no longer.
     pub async fn run_task(&self, slot: &Slot, program: &Program, task: Task, host: Arc<dyn Host>) -> TaskRun {
+        slot.last_run.lock().take();
         turns::give_way(&self.0.ticker, slot).await;
         let account = self.0.budget.open(slot.share().usage());
-        task::run(&self.0.ticker, slot.share(), account, program, task, host).await
+        task::run(&self.0.ticker, slot, account, program, task, host).await
     }
 }
 

@@ -28,6 +28,11 @@ impl Meter {
         self.charge()
     }
 
+    /// The account, for once the instance is gone.
+    pub fn into_account(self) -> Account {
+        self.account
+    }
+
     fn charge(&mut self) -> Result<(), Stop> {
         Ok(self.account.cover(self.guest + self.host)?)
     }

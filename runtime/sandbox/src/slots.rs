@@ -11,7 +11,10 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::{budget::Usage, turns::Turns};
+use crate::{
+    budget::{Account, Usage},
+    turns::Turns,
+};
 
 /// One worker's part of the node's slots, memory and processor time. Clones are the same share.
 #[derive(Clone)]
@@ -44,6 +47,8 @@ pub struct Slot {
     share: Share,
     /// The tick at which its task last let others run.
     pub(crate) yielded_at: AtomicU64,
+    /// The charge for what its last run gave, which is in memory until it has been committed.
+    pub(crate) last_run: Mutex<Option<Account>>,
 }
 
 impl Slot {
@@ -69,6 +74,7 @@ impl Drop for Slot {
 pub struct Slots {
     /// These go only to shares that hold none.
     reserved: usize,
+    count: usize,
     stock: Mutex<Stock>,
     returned: Notify,
 }
@@ -82,9 +88,15 @@ impl Slots {
     pub fn new(count: usize) -> Self {
         Self {
             reserved: count / 16,
+            count,
             stock: Mutex::new(Stock { free: count, is_wanted: false }),
             returned: Notify::new(),
         }
+    }
+
+    /// How many [`Self::try_take`] gives to a share that has the node to itself.
+    pub fn most_per_share(&self) -> usize {
+        (self.count - self.reserved).div_ceil(2)
     }
 
     /// Waits for a slot, which is stamped with `tick`.
@@ -99,7 +111,7 @@ impl Slots {
                 returned.await;
             }
         }
-        Slot { slots: self.clone(), share: share.clone(), yielded_at: AtomicU64::new(tick) }
+        Slot { slots: self.clone(), share: share.clone(), yielded_at: AtomicU64::new(tick), last_run: Mutex::default() }
     }
 
     /// A share leaves as many slots free as it holds, so busy shares settle on equal parts.

@@ -27,10 +27,13 @@ use crate::{
     ending::{Stop, cut, outcome_of},
     guest::Guest,
     program::Program,
-    slots::Share,
+    slots::Slot,
     ticker::Ticker,
     turns::Pace,
 };
+
+/// A run that leaves no more than this many bytes in memory is not charged for them.
+const LIGHT_RUN: usize = 16 << 10;
 
 /// What a guest is asked to do.
 #[derive(Clone, Debug)]
@@ -101,7 +104,7 @@ pub struct TaskRun {
 
 pub(crate) async fn run(
     ticker: &Ticker,
-    share: &Share,
+    slot: &Slot,
     account: Account,
     program: &Program,
     task: Task,
@@ -116,7 +119,7 @@ pub(crate) async fn run(
             let instance = program.task().instantiate_async(&mut store).await?;
             instance.wharfie_worker_task().call_run(&mut store, &queue, &job.payload.bytes).await
         });
-        let mut pace = Pace::new(ticker, share.turns());
+        let mut pace = Pace::new(ticker, slot.share().turns());
         match pace.start(call.as_mut()).await {
             Poll::Ready(answer) => answer,
             // A guest yields at least once a slice, so these end it whether it spins or waits.
@@ -129,17 +132,22 @@ pub(crate) async fn run(
         }
     };
 
-    let Guest { state, children, log, .. } = store.into_data();
+    let Guest { state, children, log, meter, .. } = store.into_data();
     let logs = log.take_lines();
     let outcome = match answer {
         Ok(answer) => Some(checked(answer).unwrap_or_else(|fault| Outcome::Fatal(fault.to_string()))),
         Err(error) => outcome_of(&error, &logs),
     };
-    if outcome.as_ref().is_some_and(Outcome::commits_effects) {
-        TaskRun { outcome, state, jobs: children.jobs, logs }
-    } else {
-        TaskRun { outcome, state: Draft::default(), jobs: Vec::new(), logs }
+    let account = meter.into_account();
+    let Some(Outcome::Done(Body { bytes: given, .. }) | Outcome::Again { checkpoint: given, .. }) = &outcome else {
+        account.log_any_eviction(&queue);
+        return TaskRun { outcome, state: Draft::default(), jobs: Vec::new(), logs };
+    };
+    let weight = job.weight() + given.len() + state.weight() + children.bytes;
+    if weight > LIGHT_RUN {
+        *slot.last_run.lock() = Some(account.settle(weight));
     }
+    TaskRun { outcome, state, jobs: children.jobs, logs }
 }
 
 fn checked(answer: Answer) -> Result<Outcome, BadInput> {
