@@ -2,6 +2,7 @@
 
 mod claims;
 mod commits;
+mod random;
 mod reads;
 
 use std::time::Duration;
