@@ -36,7 +36,8 @@ fn time(text: &Value) -> Timestamp {
 async fn hello_greets_and_ignores_other_fields(db: Db) {
     let server = Server::start(db).await;
     server.deploy("hello", "hello", "").await;
-    let job = server.run("hello", &json!({"name": "Ada", "born": 1815})).await;
+    let mut job = server.run("hello", &json!({"name": "Ada", "born": 1815})).await;
+    assert_eq!(job.as_object_mut().unwrap().remove("duplicate"), Some(Value::Null));
     assert_eq!(job["result"], json!({"greeting": "Hello, Ada!"}));
     assert_eq!(outcomes(&job), ["done"]);
     assert_eq!(server.job(job["id"].as_str().unwrap()).await, job, "the answer from memory is what is stored");
