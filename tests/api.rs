@@ -1,6 +1,8 @@
 //! The HTTP API's own promises: tokens, problems, limits, payloads, batches, hooks and paging.
 
+use futures_util::future::join_all;
 use reqwest::{Body, Method, RequestBuilder, header::HeaderValue, multipart::Form};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -10,6 +12,15 @@ use wharfie_model::limits;
 
 use crate::support::{Db, Reply, Server, TOKEN, guests};
 
+on_both_stores!(
+    a_repeat_gives_the_first_job_even_after_a_crash,
+    repeats_that_race_make_one_job,
+    a_key_that_is_reused_for_another_request_is_refused,
+    a_repeated_batch_gives_the_first_ids,
+    a_twin_stands_for_a_new_job_and_the_reply_says_so,
+    an_action_on_many_jobs_needs_a_filter_or_a_confirmation,
+);
+
 const JOBS: &str = "/v1/queues/idle/jobs";
 const BATCH: &str = "/v1/queues/idle/jobs/batch";
 const HOOK: &str = "/hooks/hello/signups";
@@ -17,7 +28,11 @@ const FORM: &str = "application/x-www-form-urlencoded";
 
 /// A server with the worker `hello`, its hook, and a queue `idle` that nothing consumes.
 async fn server() -> Server {
-    let server = Server::start(Db::Sqlite).await;
+    server_on(Db::Sqlite).await
+}
+
+async fn server_on(db: Db) -> Server {
+    let server = Server::start(db).await;
     server.deploy("hello", "hello", "[hooks.signups]\nverify = \"none\"").await;
     send(&server, Method::PUT, "/v1/queues/idle", "{}").await.json(200);
     server
@@ -29,6 +44,10 @@ async fn send(server: &Server, method: Method, path: &str, body: impl Into<Body>
 
 async fn get(server: &Server, path: &str) -> Reply {
     Reply::to(server.request(Method::GET, path)).await
+}
+
+async fn send_once(server: &Server, key: &str, path: &str, body: &'static str) -> Reply {
+    Reply::to(server.request(Method::POST, path).header("Idempotency-Key", key).body(body)).await
 }
 
 fn anonymous(server: &Server, method: Method, path: &str) -> RequestBuilder {
@@ -45,7 +64,7 @@ async fn v1_operations(server: &Server) -> Vec<(Method, String, Value)> {
             all.push((method.to_uppercase().parse().unwrap(), path.clone(), operation.clone()));
         }
     }
-    assert!(all.len() >= 19, "only {} operations", all.len());
+    assert!(all.len() >= 37, "only {} operations", all.len());
     all
 }
 
@@ -131,14 +150,34 @@ async fn every_refusal_is_a_problem_that_names_its_cause() {
 #[tokio::test]
 async fn what_cannot_be_honoured_adds_no_job() {
     let server = server().await;
-    for option in ["key=a", "unique=a", "tag=a", "connection=a", "wait=301s", "delay=5", "priority=high", "attempts=0"]
-    {
+    for option in [
+        "key=",
+        "key=a&key=b",
+        "unique=%00",
+        "tag=",
+        "tag=a&tag=%0A",
+        "replace=true",
+        "replace=yes&unique=a",
+        "connection=a",
+        "wait=301s",
+        "delay=5",
+        "priority=high",
+        "attempts=0",
+    ] {
         let name = option.split('=').next().unwrap();
         send(&server, Method::POST, &format!("{JOBS}?{option}"), "1").await.assert_problem(400, &[name]);
     }
+    for (options, status, cause) in [
+        ("key=%FF".to_owned(), 400, "UTF-8"),
+        (format!("key={}", "k".repeat(limits::LABEL_BYTES + 1)), 413, "`key`"),
+        (Vec::from_iter((0..=limits::TAGS).map(|tag| format!("tag={tag}"))).join("&"), 413, "33 tags"),
+    ] {
+        send(&server, Method::POST, &format!("{JOBS}?{options}"), "1").await.assert_problem(status, &[cause]);
+    }
     for path in [JOBS, BATCH] {
         let with = |name, value| server.request(Method::POST, path).header(name, value).body(r#"{"payload":1}"#);
-        Reply::to(with("idempotency-key", "a")).await.assert_problem(400, &["Idempotency-Key"]);
+        Reply::to(with("idempotency-key", "")).await.assert_problem(400, &["Idempotency-Key"]);
+        Reply::to(with("idempotency-key", "a").header("idempotency-key", "b")).await.assert_problem(400, &["twice"]);
         Reply::to(with("content-encoding", "gzip")).await.assert_problem(415, &["gzip"]);
     }
     let broken = server.request(Method::POST, JOBS).header("content-type", "application/json").body("{\n\"a\": ]");
@@ -149,14 +188,18 @@ async fn what_cannot_be_honoured_adds_no_job() {
 #[tokio::test]
 async fn a_job_keeps_its_options_and_headers() {
     let server = server().await;
-    let request = server.request(Method::POST, &format!("{JOBS}?at=2090-01-01T01:00:00%2B01:00&priority=-3&wait=1ms"));
+    let options = "tag=z&at=2090-01-01T01:00:00%2B01:00&priority=-3&key=a+b&tag=x%26y&unique=%C3%A9&wait=1ms";
+    let request = server.request(Method::POST, &format!("{JOBS}?{options}"));
     let reply = Reply::to(
         request
             .header("Wharfie-Header-Tenant", HeaderValue::from_bytes("Zoë".as_bytes()).unwrap())
             .header("Other", "x"),
     )
     .await;
-    let job = reply.json(202);
+    let mut job = reply.json(202);
+    assert_eq!(job.as_object_mut().unwrap().remove("duplicate"), Some(Value::Null));
+    assert_eq!((&job["key"], &job["unique"], &job["tags"]), (&json!("a b"), &json!("é"), &json!(["x&y", "z"])));
+    assert_eq!((&job["waiting_for"]["reason"], &job["waiting_for"]["until"]), (&json!("time"), &job["due_at"]));
     assert_eq!((&job["state"], &job["due_at"]), (&json!("scheduled"), &json!("2090-01-01T00:00:00.000000Z")));
     assert_eq!((&job["priority"], &job["headers"]), (&json!(-3), &json!({"tenant": "Zoë"})));
     let location = reply.headers["location"].to_str().unwrap();
@@ -239,11 +282,11 @@ async fn an_early_refusal_reaches_a_client_that_is_still_sending_or_has_yet_to()
 async fn a_batch_is_all_or_nothing_and_an_error_names_its_line() {
     let server = server().await;
     let post = async |text: &str| send(&server, Method::POST, BATCH, text.to_owned()).await;
-    post("{\"payload\":1}\n\n{\"payload\":2,\"tag\":\"a\"}").await.assert_problem(400, &["line 3", "`tag`"]);
+    post("{\"payload\":1}\n\n{\"payload\":2,\"tgs\":[]}").await.assert_problem(400, &["line 3", "`tgs`"]);
     post("{\"payload\":1}\n\n{\"payload\":2,\"attempts\":0}").await.assert_problem(400, &["line 3", "`attempts`"]);
     post("[{\"payload\":1},\n{}]").await.assert_problem(400, &["index 1, line 2", "`payload`"]);
     post(&"{\"payload\":1}\n".repeat(limits::BATCH_JOBS + 1)).await.assert_problem(413, &["10000 jobs"]);
-    assert_eq!(post("").await.json(202), json!({"ids": []}));
+    assert_eq!(post("").await.json(202), json!({"ids": [], "duplicates": []}));
     assert_eq!(server.count("idle", "ready").await, 0);
 
     let ids =
@@ -299,7 +342,16 @@ async fn the_prefix_picks_the_namespace() {
     assert_eq!(job["priority"], 4);
     let path = format!("/v1/jobs/{}", job["id"].as_str().unwrap());
     assert_eq!(server.get(&format!("/ns/default{path}")).await, server.get(&path).await);
-    for path in [&path, "/v1/jobs", "/v1/logs", "/v1/workers", "/v1/queues/idle", "/v1/workers/hello/state"] {
+    for path in [
+        &path,
+        "/v1/jobs",
+        "/v1/logs",
+        "/v1/nodes",
+        "/v1/schedules",
+        "/v1/workers",
+        "/v1/queues/idle",
+        "/v1/workers/hello/state",
+    ] {
         get(&server, &format!("/ns/other{path}")).await.assert_problem(404, &["namespace"]);
     }
     get(&server, "/ns/a@b/v1/jobs").await.assert_problem(400, &["namespace", "not a valid name"]);
@@ -375,4 +427,127 @@ async fn an_upload_form_holds_a_component_and_nothing_unknown() {
     assert_eq!([&tried["new_version"], &tried["dry_run"]], [true, true]);
     get(&server, "/v1/workers/w").await.assert_problem(404, &["no worker"]);
     assert_eq!(server.get("/v1/workers/hello").await["hooks"][0]["path"], HOOK);
+}
+
+#[tokio::test]
+async fn large_jobs_that_are_waited_for_leave_room_for_other_large_bodies() {
+    let server = server().await;
+    let large = |query: &str| {
+        let request = server.request(Method::POST, &format!("{JOBS}{query}")).header("content-type", "text/plain");
+        Reply::to(request.body(vec![b' '; 28 << 20]))
+    };
+    // Together they are more than the budget and its overdraft hold.
+    let cancel = async {
+        server.until_count("idle", "ready", 6).await;
+        send(&server, Method::POST, "/v1/jobs/cancel?queue=idle", "").await.json(200)
+    };
+    let (replies, cancelled) = tokio::join!(join_all((0..6).map(|_| large("?wait=5m"))), cancel);
+    assert_eq!(cancelled, json!({"count": 6}));
+    assert!(replies.iter().all(|reply| reply.status == 200 && reply.bytes.len() > 28 << 20));
+}
+
+async fn a_repeat_gives_the_first_job_even_after_a_crash(db: Db) {
+    let server = server_on(db).await;
+    let (path, ada) = ("/v1/queues/hello/jobs", r#"{"name":"Ada"}"#);
+    let first = send_once(&server, "k", &format!("{path}?tag=a&priority=1&wait=2m"), ada).await.json(200);
+    assert_eq!(first["duplicate"], Value::Null);
+    let site = server.site.clone();
+    server.stop(Signal::KILL).await;
+
+    let server = site.start(&[]).await;
+    let repeat = async || send_once(&server, "k", &format!("{path}?priority=1&tag=a"), ada).await;
+    let again = repeat().await.json(200);
+    assert_eq!(
+        (&again["id"], &again["result"], &again["duplicate"]),
+        (&first["id"], &first["result"], &json!("repeat"))
+    );
+
+    let id = first["id"].as_str().unwrap();
+    assert_eq!(send(&server, Method::DELETE, &format!("/v1/jobs/{id}"), "").await.status, 204);
+    repeat().await.assert_problem(410, &[id, "deleted"]);
+    assert_eq!(server.all_jobs("").await, [Value::Null; 0]);
+}
+
+async fn repeats_that_race_make_one_job(db: Db) {
+    let server = server_on(db).await;
+    let replies = join_all((0..32).map(|_| send_once(&server, "k", JOBS, "1"))).await;
+    let jobs = Vec::from_iter(replies.iter().map(|reply| reply.json(202)));
+    assert!(jobs.iter().all(|job| job["id"] == jobs[0]["id"]), "{jobs:?}");
+    assert_eq!(jobs.iter().filter(|job| job["duplicate"] == "repeat").count(), 31);
+    assert_eq!(server.all_jobs("").await.len(), 1);
+}
+
+async fn a_key_that_is_reused_for_another_request_is_refused(db: Db) {
+    let server = server_on(db).await;
+    let body = r#"{"payload":1}"#;
+    send_once(&server, "k", &format!("{JOBS}?attempts=0"), body).await.assert_problem(400, &["`attempts`"]);
+    send_once(&server, "k", JOBS, body).await.json(202);
+    for (path, body) in [(JOBS, "2"), (&format!("{JOBS}?delay=1s"), body), (BATCH, body)] {
+        send_once(&server, "k", path, body).await.assert_problem(422, &["Idempotency-Key", "new key"]);
+    }
+    for (name, value) in [("Wharfie-Header-Tenant", "acme"), ("Content-Type", "text/plain")] {
+        let request = server.request(Method::POST, JOBS).header("Idempotency-Key", "k").header(name, value);
+        Reply::to(request.body(body)).await.assert_problem(422, &["Idempotency-Key"]);
+    }
+    assert_eq!(server.count("idle", "ready").await, 1);
+    let elsewhere = send_once(&server, "k", "/v1/queues/hello/jobs", "2").await.json(202);
+    assert_eq!(elsewhere["duplicate"], Value::Null, "each queue has its own keys");
+}
+
+async fn a_repeated_batch_gives_the_first_ids(db: Db) {
+    let server = server_on(db).await;
+    let batch = r#"[{"payload":1,"unique":"u","tag":"b","tags":["a"]}, {"payload":2}, {"payload":3,"unique":"u"}]"#;
+    let first = send_once(&server, "k", BATCH, batch).await.json(202);
+    assert_eq!((&first["ids"][2], &first["duplicates"]), (&first["ids"][0], &json!([2])));
+    assert_eq!(
+        send_once(&server, "k", BATCH, batch).await.json(202),
+        json!({"ids": first["ids"], "duplicates": [0, 1, 2]})
+    );
+    send_once(&server, "k", BATCH, "[]").await.assert_problem(422, &["Idempotency-Key"]);
+    assert_eq!(server.count("idle", "ready").await, 2);
+    assert_eq!(server.job(first["ids"][0].as_str().unwrap()).await["tags"], json!(["a", "b"]));
+}
+
+async fn a_twin_stands_for_a_new_job_and_the_reply_says_so(db: Db) {
+    let server = server_on(db).await;
+    let id = server.enqueue("idle", "?unique=u", &json!(1)).await;
+    for (options, duplicate, payload) in [("unique=u", "twin", 1), ("unique=u&replace=true", "replaced", 2)] {
+        let job = server.post(&format!("{JOBS}?{options}"), &json!(2)).await.json(202);
+        assert_eq!(json!([job["id"], job["duplicate"], job["payload"]]), json!([id, duplicate, payload]));
+    }
+}
+
+async fn an_action_on_many_jobs_needs_a_filter_or_a_confirmation(db: Db) {
+    let server = server_on(db).await;
+    let act = async |path: &str| send(&server, Method::POST, &format!("/v1/jobs/{path}"), "").await;
+    server.enqueue_all("idle", (0..3).map(Value::from)).await;
+    server.enqueue("idle", "?tag=a", &json!(3)).await;
+    assert_eq!(server.run("hello", &json!("no name")).await["state"], "dead");
+    for action in ["cancel", "retry", "delete"] {
+        for (query, status, cause) in [
+            ("", 400, "all=true"),
+            ("all=false", 400, "all=true"),
+            ("error=", 400, "`error` is empty"),
+            ("tag=", 400, "tag"),
+            ("queue=", 404, "no queue"),
+            ("qeue=idle", 400, "`qeue`"),
+            ("limit=1&all=true", 400, "`limit`"),
+        ] {
+            act(&format!("{action}?{query}")).await.assert_problem(status, &[cause]);
+        }
+    }
+    act("delete?state=ready").await.assert_problem(400, &["cancel it first"]);
+    for (path, count) in [
+        ("cancel?tag=a", 1),
+        ("cancel?until=2001-01-01T00:00:00Z", 0),
+        ("cancel?all=true", 3),
+        ("retry?queue=idle", 0),
+        ("retry?state=cancelled&tag=a", 1),
+        ("delete?error=nothing+like+it", 0),
+        ("delete?all=true", 1),
+        ("delete?state=cancelled", 3),
+    ] {
+        assert_eq!(act(path).await.json(200), json!({"count": count}), "{path}");
+    }
+    assert_eq!(Vec::from_iter(server.all_jobs("").await.iter().map(|job| &job["payload"])), [3]);
 }

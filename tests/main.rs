@@ -13,5 +13,8 @@ mod crashes;
 mod deploys;
 mod guests;
 mod jobs;
+mod leases;
+mod queueing;
+mod schedules;
 mod state;
 mod store;
