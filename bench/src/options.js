@@ -23,8 +23,9 @@ export const USAGE = `Usage: bench/run [OPTIONS]
   --scale X          Multiplies the size of each run (default: 1)
   --payload-bytes N  Size of each payload (default: 220)
   --minutes X        Length of the steady workload (default: 10)
+  --retention LENGTH How long Wharfie keeps finished jobs in the steady workload, like 30s
   --binary PATH      A wharfie binary, instead of building the release one
-  --component PATH   A built guests/hello, instead of building it
+  --component PATH   A built guests/hello, with any other guests beside it, instead of building them
   --data DIR         Where the servers keep their data (default: target/bench)
   --json             Print JSON, with every measured value, instead of tables`;
 
@@ -39,6 +40,7 @@ export function parseOptions(args) {
       scale: { type: "string", default: "1" },
       "payload-bytes": { type: "string", default: "220" },
       minutes: { type: "string", default: "10" },
+      retention: { type: "string" },
       binary: { type: "string" },
       component: { type: "string" },
       data: { type: "string" },
@@ -64,6 +66,7 @@ export function parseOptions(args) {
     scale: positive("--scale", values.scale),
     payloadBytes: whole("--payload-bytes", values["payload-bytes"], SMALLEST_PAYLOAD_BYTES),
     minutes: positive("--minutes", values.minutes),
+    retention: values.retention,
     binary: file("--binary", values.binary),
     component: file("--component", values.component),
     data: values.data === undefined ? undefined : resolve(values.data),

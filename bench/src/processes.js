@@ -2,6 +2,7 @@
 
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { promisify } from "node:util";
 
@@ -85,6 +86,17 @@ export async function output(program, args, options = {}) {
 export async function residentMiB(pids) {
   const kibs = await output("ps", ["-o", "rss=", "-p", pids.join(",")]);
   return kibs.split(/\s+/).reduce((sum, kib) => sum + Number(kib), 0) / 1024;
+}
+
+/**
+ * The most that each process has had resident since it started, summed. Linux only.
+ * @param {number[]} pids
+ */
+export async function peakResidentMiB(pids) {
+  const statuses = await Promise.all(pids.map((pid) => readFile(`/proc/${pid}/status`, "utf8")));
+  return (
+    statuses.reduce((sum, status) => sum + Number(/VmHWM:\s+(\d+)/.exec(status)?.[1]), 0) / 1024
+  );
 }
 
 /** Finds a loopback port for a server that cannot choose its own. */

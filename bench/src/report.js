@@ -37,15 +37,28 @@ export function buildReport(series, versions, { rounds, scale, payloadBytes }) {
 }
 
 /**
- * Divides Wharfie's median by its best rival's, if the metric compares and a rival ran.
+ * Divides Wharfie's median by its best rival's, or by its own in the metric's baseline, if that ran.
  * @param {Series} ours
  * @param {Series[]} series
  */
 function compare({ workload, system, metric, values }, series) {
   const rivals = COMPARISONS.find(({ subject }) => subject === system)?.rivals ?? [];
-  const ascending = series
-    .filter((other) => other.metric === metric && rivals.includes(other.system))
-    .map((other) => ({ name: other.system.name, median: quantile(other.values, 0.5) }))
+  const candidates = metric.baseline
+    ? series.filter(
+        (other) =>
+          other.workload === metric.baseline &&
+          other.system === system &&
+          other.metric.name === metric.name,
+      )
+    : series.filter(
+        (other) =>
+          other.workload === workload && other.metric === metric && rivals.includes(other.system),
+      );
+  const ascending = candidates
+    .map((other) => ({
+      name: metric.baseline ?? other.system.name,
+      median: quantile(other.values, 0.5),
+    }))
     .sort((a, b) => a.median - b.median);
   const best = ascending.at(metric.better === "higher" ? -1 : 0);
   if (!metric.better || !best) return [];

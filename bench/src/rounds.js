@@ -12,7 +12,11 @@ import { Work } from "./work.js";
  * @param {Site} site
  * @param {Options} options
  */
-export async function runRounds(scope, site, { schedule, rounds, scale, minutes, payloadBytes }) {
+export async function runRounds(
+  scope,
+  site,
+  { schedule, rounds, scale, minutes, retention, payloadBytes },
+) {
   /** @type {Series[]} */
   const series = schedule.flatMap(({ workload, systems }) =>
     workload.metrics.flatMap((metric) =>
@@ -35,6 +39,7 @@ export async function runRounds(scope, site, { schedule, rounds, scale, minutes,
               work,
               scale,
               minutes,
+              retention,
             }),
           )
           .catch((cause) => {
@@ -44,8 +49,9 @@ export async function runRounds(scope, site, { schedule, rounds, scale, minutes,
         const own = series.filter(
           (each) => each.workload === workload.name && each.system === system,
         );
-        const figures = own.map(({ metric, values }) => {
+        const figures = own.flatMap(({ metric, values }) => {
           const fresh = measured[metric.name] ?? [];
+          if (fresh.length === 0) return [];
           values.push(...fresh);
           return `${metric.name} ${formatNumber(quantile(fresh, 0.5), metric.decimals)} ${metric.unit}`;
         });
@@ -53,5 +59,5 @@ export async function runRounds(scope, site, { schedule, rounds, scale, minutes,
       }
     }
   }
-  return series;
+  return series.filter(({ values }) => values.length > 0);
 }

@@ -3,7 +3,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmod, mkdir, mkdtemp, rm, statfs } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 
@@ -12,9 +12,10 @@ import { startPostgres } from "./servers/postgres.js";
 
 /** @import { Scope } from "./scope.js" */
 /** @import { Postgres } from "./servers/postgres.js" */
-/** @import { Site } from "./types.js" */
+/** @import { Guest, Site } from "./types.js" */
 
 const REPOSITORY = fileURLToPath(new URL("../..", import.meta.url));
+const GUESTS = { hello: "guests/hello", counter: "guests/counter", probe: "tests/guests/probe" };
 const TMPFS_MAGIC = 0x01021994;
 
 /**
@@ -31,21 +32,27 @@ export async function openSite(scope, { data = join(REPOSITORY, "target/bench"),
   // PostgreSQL may run as another user, who has to pass through.
   await chmod(root, 0o711);
 
-  async function buildWharfie() {
-    const binary = given.binary ?? (await buildBinary(scope));
-    const component = given.component ?? (await build(scope, binary, ["build", "guests/hello"]));
-    return { binary, component };
+  /** @type {Promise<string> | undefined} */
+  let built;
+  const binary = async () => given.binary ?? (built ??= buildBinary(scope));
+
+  /** @type {Partial<Record<Guest, string>>} */
+  const components = { hello: given.component };
+  /** @param {Guest} guest */
+  async function component(guest) {
+    return (components[guest] ??= given.component
+      ? join(dirname(given.component), `${guest}.wasm`)
+      : await build(scope, await binary(), ["build", GUESTS[guest]]));
   }
 
   /** @type {Promise<Postgres> | undefined} */
   let postgres;
-  /** @type {ReturnType<Site["wharfie"]> | undefined} */
-  let wharfie;
   return {
     folder: (owner) => temporaryFolder(owner, root),
     postgres: () =>
       (postgres ??= temporaryFolder(scope, root).then((folder) => startPostgres(scope, folder))),
-    wharfie: () => (wharfie ??= buildWharfie()),
+    binary,
+    component,
   };
 }
 

@@ -1,5 +1,6 @@
 // The two interfaces of the benchmark: a system that runs jobs, and a workload that measures one.
 
+import type { Api } from "./api.js";
 import type { Scope } from "./scope.js";
 import type { Postgres } from "./servers/postgres.js";
 import type { Work } from "./work.js";
@@ -7,7 +8,9 @@ import type { Work } from "./work.js";
 export type Payload = { name: string; padding: string };
 
 /** What a system reports of one finished job. */
-export type Outcome = { name: string; result: unknown; attempts: number };
+export type Outcome = { name: string; result: unknown; attempts: number; key?: string | null };
+
+export type Guest = "hello" | "counter" | "probe";
 
 /** The kind of load to come, which lets a peer pick its fastest settings for it. */
 export type Traffic = "bulk" | "single" | "latency";
@@ -17,7 +20,8 @@ export interface Site {
   /** Makes an empty folder on the benchmark's disk that goes with `scope`. */
   folder(scope: Scope): Promise<string>;
   postgres(): Promise<Postgres>;
-  wharfie(): Promise<{ binary: string; component: string }>;
+  binary(): Promise<string>;
+  component(guest: Guest): Promise<string>;
 }
 
 export interface System {
@@ -33,6 +37,8 @@ export interface Plan {
   traffic: Traffic;
   /** Set when only this many outcomes will be read, so that the rest need not be held. */
   sample?: number;
+  /** How long Wharfie keeps finished jobs. */
+  retention?: string;
 }
 
 export interface Instance {
@@ -47,6 +53,16 @@ export interface Instance {
   pids(): number[];
   /** Stops the server cleanly, and gives the function that starts it again on the same data. */
   stop?(): Promise<() => Promise<void>>;
+  server?: Server;
+}
+
+/** What only Wharfie offers. */
+export interface Server {
+  open(): Api;
+  /** Deploys a guest as a worker, which consumes the queue of the same name. */
+  deploy(worker: string, guest: Guest): Promise<void>;
+  /** In MiB, on SQLite. */
+  fileSizes(): Promise<{ database: number; wal: number } | undefined>;
 }
 
 export interface Client {
@@ -62,6 +78,7 @@ export interface Trial {
   work: Work;
   scale: number;
   minutes: number;
+  retention?: string;
 }
 
 export interface Metric {
@@ -70,6 +87,8 @@ export interface Metric {
   decimals: number;
   /** Set on a metric by which systems are compared. */
   better?: "higher" | "lower";
+  /** The workload whose metric of the same name this one is divided by, system by system. */
+  baseline?: string;
 }
 
 export interface Workload {

@@ -4,6 +4,8 @@ import { test } from "node:test";
 import { buildReport } from "../src/report.js";
 import { SYSTEMS } from "../src/systems/index.js";
 import { greet, Work } from "../src/work.js";
+import { inOrderOfKeys, keys } from "../src/workloads/keys.js";
+import { bulk } from "../src/workloads/throughput.js";
 
 /** @import { Outcome } from "../src/types.js" */
 
@@ -54,4 +56,40 @@ test("a ratio divides medians, against the best rival", () => {
     "wharfie 8x graphile-worker",
     "wharfie-postgres 4x graphile-worker",
   ]);
+});
+
+test("jobs of one key that finish out of order fail the check", async () => {
+  const work = new Work(220);
+  const payloads = work.take(2);
+  /** @param {string[]} names The key of each job, in the order of acceptance. */
+  const finish = (...names) =>
+    payloads.map((payload, index) => ({
+      name: payload.name,
+      result: greet(payload),
+      attempts: 1,
+      key: names[index],
+    }));
+
+  await work.check(inOrderOfKeys(finish("a", "a").reverse()));
+  await work.check(inOrderOfKeys(finish("a", "b")));
+  await assert.rejects(work.check(inOrderOfKeys(finish("a", "a"))), /ahead of it on a/);
+  await assert.rejects(work.check(inOrderOfKeys(finish("a"))), /lost its key/);
+});
+
+test("the rate with keys is divided by the same system's bulk rate", () => {
+  const series = SYSTEMS.slice(0, 2).flatMap((system, index) =>
+    [bulk, keys].flatMap(({ name, metrics }) =>
+      metrics.map((metric) => ({
+        workload: name,
+        system,
+        metric,
+        values: [name === "keys" ? 5 : 10 * (index + 1)],
+      })),
+    ),
+  );
+  const { ratios } = buildReport(series, {}, { rounds: 1, scale: 1, payloadBytes: 220 });
+  assert.deepEqual(
+    ratios.map(({ system, against, ratio }) => `${system} ${ratio}x ${against}`),
+    ["wharfie 0.5x bulk", "wharfie-postgres 0.25x bulk"],
+  );
 });

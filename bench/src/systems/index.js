@@ -9,3 +9,6 @@ export const COMPARISONS = [
   { subject: wharfie, rivals: SYSTEMS.filter((system) => system.peer) },
   { subject: wharfiePostgres, rivals: [graphileWorker] },
 ];
+
+/** @param {typeof SYSTEMS} systems */
+export const ownSystems = (systems) => systems.filter((system) => !system.peer);

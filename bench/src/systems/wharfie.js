@@ -1,22 +1,24 @@
 // Wharfie at its default settings, on SQLite or PostgreSQL, driven through its HTTP API.
 
 import { randomUUID } from "node:crypto";
-import { readFile } from "node:fs/promises";
+import { readFile, stat } from "node:fs/promises";
+import { join } from "node:path";
 
+import { Api } from "../api.js";
 import { Connection } from "../http.js";
 import { output, startProcess } from "../processes.js";
 
 /** @import { Scope } from "../scope.js" */
-/** @import { Client, Instance, Outcome, Site, System } from "../types.js" */
+/** @import { Client, Instance, Outcome, Plan, Server, Site, System } from "../types.js" */
 
-const QUEUE = "/v1/queues/hello";
+const QUEUE = "hello";
 
 /** @type {System} */
 export const wharfie = {
   name: "wharfie",
   peer: false,
   prepare: async (site) => `${await version(site)} on SQLite`,
-  start: (scope, site) => start(scope, site, []),
+  start: (scope, site, plan) => start(scope, site, plan),
 };
 
 /** @type {System} */
@@ -24,26 +26,29 @@ export const wharfiePostgres = {
   name: "wharfie-postgres",
   peer: false,
   prepare: async (site) => `${await version(site)} on ${(await site.postgres()).version}`,
-  async start(scope, site) {
+  async start(scope, site, plan) {
     const postgres = await site.postgres();
-    return start(scope, site, ["--database", await postgres.createDatabase(scope)]);
+    return start(scope, site, plan, await postgres.createDatabase(scope));
   },
 };
 
 /** @param {Site} site */
 async function version(site) {
-  return output((await site.wharfie()).binary, ["--version"]);
+  await site.component("hello");
+  return output(await site.binary(), ["--version"]);
 }
 
 /**
  * @param {Scope} scope
  * @param {Site} site
- * @param {string[]} flags
+ * @param {Plan} plan
+ * @param {string} [database] A PostgreSQL URL.
  * @returns {Promise<Instance>}
  */
-async function start(scope, site, flags) {
-  const { binary, component } = await site.wharfie();
-  const args = ["serve", "--listen", "127.0.0.1:0", "--data", await site.folder(scope), ...flags];
+async function start(scope, site, { retention }, database) {
+  const [binary, data] = [await site.binary(), await site.folder(scope)];
+  const args = ["serve", "--listen", "127.0.0.1:0", "--data", data];
+  if (database) args.push("--database", database);
   const token = randomUUID();
   // The user's own settings would change what is measured, or point at a real database.
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("WHARFIE_"));
@@ -56,24 +61,48 @@ async function start(scope, site, flags) {
     });
     const [, origin = ""] = await printed(/listening on (http:\S+)\n/);
     const open = () => new Connection(scope, origin, token);
-    return { pid, stop, open, control: open() };
+    return { pid, stop, open, control: new Api(open()) };
   }
 
   let server = await serve();
-  await server.control.request(
-    201,
-    "PUT",
-    "/v1/workers/hello",
-    await readFile(component),
-    "application/wasm",
-  );
+  const open = () => new Api(server.open());
 
+  /** @type {Server["deploy"]} */
+  async function deploy(worker, guest) {
+    const form = new FormData();
+    form.set("component", new Blob([await readFile(await site.component(guest))]));
+    form.set("manifest", `name = "${worker}"`);
+    const encoded = new Response(form);
+    const [body, type] = [
+      Buffer.from(await encoded.arrayBuffer()),
+      String(encoded.headers.get("content-type")),
+    ];
+    await server.open().request(201, "PUT", `/v1/workers/${worker}`, body, type);
+  }
+
+  /** @param {string} name */
+  const sizeOf = async (name) => (await stat(join(data, name))).size / 2 ** 20;
+
+  await deploy(QUEUE, "hello");
+  if (retention) await server.control.configure(QUEUE, { retention });
+
+  let accepted = 0;
   return {
-    connect: () => client(server.open()),
+    connect: () => client(open(), (jobs) => (accepted += jobs)),
     async finished() {
-      const { counts } = await server.control.getJson(QUEUE);
-      if (counts.dead > 0) throw new Error(`${counts.dead} jobs are dead`);
-      return counts.done;
+      const acceptedBefore = accepted;
+      const { dead, done, ready, running, scheduled } = await server.control.counts(QUEUE);
+      if (dead > 0) throw new Error(`${dead} jobs are dead`);
+      // Retention takes jobs out of `done`.
+      return retention ? acceptedBefore - ready - running - scheduled : done;
+    },
+    server: {
+      open,
+      deploy,
+      fileSizes: async () =>
+        database
+          ? undefined
+          : { database: await sizeOf("wharfie.db"), wal: await sizeOf("wharfie.db-wal") },
     },
     outcomes: () => outcomes(server.control),
     pids: () => [server.pid],
@@ -87,38 +116,29 @@ async function start(scope, site, flags) {
 }
 
 /**
- * @param {Connection} connection
+ * @param {Api} api
+ * @param {(jobs: number) => void} onAccepted
  * @returns {Client}
  */
-function client(connection) {
-  /** @type {(expected: number, path: string, body: unknown) => Promise<Buffer>} */
-  const post = (expected, path, body) =>
-    connection.request(expected, "POST", path, JSON.stringify(body));
+function client(api, onAccepted) {
   return {
-    enqueue: (payload) => post(202, `${QUEUE}/jobs`, payload),
+    enqueue: (payload) => api.enqueue(QUEUE, payload).then(() => onAccepted(1)),
     enqueueMany(payloads) {
       const members = payloads.map((payload) => ({ payload }));
-      return post(202, `${QUEUE}/jobs/batch`, members);
+      return api.enqueueMany(QUEUE, members).then(() => onAccepted(members.length));
     },
-    enqueueAndWait: (payload) => post(200, `${QUEUE}/jobs?wait=60s`, payload),
+    enqueueAndWait: (payload) => api.enqueueAndWait(QUEUE, payload).then(() => onAccepted(1)),
   };
 }
 
 /**
- * @param {Connection} connection
+ * @param {Api} api
  * @returns {AsyncIterable<Outcome>}
  */
-async function* outcomes(connection) {
-  const listing = "/v1/jobs?queue=hello&state=done&limit=1000";
-  let path = listing;
-  for (;;) {
-    const { jobs, next } = await connection.getJson(path);
-    for (const job of jobs) {
-      // Listings leave out large payloads.
-      const payload = job.payload ?? (await connection.getJson(`/v1/jobs/${job.id}/payload`));
-      yield { name: payload.name, result: job.result, attempts: job.attempt_count };
-    }
-    if (next === null) return;
-    path = `${listing}&cursor=${encodeURIComponent(next)}`;
+async function* outcomes(api) {
+  for await (const job of api.doneJobs(QUEUE)) {
+    // Listings leave out large payloads.
+    const payload = job.payload ?? (await api.get(`/v1/jobs/${job.id}/payload`));
+    yield { name: payload.name, result: job.result, attempts: job.attempt_count, key: job.key };
   }
 }

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { BULK, Load } from "../load.js";
 import { residentMiB } from "../processes.js";
+import { ownSystems } from "../systems/index.js";
 
 /** @import { Workload } from "../types.js" */
 
@@ -17,7 +18,7 @@ export const footprint = {
   name: "footprint",
   byDefault: true,
   repeats: false,
-  pick: (systems) => systems.filter((system) => !system.peer),
+  pick: ownSystems,
   metrics: [
     { name: "RSS idle", unit: "MiB", decimals: 1 },
     { name: "RSS after a burst", unit: "MiB", decimals: 1 },

@@ -1,6 +1,7 @@
 // `latency`: one client, from sending a job until it knows that the job's end is stored.
 
 import { quantile } from "../statistics.js";
+import { forSeconds, timeWhile } from "../timing.js";
 
 /** @import { Workload } from "../types.js" */
 
@@ -22,17 +23,8 @@ export const latency = {
     const client = instance.connect();
 
     /** @param {number} seconds */
-    async function timeJobs(seconds) {
-      const times = [];
-      const end = performance.now() + seconds * 1000;
-      do {
-        const payload = work.next();
-        const sent = performance.now();
-        await client.enqueueAndWait(payload);
-        times.push(performance.now() - sent);
-      } while (performance.now() < end);
-      return times;
-    }
+    const timeJobs = (seconds) =>
+      timeWhile(forSeconds(seconds), () => client.enqueueAndWait(work.next()));
 
     await timeJobs(WARM_SECONDS * Math.min(scale, 1));
     const times = await timeJobs(TIMED_SECONDS * scale);

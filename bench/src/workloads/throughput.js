@@ -3,11 +3,16 @@
 import { BULK, Load, SINGLE } from "../load.js";
 
 /** @import { Shape } from "../load.js" */
-/** @import { Workload } from "../types.js" */
+/** @import { Metric, Workload } from "../types.js" */
 
 const WARM_BURSTS = 6;
 const WARM_BURST_SECONDS = 0.3;
 const TIMED_SECONDS = 3;
+
+/** @type {Metric} */
+export const RATE = { name: "rate", unit: "jobs/s", decimals: 0, better: "higher" };
+/** @type {Metric} */
+export const SIZE = { name: "size", unit: "jobs", decimals: 0 };
 
 export const bulk = throughput("bulk", BULK);
 export const single = throughput("single", SINGLE);
@@ -22,29 +27,35 @@ function throughput(name, shape) {
     name,
     byDefault: true,
     repeats: true,
-    metrics: [
-      { name: "rate", unit: "jobs/s", decimals: 0, better: "higher" },
-      { name: "size", unit: "jobs", decimals: 0 },
-    ],
+    metrics: [RATE, SIZE],
 
     async run({ start, work, scale }) {
       const instance = await start({ traffic: name });
-      const load = new Load(instance, work, shape);
-
-      // Rates differ too widely for one job count to suit all, so each burst is sized in time.
-      let bestRate = 0;
-      for (let burst = 0; burst < WARM_BURSTS; burst++) {
-        const size = Math.max(
-          bestRate * WARM_BURST_SECONDS * Math.min(scale, 1),
-          shape.clients * shape.jobsPerRequest,
-        );
-        const { jobs, seconds } = await load.burst(size);
-        bestRate = Math.max(bestRate, jobs / seconds);
-      }
-
-      const { jobs, seconds } = await load.burst(bestRate * TIMED_SECONDS * scale);
+      const measured = await measureRate(new Load(instance, work, shape), shape, scale);
       await work.check(instance.outcomes());
-      return { rate: [jobs / seconds], size: [jobs] };
+      return measured;
     },
   };
+}
+
+/**
+ * Warms up, then times one burst.
+ * @param {Load} load
+ * @param {Shape} shape
+ * @param {number} scale
+ */
+export async function measureRate(load, shape, scale) {
+  // Rates differ too widely for one job count to suit all, so each burst is sized in time.
+  let bestRate = 0;
+  for (let burst = 0; burst < WARM_BURSTS; burst++) {
+    const size = Math.max(
+      bestRate * WARM_BURST_SECONDS * Math.min(scale, 1),
+      shape.clients * shape.jobsPerRequest,
+    );
+    const { jobs, seconds } = await load.burst(size);
+    bestRate = Math.max(bestRate, jobs / seconds);
+  }
+
+  const { jobs, seconds } = await load.burst(bestRate * TIMED_SECONDS * scale);
+  return { rate: [jobs / seconds], size: [jobs] };
 }

@@ -1,0 +1,116 @@
+// Wharfie's HTTP API, for the workloads that measure what the peers do not have.
+
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** @import { Connection } from "./http.js" */
+/** @typedef {Record<"scheduled" | "blocked" | "ready" | "running" | "done" | "dead" | "cancelled" | "expired", number>} Counts */
+
+const POLL_MS = 10;
+const STALL_MS = 60_000;
+
+/** One client, with one request in flight at a time. */
+export class Api {
+  #connection;
+
+  /** @param {Connection} connection */
+  constructor(connection) {
+    this.#connection = connection;
+  }
+
+  /** @param {string} path */
+  get(path) {
+    return this.#connection.getJson(path);
+  }
+
+  /**
+   * Replaces the queue's overrides, and declares it if no worker has.
+   * @param {string} queue
+   * @param {object} overrides
+   */
+  configure(queue, overrides) {
+    return this.#connection.request(200, "PUT", `/v1/queues/${queue}`, JSON.stringify(overrides));
+  }
+
+  /**
+   * Asks for an action that takes no body, such as a pause.
+   * @param {string} path
+   */
+  act(path) {
+    return this.#connection.request(200, "POST", path);
+  }
+
+  /**
+   * @param {string} queue
+   * @param {unknown} payload
+   */
+  enqueue(queue, payload) {
+    return this.#post(202, `/v1/queues/${queue}/jobs`, payload);
+  }
+
+  /**
+   * @param {string} queue
+   * @param {object[]} members
+   */
+  enqueueMany(queue, members) {
+    return this.#post(202, `/v1/queues/${queue}/jobs/batch`, members);
+  }
+
+  /**
+   * Gives the job once it has ended, unparsed.
+   * @param {string} queue
+   * @param {unknown} payload
+   * @param {string} [delay]
+   */
+  enqueueAndWait(queue, payload, delay) {
+    const query = delay ? `wait=60s&delay=${delay}` : "wait=60s";
+    return this.#post(200, `/v1/queues/${queue}/jobs?${query}`, payload);
+  }
+
+  /**
+   * @param {string} queue
+   * @returns {Promise<Counts>}
+   */
+  async counts(queue) {
+    return (await this.get(`/v1/queues/${queue}`)).counts;
+  }
+
+  /**
+   * Waits until at least `least` of the queue's jobs are in `state`, and says how many are.
+   * @param {string} queue
+   * @param {keyof Counts} state
+   * @param {number} least
+   */
+  async untilCount(queue, state, least) {
+    let progress = { count: -1, at: 0 };
+    for (;;) {
+      const count = (await this.counts(queue))[state];
+      if (count >= least) return count;
+      if (count > progress.count) progress = { count, at: performance.now() };
+      if (performance.now() - progress.at > STALL_MS) {
+        throw new Error(`${queue} stalled with ${count} of ${least} jobs ${state}`);
+      }
+      await sleep(POLL_MS);
+    }
+  }
+
+  /**
+   * The queue's jobs that are done, latest first.
+   * @param {string} queue
+   * @returns {AsyncIterable<any>}
+   */
+  async *doneJobs(queue) {
+    const listing = `/v1/jobs?queue=${queue}&state=done&limit=1000`;
+    let path = listing;
+    for (;;) {
+      const { jobs, next } = await this.get(path);
+      yield* jobs;
+      if (next === null) return;
+      path = `${listing}&cursor=${encodeURIComponent(next)}`;
+    }
+  }
+
+  /** @type {(expected: number, path: string, body: unknown) => Promise<Buffer>} */
+  #post(expected, path, body) {
+    return this.#connection.request(expected, "POST", path, JSON.stringify(body));
+  }
+}

@@ -1,0 +1,40 @@
+// Times requests, one after another.
+
+/**
+ * The milliseconds that each run of `action` takes. It runs once, then for as long as `wanted` says.
+ * @param {(runs: number) => boolean} wanted
+ * @param {() => Promise<unknown>} action
+ */
+export async function timeWhile(wanted, action) {
+  const times = [];
+  do {
+    const started = performance.now();
+    await action();
+    times.push(performance.now() - started);
+  } while (wanted(times.length));
+  return times;
+}
+
+/**
+ * A condition that holds from now until `seconds` have passed.
+ * @param {number} seconds
+ */
+export function forSeconds(seconds) {
+  const end = performance.now() + seconds * 1000;
+  return () => performance.now() < end;
+}
+
+/**
+ * Runs `body`, and times `action` over and over beside it.
+ * @template T
+ * @param {() => Promise<unknown>} action
+ * @param {() => Promise<T>} body
+ * @returns {Promise<[number[], T]>}
+ */
+export function timeBeside(action, body) {
+  let isRunning = true;
+  return Promise.all([
+    timeWhile(() => isRunning, action),
+    body().finally(() => (isRunning = false)),
+  ]);
+}
