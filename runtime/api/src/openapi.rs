@@ -4,7 +4,7 @@
 use utoipa::{
     OpenApi as _, ToSchema,
     openapi::{
-        Content, OpenApi, Ref, RefOr, Response,
+        Content, OpenApi, Ref, RefOr, Required, Response,
         path::Operation,
         security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
     },
@@ -14,6 +14,8 @@ use wharfie_model::time::Period;
 use crate::{paging::Limit, problem};
 
 const TOKEN: &str = "token";
+/// These take an empty body, but utoipa calls any body with several content types required.
+const BODY_IS_OPTIONAL: [&str; 3] = ["enqueue", "complete_lease", "fail_lease"];
 
 /// Bytes, as they are.
 #[derive(ToSchema)]
@@ -36,6 +38,10 @@ pub fn document(mut v1: OpenApi, mut hooks: OpenApi, probes: OpenApi) -> OpenApi
     for (_, operation) in operations(&mut v1) {
         operation.security = Some(vec![SecurityRequirement::new(TOKEN, [""; 0])]);
         add_status(operation, "401", "The token is missing or wrong.");
+        let is_optional = operation.operation_id.as_deref().is_some_and(|id| BODY_IS_OPTIONAL.contains(&id));
+        if let (true, Some(RefOr::T(body))) = (is_optional, &mut operation.request_body) {
+            body.required = Some(Required::False);
+        }
     }
     for (method, operation) in operations(&mut v1).chain(operations(&mut hooks)) {
         add_common_statuses(method, operation);
