@@ -4,11 +4,13 @@ use std::{fmt, process::ExitCode};
 
 use crate::output;
 
-/// The failures that a script may want to tell from the rest, which are 1, or 2 for wrong usage.
+/// The failures that a script may want to tell from the rest, which are 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     /// Whoever read stdout has seen enough, as `head` does.
     OutputClosed = 0,
+    /// The command line lacks something.
+    Usage = 2,
     /// No answer came from the server.
     Unreachable = 3,
     /// The job ended without a result.

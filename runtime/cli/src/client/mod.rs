@@ -1,5 +1,6 @@
 //! Calls the API, and turns whatever goes wrong into a message with a remedy.
 
+mod retry;
 pub mod shapes;
 mod target;
 
@@ -18,7 +19,10 @@ use serde_json::value::RawValue;
 use wharfie_model::limits::PAGE_ENTRIES;
 
 use self::shapes::Problem;
-pub use self::target::{ClientOptions, Target};
+pub use self::{
+    retry::is_passing,
+    target::{ClientOptions, Target},
+};
 use crate::{exit::Status, output::words};
 
 const NOT_IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -50,6 +54,26 @@ pub struct Listing<T> {
     /// Whether the limit left some out.
     pub has_more: bool,
 }
+
+/// The server's own word on why it did not do as asked.
+#[derive(Debug, thiserror::Error)]
+#[error("{detail}")]
+pub struct Refusal {
+    status: StatusCode,
+    detail: String,
+}
+
+impl Refusal {
+    /// The HTTP status, if `error` is a refusal.
+    pub fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
+        error.downcast_ref::<Self>().map(|refusal| refusal.status)
+    }
+}
+
+/// No connection was made to this URL, so the request had no effect.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot reach a server at {0}")]
+struct NotSent(String);
 
 impl Client {
     pub fn new(target: Target) -> Result<Self> {
@@ -141,7 +165,7 @@ impl Client {
                 "the server at {url} needs a token; set WHARFIE_TOKEN to its WHARFIE_ADMIN_TOKEN, \
                  or to the text of admin-token in its data folder"
             ),
-            Ok(problem) => bail!(problem.detail),
+            Ok(problem) => bail!(Refusal { status, detail: problem.detail }),
             // A proxy answers for a server that is down.
             Err(_) if status.is_server_error() => Err(Status::Unreachable.because(format!("{url} answered {status}"))),
             Err(_) => bail!("{url} answered {status}, and not as Wharfie does; check --url or WHARFIE_URL"),
@@ -154,18 +178,17 @@ impl Client {
         if is_builder {
             return anyhow!("cannot make the request: {cause}");
         }
-        Status::Unreachable.because(if is_connect {
-            format!(
-                "cannot reach a server at {url}: {cause}; start one with `wharfie serve`, \
-                 or name another with --url or WHARFIE_URL"
-            )
-        } else {
-            format!("lost the connection to {url}: {cause}; the request may or may not have taken effect")
-        })
+        if is_connect {
+            let remedy = "start one with `wharfie serve`, or name another with --url or WHARFIE_URL";
+            return Status::Unreachable.because(format!("{cause}; {remedy}")).context(NotSent(url.to_owned()));
+        }
+        Status::Unreachable
+            .because(format!("lost the connection to {url}: {cause}; the request may or may not have taken effect"))
     }
 }
 
-fn understand<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+/// Reads a reply's JSON.
+pub fn understand<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
     serde_json::from_slice(json).map_err(|error| {
         anyhow!("cannot read the server's reply ({error}); check that the URL leads to Wharfie, of this release")
     })

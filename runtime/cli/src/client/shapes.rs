@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use wharfie_model::{
-    attempt::Attempt,
+    attempt::{Attempt, Progress},
+    hindrance::Hindrance,
     id::JobId,
     job::{Counts, Headers, JobState},
     name::Name,
     policy::{QueuePolicy, QueueSettings},
-    time::Time,
+    time::{Period, Time},
 };
 
 #[derive(Deserialize)]
@@ -37,6 +38,28 @@ pub struct Job {
     pub created_at: Time,
     pub due_at: Option<Time>,
     pub finished_at: Option<Time>,
+    pub key: Option<String>,
+    pub unique: Option<String>,
+    pub tags: Vec<String>,
+    pub progress: Option<Progress>,
+    pub waiting_for: Option<Hindrance>,
+    /// Only in the reply to an enqueue.
+    pub duplicate: Option<Duplicate>,
+}
+
+/// Why an enqueue gave a job that was already there.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Duplicate {
+    Twin,
+    Replaced,
+    Repeat,
+}
+
+/// How many jobs a bulk request changed.
+#[derive(Deserialize)]
+pub struct Count {
+    pub count: u64,
 }
 
 /// How a payload or a result appears in a job.
@@ -96,6 +119,21 @@ pub struct Queue {
     pub policy: QueuePolicy,
     pub overrides: QueueSettings,
     pub counts: Counts,
+    pub paused: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Schedule {
+    pub worker: Name,
+    pub name: Name,
+    pub queue: Name,
+    pub cron: Option<String>,
+    pub timezone: Option<String>,
+    pub every: Option<Period>,
+    pub next: Vec<Time>,
+    pub last_tick: Option<Time>,
+    pub skipped: u64,
+    pub last_skipped: Option<Time>,
 }
 
 #[derive(Deserialize)]

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::de::IgnoredAny;
 use wharfie_model::{job::Body, limits::show_bytes};
 
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// The argument itself, or standard input if it is `-`.
 pub fn argument_or_stdin(argument: OsString, limit: usize) -> Result<Vec<u8>> {

@@ -1,5 +1,6 @@
 //! The command line: one module for each command or noun, and what they share.
 
+mod confirm;
 mod deploy;
 mod dev;
 mod enqueue;
@@ -8,6 +9,7 @@ mod jobs;
 mod logs;
 mod nodes;
 mod queues;
+mod schedules;
 mod state;
 mod workers;
 
@@ -82,17 +84,20 @@ enum Local {
 enum Remote {
     /// Build a worker and upload it
     Deploy(deploy::Deploy),
-    /// Add a job to a queue
-    Enqueue(enqueue::Enqueue),
-    /// List workers and their versions, and roll back
+    /// Add a job to a queue, or many from a file
+    Enqueue(Box<enqueue::Enqueue>),
+    /// List workers and their versions, roll back and delete
     #[command(subcommand)]
     Workers(workers::Verb),
-    /// List and inspect jobs
+    /// List, inspect, cancel, retry and delete jobs
     #[command(subcommand)]
     Jobs(jobs::Verb),
-    /// List queues and change their policies
+    /// List, pause and purge queues, and change their policies
     #[command(subcommand)]
     Queues(queues::Verb),
+    /// List schedules, and run one now
+    #[command(subcommand)]
+    Schedules(schedules::Verb),
     /// Read and write a worker's state
     #[command(subcommand)]
     State(state::Verb),
@@ -193,6 +198,7 @@ impl Remote {
             Self::Workers(verb) => verb.run(client, format).await,
             Self::Jobs(verb) => verb.run(client, format).await,
             Self::Queues(verb) => verb.run(client, format).await,
+            Self::Schedules(verb) => verb.run(client, format).await,
             Self::State(verb) => verb.run(client, format).await,
             Self::Nodes(verb) => verb.run(client, format).await,
             Self::Logs(logs) => logs.run(client, format).await,

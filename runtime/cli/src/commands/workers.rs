@@ -4,10 +4,10 @@ use anyhow::Result;
 use clap::Subcommand;
 use reqwest::Method;
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{json, value::RawValue};
 use wharfie_model::name::Name;
 
-use super::Format;
+use super::{Format, confirm::Consent};
 use crate::{
     client::{Client, Reply, shapes::Worker},
     output::{self, table, words},
@@ -34,6 +34,16 @@ pub enum Verb {
         /// The version [default: the one that was active before]
         #[arg(long, value_name = "VERSION")]
         to: Option<u32>,
+    },
+    /// Delete a worker with its versions and state; its finished jobs stay
+    Delete {
+        /// The worker
+        worker: Name,
+        /// Cancel its unfinished jobs, which otherwise prevent this
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        consent: Consent,
     },
 }
 
@@ -65,6 +75,18 @@ impl Verb {
                 format.one(&client.read(request).await?, |Worker { name, version, .. }| {
                     output::line(format_args!("{name} now runs version {version}"))
                 })
+            }
+            Self::Delete { worker, force, consent } => {
+                if force {
+                    consent
+                        .to(&format!("cancel the unfinished jobs of {worker}, and delete its versions and state"))?;
+                }
+                let request = client.request(Method::DELETE, &["workers", &worker]).query(&[("force", force)]);
+                client.send(request).await?;
+                match format {
+                    Format::Json => output::json(&json!({"name": worker})),
+                    Format::Text => output::line(format_args!("Deleted {worker}")),
+                }
             }
         }
     }

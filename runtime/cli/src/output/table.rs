@@ -12,6 +12,17 @@ pub fn list<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [S
     print(table)
 }
 
+/// Prints `rows` under `header`, less the columns that no row fills. Other gaps show as `-`.
+pub fn sparse<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
+    let rows = Vec::from_iter(rows);
+    let filled = Vec::from_iter((0..N).filter(|column| rows.iter().any(|row| !row[*column].is_empty())));
+    let shown = |cell: &str| if cell.is_empty() { "-".into() } else { escape::inline(cell) };
+    let mut table = Table::new();
+    table.set_header(filled.iter().map(|column| header[*column]));
+    table.add_rows(rows.iter().map(|row| filled.iter().map(|column| shown(&row[*column]))));
+    print(table)
+}
+
 /// Prints labelled values, which may have several lines. Empty ones are left out.
 pub fn fields<const N: usize>(fields: [(&str, String); N]) -> Result<()> {
     let mut table = Table::new();

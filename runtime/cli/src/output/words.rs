@@ -30,6 +30,11 @@ pub fn joined(items: impl IntoIterator<Item: Display>, separator: &str) -> Strin
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
+/// A number with its noun, like `1 job` or `2 jobs`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// The value, or nothing at all.
 pub fn optional(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()

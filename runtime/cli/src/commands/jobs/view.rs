@@ -1,70 +1,22 @@
-//! `wharfie jobs`.
+//! Jobs as people read them.
 
-use std::{num::NonZeroUsize, time::Duration};
+use std::time::Duration;
 
 use anyhow::Result;
-use clap::{
-    Args, Subcommand,
-    builder::{PossibleValuesParser, TypedValueParser},
-};
-use serde::Serialize;
 use serde_json::value::RawValue;
-use wharfie_model::{attempt::Attempt, id::JobId, job::JobState, name::Name, time::Period};
+use wharfie_model::{
+    attempt::{Attempt, Progress},
+    hindrance::{Hindrance, Reason},
+    time::Period,
+};
 
-use super::Format;
 use crate::{
-    client::{
-        Client,
-        shapes::{Encoding, Job},
-    },
+    client::shapes::{Encoding, Job},
     output::{self, escape, table, words},
 };
 
 /// How much of a payload or a result `show` prints, in characters.
 const BODY_SHOWN: usize = 1_000;
-
-#[derive(Subcommand)]
-pub enum Verb {
-    /// List jobs: the unfinished in line, then the finished, latest first
-    List {
-        #[command(flatten)]
-        filter: Filter,
-        /// How many to list
-        #[arg(long, value_name = "N", default_value = "50")]
-        limit: NonZeroUsize,
-    },
-    /// Show a job with its payload, result and attempts
-    Show {
-        /// The job's id
-        id: JobId,
-    },
-}
-
-#[derive(Args, Serialize)]
-pub struct Filter {
-    /// Only this queue's jobs
-    #[arg(long)]
-    queue: Option<Name>,
-    /// Only this worker's jobs
-    #[arg(long)]
-    worker: Option<Name>,
-    /// Only jobs in this state
-    #[arg(long, value_parser = PossibleValuesParser::new(JobState::ALL.map(|state| state.to_string()))
-        .try_map(|name| serde_json::from_value::<JobState>(name.into())))]
-    state: Option<JobState>,
-}
-
-impl Verb {
-    pub(super) async fn run(self, client: &Client, format: Format) -> Result<()> {
-        match self {
-            Self::List { filter, limit } => {
-                let jobs = client.list(&["jobs"], &filter, "jobs", limit.get()).await?;
-                format.many(jobs, "No jobs found. Add one with `wharfie enqueue QUEUE PAYLOAD`.", list)
-            }
-            Self::Show { id } => format.one(&client.read(client.get(&["jobs", &id.to_string()])).await?, show),
-        }
-    }
-}
 
 /// The start of an error on one line, without the backtrace that may follow a blank line.
 pub fn gist(error: &str, most: usize) -> String {
@@ -72,7 +24,7 @@ pub fn gist(error: &str, most: usize) -> String {
     words::shortened(&words::joined(lines, " "), most)
 }
 
-fn list(jobs: Vec<Job>) -> Result<()> {
+pub fn list(jobs: Vec<Job>) -> Result<()> {
     let rows = jobs.iter().map(|job| {
         [
             job.id.to_string(),
@@ -80,18 +32,45 @@ fn list(jobs: Vec<Job>) -> Result<()> {
             job.state.to_string(),
             job.attempt_count.to_string(),
             words::time(job.created_at),
+            words::shortened(job.key.as_deref().unwrap_or_default(), 30),
+            words::shortened(&words::joined(&job.tags, ","), 40),
+            words::optional(job.progress.as_ref().map(percent)),
+            words::optional(job.waiting_for.as_ref().map(brief_wait)),
             words::optional(job.error.as_deref().map(|error| gist(error, 60))),
         ]
     });
-    table::list(["ID", "QUEUE", "STATE", "ATTEMPTS", "CREATED", "ERROR"], rows)
+    table::sparse(
+        ["ID", "QUEUE", "STATE", "ATTEMPTS", "CREATED", "KEY", "TAGS", "PROGRESS", "WAITS FOR", "ERROR"],
+        rows,
+    )
 }
 
-fn show(job: &Job) -> Result<()> {
+fn percent(progress: &Progress) -> String {
+    format!("{:.0}%", progress.fraction * 100.0)
+}
+
+fn brief_wait(hindrance: &Hindrance) -> String {
+    match hindrance {
+        Hindrance { until: Some(time), .. } => words::time(*time),
+        Hindrance { job: Some(head), .. } => format!("key, behind {head}"),
+        Hindrance { reason: Reason::Pause, .. } => "paused queue".into(),
+        Hindrance { reason, .. } => words::variant(reason),
+    }
+}
+
+pub fn show(job: &Job) -> Result<()> {
     let headers = job.headers.iter().map(|(name, value)| escape::inline(&format!("{name}: {value}")));
+    let wait = |hindrance: &Hindrance| format!("{}: {}", words::variant(hindrance.reason), hindrance.detail);
+    let progress = |progress: &Progress| format!("{} {}", percent(progress), escape::inline(&progress.message));
     table::fields([
         ("Job", job.id.to_string()),
         ("Queue", job.queue.to_string()),
         ("State", job.state.to_string()),
+        ("Waits for", words::optional(job.waiting_for.as_ref().map(wait))),
+        ("Progress", words::optional(job.progress.as_ref().map(progress))),
+        ("Key", escape::inline(job.key.as_deref().unwrap_or_default())),
+        ("Unique", escape::inline(job.unique.as_deref().unwrap_or_default())),
+        ("Tags", escape::inline(&words::joined(&job.tags, ", "))),
         ("Priority", words::optional((job.priority != 0).then_some(job.priority))),
         ("Parent", words::optional(job.parent)),
         ("Created", words::time(job.created_at)),
