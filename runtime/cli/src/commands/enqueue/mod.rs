@@ -28,7 +28,9 @@ use crate::{
 
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
 
+// Flags that resume a file are added to a command line that may have them already.
 #[derive(Args)]
+#[command(args_override_self = true)]
 pub struct Enqueue {
     /// The queue
     queue: Name,
@@ -82,7 +84,7 @@ impl Enqueue {
     pub(super) async fn submit(&self, client: &Client, format: Format, payload: Body) -> Result<()> {
         let mut request = self.options.put_on(client.request(Method::POST, &["queues", &self.queue, "jobs"]));
         if let Some(key) = &self.idempotency_key {
-            request = request.header(IDEMPOTENCY_KEY, key);
+            request = request.header(IDEMPOTENCY_KEY, key.as_bytes());
         }
         let request = request.header(CONTENT_TYPE, &*payload.content_type).body(payload.bytes);
         let accepted: Reply<Job> = client.read(request).await?;

@@ -67,7 +67,7 @@ impl Options {
         let single = Self { tags: Vec::new(), headers: Vec::new(), ..self.clone() };
         let request = self.tags.iter().fold(request.query(&single), |request, tag| request.query(&[("tag", tag)]));
         (self.headers.iter())
-            .fold(request, |request, (name, value)| request.header(format!("wharfie-header-{name}"), value))
+            .fold(request, |request, (name, value)| request.header(format!("wharfie-header-{name}"), value.as_bytes()))
     }
 
     /// Refuses what the server would, by the server's own rules.

@@ -161,18 +161,27 @@ impl Upload<'_> {
 
     async fn send(&self, Batch { after, jobs, body }: Batch) -> Result<()> {
         let request = (self.client.request(Method::POST, &["queues", self.queue, "jobs", "batch"]))
-            .header(IDEMPOTENCY_KEY, format!("{}/{after}", self.key))
+            .header(IDEMPOTENCY_KEY, format!("{}/{after}", self.key).as_bytes())
             .header(CONTENT_TYPE, JSON)
             .timeout(BATCH_TIME)
             .body(body);
         let patience = self.options.retry_for;
-        let warn = || output::note(format_args!("The server is away or busy; trying again for up to {patience}."));
+        let answer_was_lost = Cell::new(false);
+        let warn = || {
+            answer_was_lost.set(self.in_doubt.get());
+            let remark = format!("The server is away or busy; trying again for up to {patience}.");
+            self.bar.suspend(|| output::note(remark));
+        };
         self.in_flight.set(jobs);
-        let reply = self.client.send_patiently(request, patience.0, &self.in_doubt, || self.bar.suspend(warn)).await;
+        let reply = self.client.send_patiently(request, patience.0, &self.in_doubt, warn).await;
         let reply = reply.with_context(|| format!("cannot add items {} to {}", after + 1, after + jobs))?;
         let Accepted { duplicates } = understand(&reply)?;
         self.accepted.update(|count| count + jobs);
-        self.duplicates.update(|count| count + duplicates.len() as u64);
+        // The server calls all of a repeated batch duplicates, but it was this command that added them.
+        let duplicates = duplicates.len() as u64;
+        if !(answer_was_lost.get() && duplicates == jobs) {
+            self.duplicates.update(|count| count + duplicates);
+        }
         self.bar.inc(jobs);
         Ok(())
     }
