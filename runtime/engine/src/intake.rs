@@ -47,7 +47,9 @@ impl Intake {
         let pause_until = |next: Time| Some(next.before(EARLY_BY / 2).since(self.store.now()));
         if let Some(rate) = queue.policy.rate {
             let now = self.store.now();
-            let next = rate.bounded(self.next_starts.lock().get(&queue.id()).copied().unwrap_or(now), now);
+            // A wait that is cut short must stay so, or it would move on with the clock.
+            let cut_short = |next: &mut Time| *next = rate.bounded(*next, now);
+            let next = *self.next_starts.lock().entry(queue.id()).and_modify(cut_short).or_insert(now);
             most = most.min(rate.allowed(next, now));
             if most == 0 {
                 return Ok(Taken { jobs: Vec::new(), more_in: pause_until(next) });
