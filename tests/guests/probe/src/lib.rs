@@ -175,7 +175,7 @@ fn perform(ctx: &Context, step: Step) -> Result<Outcome<Value>> {
         }
         Step::AwaitKey(key) => {
             while state.keys(&key).next().transpose()?.is_none() {
-                thread::sleep(Duration::from_millis(20));
+                thread::sleep(Duration::from_millis(50));
             }
         }
         Step::RequireKey(key) => output = state.get(&key)?.ok_or(Error::Fatal(format!("{key} is missing")))?,

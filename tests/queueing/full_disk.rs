@@ -1,0 +1,95 @@
+//! A full disk, which a limit on the size of the server's files stands in for.
+
+#![cfg(target_os = "linux")]
+
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
+use tokio::process::Command;
+
+use super::*;
+use crate::support::Db;
+
+/// Starts a server whose writes past its limit on file size fail, instead of killing it.
+async fn start(site: &Site) -> Server {
+    let serve = site.serve_command();
+    let serve = serve.as_std();
+    let mut shell = Command::new("sh");
+    shell
+        .args(["-c", "trap '' XFSZ; echo $$ >pid; exec \"$0\" \"$@\""])
+        .arg(serve.get_program())
+        .args(serve.get_args());
+    for (name, value) in serve.get_envs() {
+        match value {
+            Some(value) => shell.env(name, value),
+            None => shell.env_remove(name),
+        };
+    }
+    site.start_with(shell.current_dir(site.home()).kill_on_drop(true)).await
+}
+
+fn limit_files(server: &Server, bytes: Option<u64>) {
+    let limit = Rlimit { current: bytes, ..getrlimit(Resource::Fsize) };
+    let pid = std::fs::read_to_string(server.site.home().join("pid")).unwrap();
+    prlimit(Some(Pid::from_raw(pid.trim().parse().unwrap()).unwrap()), Resource::Fsize, limit).unwrap();
+}
+
+/// Enqueues until the server refuses, and gives the jobs that it accepted.
+async fn fill(server: &Server) -> Vec<String> {
+    limit_files(server, Some(4 << 20));
+    let mut accepted = Vec::new();
+    for length in [100_000, 10] {
+        let payload =
+            steps(json!([{"await_key": "go"}, {"add": {"key": "runs", "amount": 1}}, {"echo": "x".repeat(length)}]));
+        loop {
+            let reply = server.post("/v1/queues/probe/jobs", &payload).await;
+            if reply.status != 202 {
+                reply.assert_problem(507, &["no room"]);
+                break;
+            }
+            accepted.push(id_of(&reply.json(202)));
+            assert!(accepted.len() < 2_000, "the limit has no effect");
+        }
+    }
+    assert!(!accepted.is_empty());
+    accepted
+}
+
+async fn assert_each_ran_once(server: &Server, accepted: &[String]) {
+    open(server, "go").await;
+    assert_eq!(server.drained("probe").await["done"], accepted.len());
+    assert_eq!(listed(server, "state=done").await, accepted);
+    assert_eq!(server.state("probe", "runs").await, Some(json!(accepted.len())));
+    server.probe(json!([])).await;
+}
+
+#[tokio::test]
+async fn a_full_disk_refuses_new_work_loses_nothing_and_recovers() {
+    let server = start(&Site::new(Db::Sqlite).await).await;
+    server.deploy("probe", "probe", "").await;
+    let accepted = fill(&server).await;
+    assert_eq!(listed(&server, "").await, accepted, "reads go on");
+    limit_files(&server, getrlimit(Resource::Fsize).current);
+    assert_each_ran_once(&server, &accepted).await;
+}
+
+#[tokio::test]
+async fn an_outcome_that_finds_the_disk_full_commits_once_there_is_room() {
+    let server = start(&Site::new(Db::Sqlite).await).await;
+    server.deploy("probe", "probe", "").await;
+    let payload = steps(json!([{"sleep_ms": 500}, {"add": {"key": "runs", "amount": 1}}, {"result_bytes": 5 << 20}]));
+    limit_files(&server, Some(4 << 20));
+    let id = server.enqueue("probe", "", &payload).await;
+    assert_eq!(server.get(&format!("/v1/jobs/{id}?wait=2s")).await["finished_at"], Value::Null);
+    limit_files(&server, getrlimit(Resource::Fsize).current);
+    assert_each_ran_once(&server, std::slice::from_ref(&id)).await;
+    assert_eq!(outcomes(&server.job(&id).await), ["done"]);
+}
+
+#[tokio::test]
+async fn a_crash_on_a_full_disk_loses_nothing() {
+    let site = Site::new(Db::Sqlite).await;
+    let server = start(&site).await;
+    server.deploy("probe", "probe", "").await;
+    let accepted = fill(&server).await;
+    server.stop(Signal::KILL).await;
+    assert_each_ran_once(&site.start(&[]).await, &accepted).await;
+}

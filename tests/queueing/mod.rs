@@ -1,0 +1,125 @@
+//! What a queue does with its jobs, seen through the API with the probe guest. This file holds what
+//! the subjects share.
+
+mod cancel;
+mod dead_letters;
+mod full_disk;
+mod keys;
+mod labels;
+mod limits;
+mod memory;
+mod pause;
+mod removal;
+mod unique;
+mod waiting;
+
+use jiff::Timestamp;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::support::{Reply, Server, Site, eventually, postgres};
+
+fn steps(steps: Value) -> Value {
+    json!({ "steps": steps })
+}
+
+fn echo(value: impl Into<Value>) -> Value {
+    steps(json!([{"echo": value.into()}]))
+}
+
+fn fatal(error: &str) -> Value {
+    json!({"then": {"fatal": error}})
+}
+
+/// A job that runs until [`open`] is called with `gate`.
+fn held_at(gate: &str) -> Value {
+    steps(json!([{"await_key": gate}]))
+}
+
+/// A job that dies unless [`open`] has been called with `gate`.
+fn failing_until(gate: &str) -> Value {
+    steps(json!([{"require_key": gate}]))
+}
+
+async fn open(server: &Server, gate: &str) {
+    let request = server.request(Method::PUT, &format!("/v1/workers/probe/state/{gate}")).body("1");
+    assert_eq!(Reply::to(request).await.status, 204);
+}
+
+async fn post(server: &Server, path: &str) -> Reply {
+    Reply::to(server.request(Method::POST, path)).await
+}
+
+async fn delete(server: &Server, path: &str) -> Reply {
+    Reply::to(server.request(Method::DELETE, path)).await
+}
+
+async fn configure(server: &Server, queue: &str, settings: Value) -> Reply {
+    Reply::to(server.request(Method::PUT, &format!("/v1/queues/{queue}")).json(&settings)).await
+}
+
+async fn exists(server: &Server, id: &str) -> bool {
+    let reply = Reply::to(server.request(Method::GET, &format!("/v1/jobs/{id}"))).await;
+    assert!(matches!(reply.status, 200 | 404), "{reply:?}");
+    reply.status == 200
+}
+
+/// Enqueues whole batch members to the queue `probe`, and gives their ids.
+async fn batch(server: &Server, members: impl IntoIterator<Item = Value>) -> Vec<String> {
+    let mut reply = server.post("/v1/queues/probe/jobs/batch", &Value::from_iter(members)).await.json(202);
+    serde_json::from_value(reply["ids"].take()).unwrap()
+}
+
+async fn until_state(server: &Server, id: &str, state: &str) -> Value {
+    eventually(&format!("{id} is {state}"), async || Some(server.job(id).await).filter(|job| job["state"] == state))
+        .await
+}
+
+async fn all_ended(server: &Server, ids: &[String]) -> Vec<Value> {
+    let mut jobs = Vec::new();
+    for id in ids {
+        jobs.push(server.ended(id).await);
+    }
+    jobs
+}
+
+/// The ids that a listing gives, sorted.
+async fn listed(server: &Server, query: &str) -> Vec<String> {
+    let mut ids = Vec::from_iter(server.all_jobs(query).await.iter().map(id_of));
+    ids.sort();
+    ids
+}
+
+/// One node for each list of arguments, on one new database, with the probe deployed.
+async fn cluster(arguments: &[&[&str]], sections: &str) -> Vec<Server> {
+    let (url, mut nodes) = (postgres::shared().new_database(), Vec::new());
+    for arguments in arguments {
+        nodes.push(Site::on(Some(url.clone())).await.start(arguments).await);
+    }
+    nodes[0].deploy("probe", "probe", sections).await;
+    nodes
+}
+
+fn id_of(job: &Value) -> String {
+    job["id"].as_str().unwrap().to_owned()
+}
+
+fn time(text: &Value) -> Timestamp {
+    text.as_str().unwrap().parse().unwrap()
+}
+
+fn attempts(job: &Value) -> &[Value] {
+    job["attempts"].as_array().unwrap()
+}
+
+fn outcomes(job: &Value) -> Vec<&str> {
+    attempts(job).iter().map(|attempt| attempt["outcome"].as_str().unwrap()).collect()
+}
+
+/// Asserts that each attempt began after the one before it had ended.
+#[track_caller]
+fn assert_in_sequence<'a>(attempts: impl IntoIterator<Item = &'a Value>) {
+    for pair in Vec::from_iter(attempts).windows(2) {
+        assert!(time(&pair[0]["finished_at"]) <= time(&pair[1]["started_at"]), "{} overlaps {}", pair[0], pair[1]);
+    }
+}

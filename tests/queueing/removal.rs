@@ -1,0 +1,89 @@
+//! Purging a queue, deleting a worker, and retention.
+
+use super::*;
+use crate::support::Db;
+
+on_both_stores!(
+    a_purge_removes_waiting_jobs_and_frees_their_keys_and_twins,
+    a_purge_can_be_narrowed_and_a_purged_heads_key_moves_on,
+    a_worker_with_unfinished_jobs_is_deleted_only_by_force,
+    retention_removes_finished_jobs_and_their_logs_but_no_dead_letter,
+);
+
+async fn a_purge_removes_waiting_jobs_and_frees_their_keys_and_twins(db: Db) {
+    let server = Server::with_probe(db, "[queues.probe]\nconcurrency = 1").await;
+    let done = id_of(&server.run("probe", &json!({})).await);
+    let running = server.enqueue("probe", "?key=k", &held_at("go")).await;
+    until_state(&server, &running, "running").await;
+    let member = |number: usize| match number % 4 {
+        0 => json!({"payload": {}}),
+        1 => json!({"payload": {}, "key": "k"}),
+        2 => json!({"payload": {}, "key": "other"}),
+        _ => json!({"payload": {}, "delay": "1h", "unique": number.to_string()}),
+    };
+    let ids = batch(&server, (0..4_400).map(member)).await;
+    assert_eq!(post(&server, "/v1/queues/probe/purge").await.json(200)["count"], 4_400);
+    assert!(!exists(&server, &ids[0]).await);
+    assert_eq!(listed(&server, "").await, [done, running]);
+
+    open(&server, "go").await;
+    for query in ["?key=k", "?key=other", "?unique=3"] {
+        server.ended(&server.enqueue("probe", query, &json!({})).await).await;
+    }
+    assert_eq!(server.drained("probe").await["done"], 5);
+}
+
+async fn a_purge_can_be_narrowed_and_a_purged_heads_key_moves_on(db: Db) {
+    let server = Server::with_probe(db, "").await;
+    post(&server, "/v1/queues/probe/pause").await.json(200);
+    let ids =
+        batch(&server, ["old", "old", "new", "old", "new"].map(|tag| json!({"payload": {}, "key": "k", "tag": tag})))
+            .await;
+    server.enqueue("probe", "?delay=1h", &json!({})).await;
+    assert_eq!(post(&server, "/v1/queues/probe/purge?tag=old").await.json(200)["count"], 3);
+    assert_eq!(post(&server, "/v1/queues/probe/purge?state=scheduled").await.json(200)["count"], 1);
+    post(&server, "/v1/queues/probe/purge?state=dead").await.assert_problem(400, &["dead"]);
+    post(&server, "/v1/queues/probe/resume").await.json(200);
+    server.drained("probe").await;
+    assert_eq!(listed(&server, "state=done").await, [&*ids[2], &ids[4]]);
+}
+
+async fn a_worker_with_unfinished_jobs_is_deleted_only_by_force(db: Db) {
+    let server = Server::with_probe(db, "").await;
+    let done = id_of(&server.run("probe", &steps(json!([{"set": {"key": "kept", "value": 1}}]))).await);
+    let mut unfinished = batch(&server, vec![json!({"payload": held_at("never"), "key": "k"}); 3]).await;
+    unfinished.push(server.enqueue("probe", "?delay=1h", &json!({})).await);
+    until_state(&server, &unfinished[0], "running").await;
+    delete(&server, "/v1/workers/probe").await.assert_problem(409, &["unfinished", "force"]);
+    assert_eq!(server.state("probe", "kept").await, Some(json!(1)));
+
+    assert_eq!(delete(&server, "/v1/workers/probe?force=true").await.status, 204);
+    all_ended(&server, &unfinished).await.iter().for_each(|job| assert_eq!(job["state"], "cancelled"));
+    assert_eq!(server.job(&done).await["state"], "done");
+    assert_eq!(server.post("/v1/queues/probe/jobs", &json!({})).await.status, 404);
+    assert_eq!(delete(&server, "/v1/workers/probe").await.status, 404);
+    post(&server, &format!("/v1/jobs/{}/retry", unfinished[0])).await.assert_problem(409, &["no longer declared"]);
+
+    assert_eq!(server.deploy("probe", "probe", "").await["versions"].as_array().unwrap().len(), 1);
+    let job = server.ended(&server.enqueue("probe", "?key=k", &steps(json!([{"get": "kept"}]))).await).await;
+    assert_eq!(job["result"], json!([null]));
+    assert_eq!(delete(&server, "/v1/workers/probe").await.status, 204);
+}
+
+async fn retention_removes_finished_jobs_and_their_logs_but_no_dead_letter(db: Db) {
+    let server = Server::with_probe(db, "[queues.probe]\nretention = '1s'\n[queues.other]").await;
+    let kept = [
+        id_of(&server.run("probe", &fatal("no")).await),
+        id_of(&server.run("other", &json!({})).await),
+        server.enqueue("probe", "?delay=1h", &json!({})).await,
+    ];
+    let logging = json!({"payload": steps(json!([{"log": "hello"}])), "tag": "t"});
+    batch(&server, vec![logging; 1_500].into_iter().chain([json!({"payload": {"then": {"abandon": "no"}}})])).await;
+    eventually("only some jobs are left", async || (listed(&server, "").await == kept).then_some(())).await;
+    server.until_count("probe", "done", 0).await;
+    server.until_count("probe", "cancelled", 0).await;
+
+    let logs = server.get("/v1/logs").await["attempts"].take();
+    assert_eq!(Vec::from_iter(logs.as_array().unwrap().iter().map(|attempt| &attempt["job"])), [&json!(kept[0])]);
+    assert_eq!(listed(&server, "tag=t").await.len(), 0);
+}
