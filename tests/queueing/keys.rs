@@ -4,6 +4,7 @@ use super::*;
 use crate::support::{Db, assert_mentions};
 
 on_both_stores!(
+    turning_hold_key_off_frees_the_keys_that_are_held,
     a_key_runs_in_order_through_retries_whatever_the_priorities,
     different_keys_run_side_by_side,
     one_keys_flood_does_not_delay_another_keys_job,
@@ -112,6 +113,15 @@ async fn a_cancelled_head_holds_its_key_until_it_is_deleted(db: Db) {
 
     assert_eq!(delete(&server, &format!("/v1/jobs/{}", ids[0])).await.status, 204);
     assert_eq!(server.ended(&ids[1]).await["state"], "done");
+}
+
+async fn turning_hold_key_off_frees_the_keys_that_are_held(db: Db) {
+    let server = Server::with_probe(db, "[queues.probe]\nhold_key = true").await;
+    server.ended(&server.enqueue("probe", "?key=k", &failing_until("never")).await).await;
+    let next = server.enqueue("probe", "?key=k", &json!({})).await;
+    assert_eq!(server.job(&next).await["state"], "blocked");
+    server.deploy("probe", "probe", "").await;
+    assert_eq!(server.ended(&next).await["state"], "done");
 }
 
 async fn keys_that_a_guest_gives_keep_the_order_of_its_calls(db: Db) {

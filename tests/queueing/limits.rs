@@ -15,6 +15,7 @@ on_both_stores!(
     a_key_rate_is_never_passed_even_by_retries,
     a_key_rate_holds_for_a_key_that_has_run_empty_and_delays_no_other,
     raising_a_slow_rate_takes_effect,
+    raising_a_slow_key_rate_takes_effect,
     rates_survive_a_restart,
 );
 
@@ -129,10 +130,8 @@ async fn raising_a_slow_rate_takes_effect(db: Db) {
     check_raising(db, "rate").await;
 }
 
-#[tokio::test]
-#[ignore = "a key still sits out the wait that its old rate set"]
-async fn raising_a_slow_key_rate_takes_effect() {
-    check_raising(Db::Sqlite, "key_rate").await;
+async fn raising_a_slow_key_rate_takes_effect(db: Db) {
+    check_raising(db, "key_rate").await;
 }
 
 async fn rates_survive_a_restart(db: Db) {

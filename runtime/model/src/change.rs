@@ -46,6 +46,8 @@ pub enum Change {
     Revive(Vec<(JobRef, i16)>),
     /// Deletes those of these jobs that the [`Removal`] covers.
     Remove(Vec<JobRef>, Removal),
+    /// Applies a queue's changed rules to the keys that these jobs head.
+    Reconsider(Vec<JobRef>),
     /// Asks a queue's rate for so many starts.
     TakeStarts(QueueId, Rate, usize),
     /// New or changed definitions.
@@ -78,7 +80,7 @@ impl Once {
 /// Which jobs a removal covers. Each may have moved since it was picked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Removal {
-    /// Unfinished ones.
+    /// Unfinished ones that are not running.
     Unfinished,
     /// Finished ones.
     Finished,
@@ -236,7 +238,7 @@ impl Change {
             }
             Self::Artifact(part) => part.bytes.len(),
             Self::Revive(jobs) => ROW * jobs.len(),
-            Self::Remove(jobs, _) => 2 * ROW * jobs.len(),
+            Self::Remove(jobs, _) | Self::Reconsider(jobs) => 2 * ROW * jobs.len(),
             Self::SweepState(keys) | Self::DropState(keys) => ROW * keys.len(),
             _ => 0,
         };

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     id::{JobId, QueueId},
+    rate::Rate,
     time::Time,
 };
 
@@ -33,7 +34,7 @@ pub enum Kind {
     Key = b'k',
     /// The [`Line`] of keyless jobs with one `unique`, which keeps twins from running together.
     UniqueLine = b'l',
-    /// The unfinished job that has a `unique`.
+    /// The unfinished jobs that have one `unique`.
     Twin = b'u',
     /// What an `Idempotency-Key` was first sent with.
     Repeat = b'i',
@@ -47,8 +48,9 @@ pub enum Kind {
 pub enum Mark {
     /// For [`Kind::Key`] and [`Kind::UniqueLine`].
     Line(Line),
-    /// For [`Kind::Twin`].
-    Twin(JobId),
+    /// For [`Kind::Twin`]. The last stands for new jobs. There are others only if one was running
+    /// when it was to be replaced, or was retried.
+    Twins(Vec<JobId>),
     /// For [`Kind::Repeat`].
     Repeat {
         /// A digest of the first request.
@@ -69,13 +71,17 @@ pub struct Line {
     pub blocked: u64,
     /// The turn of the last job that joined.
     pub last_turn: u64,
-    /// The key's rate allows no start before this microsecond.
-    pub next_start: i64,
+    /// The microsecond at which its last attempt began, if the key had a rate then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_start: Option<i64>,
+    /// Whether the head is scheduled only because of the key's rate.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_paced: bool,
 }
 
 impl Line {
-    /// When the key's rate next allows a start.
-    pub fn next_start(&self) -> Time {
-        Time(self.next_start)
+    /// When `rate` next allows a start.
+    pub fn next_start(&self, rate: Option<Rate>) -> Time {
+        self.last_start.zip(rate).map_or(Time(0), |(last, rate)| Time(last) + rate.spacing())
     }
 }

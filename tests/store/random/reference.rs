@@ -41,8 +41,8 @@ pub struct Job {
     finished_at: Time,
     failures: u32,
     interruptions: u32,
-    /// Whether it stands for new jobs with its `unique`.
-    is_twin: bool,
+    /// Of the unfinished jobs with one `unique`, that of the highest rank stands for new ones.
+    twin_rank: Option<i64>,
 }
 
 impl Job {
@@ -73,7 +73,9 @@ impl Job {
 struct Line {
     name: (QueueId, Option<Arc<str>>, Option<Arc<str>>),
     jobs: Vec<JobId>,
-    next_start: Time,
+    last_start: Option<Time>,
+    /// When it is forgotten, if it stays empty.
+    kept_until: Time,
 }
 
 pub struct Reference {
@@ -192,7 +194,12 @@ impl Reference {
 
     fn twin_of(&mut self, of: &job::Job) -> Option<&mut Job> {
         let is_alike = |job: &Job| (job.submitted.queue, &job.submitted.keys.unique) == (of.queue, &of.keys.unique);
-        self.jobs.iter_mut().find(|job| job.is_twin && is_alike(job))
+        self.jobs.iter_mut().filter(|job| job.twin_rank.is_some() && is_alike(job)).max_by_key(|job| job.twin_rank)
+    }
+
+    /// A rank further from zero than any so far.
+    fn fresh_rank(&self) -> i64 {
+        1 + self.jobs.iter().filter_map(|job| job.twin_rank).map(i64::abs).max().unwrap_or(0)
     }
 
     fn enqueue(&mut self, new: &NewJob) -> Placement {
@@ -202,8 +209,7 @@ impl Reference {
                 twin.payload = new.job.payload.bytes.clone();
                 return Placement::Replaced(twin.submitted.id);
             }
-            Some(twin) => twin.is_twin = false,
-            None => {}
+            _ => {}
         }
         let id = new.job.id;
         self.jobs.push(Job {
@@ -219,7 +225,7 @@ impl Reference {
             finished_at: self.now,
             failures: 0,
             interruptions: 0,
-            is_twin: new.job.keys.unique.is_some(),
+            twin_rank: new.job.keys.unique.is_some().then(|| self.fresh_rank()),
         });
         self.wait_until(id, new.due_at);
         let Job { state, due_at, .. } = *self.job(id);
@@ -271,7 +277,7 @@ impl Reference {
 
     fn end_attempt(&mut self, id: JobId, report: &Report, effects: &Effects) -> Receipt {
         // A job that is done no longer stands for the twins that it enqueues.
-        self.job(id).is_twin &= !matches!(report.outcome, Outcome::Done(_));
+        self.job(id).twin_rank.take_if(|_| matches!(report.outcome, Outcome::Done(_)));
         let receipt = self.apply(effects);
         self.count_attempt(id, report.run.started_at);
         match &report.outcome {
@@ -303,13 +309,14 @@ impl Reference {
     fn count_attempt(&mut self, id: JobId, started_at: Time) {
         let job = self.job(id);
         (job.attempts, job.expires_at) = (job.attempts + 1, None);
-        if let (Some(_), Some(spacing)) = (job.submitted.keys.key.clone(), self.rules.key_spacing) {
-            self.line(id).unwrap().next_start = started_at + spacing;
+        if job.submitted.keys.key.is_some() && self.rules.key_spacing.is_some() {
+            self.line(id).unwrap().last_start = Some(started_at);
         }
     }
 
     /// Has a job wait for its time, then for its key, then for its key's rate.
     fn wait_until(&mut self, id: JobId, due_at: Time) {
+        let spacing = self.rules.key_spacing;
         let now = self.now;
         if self.job(id).has_expired(now) {
             return self.finish(id, Expired);
@@ -321,7 +328,7 @@ impl Reference {
                 if !line.jobs.contains(&id) {
                     line.jobs.push(id);
                 }
-                if line.jobs[0] == id { line.turn_of_head(due_at, now) } else { (Blocked, due_at) }
+                if line.jobs[0] == id { line.turn_of_head(due_at, now, spacing) } else { (Blocked, due_at) }
             }
         };
         let job = self.job(id);
@@ -333,7 +340,7 @@ impl Reference {
         let job = self.job(id);
         let has_failed = matches!(state, Dead | Cancelled);
         let holds_key = rules.hold_key && has_failed && job.submitted.keys.key.is_some() && job.state != Blocked;
-        (job.state, job.finished_at, job.claim, job.is_twin) = (state, now, None, false);
+        (job.state, job.finished_at, job.claim, job.twin_rank) = (state, now, None, None);
         if !holds_key {
             self.leave_line(id);
         }
@@ -348,7 +355,7 @@ impl Reference {
         };
         (job.failures, job.interruptions, job.expires_at) = (0, 0, None);
         let submitted = job.submitted.clone();
-        self.job(id).is_twin = submitted.keys.unique.is_some() && self.twin_of(&submitted).is_none();
+        self.job(id).twin_rank = submitted.keys.unique.is_some().then(|| -self.fresh_rank());
         self.wait_until(id, self.now);
         true
     }
@@ -356,7 +363,7 @@ impl Reference {
     fn remove(&mut self, id: JobId, removal: Removal) -> bool {
         let Some(is_finished) = self.find(id).map(|job| job.state.is_finished()) else { return false };
         let is_covered = match removal {
-            Removal::Unfinished => !is_finished,
+            Removal::Unfinished => !is_finished && self.job(id).state != Running,
             _ if self.just_finished.contains(&id) => false,
             Removal::Finished => is_finished,
             Removal::Aged => is_finished && self.line(id).is_none_or(|line| !line.jobs.contains(&id)),
@@ -369,12 +376,15 @@ impl Reference {
     }
 
     fn leave_line(&mut self, id: JobId) {
-        let now = self.now;
+        let (now, spacing) = (self.now, self.rules.key_spacing);
         let Some(line) = self.line(id) else { return };
         let was_head = line.jobs.first() == Some(&id);
         line.jobs.retain(|job| *job != id);
+        if was_head {
+            line.kept_until = line.next_start(spacing);
+        }
         if let Some(&next) = line.jobs.first().filter(|_| was_head) {
-            let turn = line.turn_of_head(now, now);
+            let turn = line.turn_of_head(now, now, spacing);
             let next = self.job(next);
             (next.state, next.due_at) = turn;
         }
@@ -388,8 +398,9 @@ impl Reference {
             (None, unique) => (job.queue, None, unique),
             (key, _) => (job.queue, key, None),
         };
+        self.lines.retain(|line| !line.jobs.is_empty() || line.kept_until > self.now);
         if self.lines.iter().all(|line| line.name != name) {
-            self.lines.push(Line { name: name.clone(), jobs: Vec::new(), next_start: self.now });
+            self.lines.push(Line { name: name.clone(), jobs: Vec::new(), last_start: None, kept_until: self.now });
         }
         self.lines.iter_mut().find(|line| line.name == name)
     }
@@ -406,7 +417,11 @@ impl Reference {
 }
 
 impl Line {
-    fn turn_of_head(&self, due_at: Time, now: Time) -> (JobState, Time) {
-        if self.next_start > now { (Scheduled, self.next_start) } else { (Ready, due_at) }
+    fn next_start(&self, spacing: Option<Duration>) -> Time {
+        self.last_start.zip(spacing).map_or(Time(0), |(last, spacing)| last + spacing)
+    }
+
+    fn turn_of_head(&self, due_at: Time, now: Time, spacing: Option<Duration>) -> (JobState, Time) {
+        if self.next_start(spacing) > now { (Scheduled, self.next_start(spacing)) } else { (Ready, due_at) }
     }
 }

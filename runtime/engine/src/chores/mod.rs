@@ -3,6 +3,7 @@
 //! Every node runs them all: a pass only proposes changes, and the commit refuses those that
 //! another node has already made.
 
+mod key_rules;
 mod retention;
 
 use std::time::Duration;
@@ -25,6 +26,7 @@ pub(crate) async fn run(store: Store, definitions: Definitions, schedules: Sched
         keep_timers(&store),
         take_back_jobs(&store),
         retention::run(&store, &definitions),
+        key_rules::follow(&store, &definitions),
         schedules.keep_time()
     );
 }

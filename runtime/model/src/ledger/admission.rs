@@ -5,27 +5,36 @@ use std::sync::Arc;
 use super::{Ledger, ScopedKey};
 use crate::{
     change::{Effects, Once, Placement, Receipt, Refusal, Verdict},
+    id::JobId,
     job::{JobState, NewJob},
     life::Standing,
-    mark::{Mark, REPEATS_KEPT},
+    mark::{Mark, REPEATS_KEPT, Subject},
     state::{self, Entry, StateChange, Version, Write},
 };
 
 impl<'a> Ledger<'a, '_> {
     pub(super) fn apply(&mut self, effects: &'a Effects) -> Verdict {
-        if let Some(change) = &effects.state {
-            for (key, entry) in self.resolve(change)? {
-                match &entry {
-                    Some(entry) => self.stored.state.insert(key, entry.clone()),
-                    None => self.stored.state.remove(&key),
-                };
-                self.writes.state.insert(key, entry);
-            }
+        self.write_state(effects)?;
+        Ok(self.admit_all(effects))
+    }
+
+    pub(super) fn write_state(&mut self, effects: &'a Effects) -> Result<(), Refusal> {
+        let Some(change) = &effects.state else { return Ok(()) };
+        for (key, entry) in self.resolve(change)? {
+            match &entry {
+                Some(entry) => self.stored.state.insert(key, entry.clone()),
+                None => self.stored.state.remove(&key),
+            };
+            self.writes.state.insert(key, entry);
         }
+        Ok(())
+    }
+
+    pub(super) fn admit_all(&mut self, effects: &'a Effects) -> Receipt {
         self.writes.added.reserve(effects.jobs.len());
         let placements = effects.jobs.iter().enumerate().filter_map(|(index, new)| Some((index, self.admit(new)?)));
         let placements: Vec<_> = placements.collect();
-        Ok(if placements.is_empty() { Receipt::Plain } else { Receipt::Placed(placements) })
+        if placements.is_empty() { Receipt::Plain } else { Receipt::Placed(placements) }
     }
 
     pub(super) fn apply_once(&mut self, once: &Once, effects: &'a Effects) -> Verdict {
@@ -46,7 +55,8 @@ impl<'a> Ledger<'a, '_> {
     /// Adds a job, unless a twin stands for it. Says where it went if it has a key or a twin.
     fn admit(&mut self, new: &'a NewJob) -> Option<Placement> {
         if let Some(subject) = new.job.keys.twin(new.job.queue) {
-            if let Some(&Mark::Twin(twin)) = self.stored.marks.get(&subject) {
+            let mut twins = self.twins(&subject);
+            if let Some(&twin) = twins.last() {
                 if !new.replaces {
                     return Some(Placement::Kept(twin));
                 }
@@ -55,9 +65,26 @@ impl<'a> Ledger<'a, '_> {
                     return Some(Placement::Replaced(twin));
                 }
             }
-            self.set_mark(subject, Some((Mark::Twin(new.job.id), None)));
+            twins.push(new.job.id);
+            self.set_twins(subject, twins);
         }
         self.add(new)
+    }
+
+    pub(super) fn twins(&self, subject: &Subject) -> Vec<JobId> {
+        if let Some(Mark::Twins(twins)) = self.stored.marks.get(subject) { twins.clone() } else { Vec::new() }
+    }
+
+    pub(super) fn set_twins(&mut self, subject: Subject, twins: Vec<JobId>) {
+        self.set_mark(subject, (!twins.is_empty()).then_some((Mark::Twins(twins), None)));
+    }
+
+    /// Has a job no longer stand for others with its `unique`.
+    pub(super) fn leave_twins(&mut self, job: &Standing) {
+        if let Some(subject) = job.keys.twin(job.queue) {
+            let others = self.twins(&subject).into_iter().filter(|twin| *twin != job.id).collect();
+            self.set_twins(subject, others);
+        }
     }
 
     pub(super) fn add(&mut self, new: &NewJob) -> Option<Placement> {

@@ -6,23 +6,22 @@ use crate::{
     id::JobId,
     job::{Body, JobOptions, JobRef, JobState, Lineage, NewJob},
     life::{Event, Fate, Finished, Standing, Tally, Transition},
-    mark::Mark,
 };
+
+/// Retried jobs past this many with one `unique` stand for no new job, or a mark could grow without end.
+const MOST_TWINS: usize = 100;
 
 impl<'a> Ledger<'a, '_> {
     pub(super) fn advance(&mut self, id: JobId, event: &Event, effects: &'a Effects) -> Verdict {
         let before = self.stored.jobs.get(&id).ok_or(Refusal::JobMoved)?.clone();
         let Transition { fate, mut attempts, checkpoint } = before.after(event, self.now).ok_or(Refusal::JobMoved)?;
+        // The last step that can refuse.
+        self.write_state(effects)?;
         // A job that enqueues its own twin as it ends means the next run, not itself.
-        let own_twin = before
-            .keys
-            .twin(before.queue)
-            .filter(|twin| matches!(fate, Fate::Finished(_)) && self.stored.marks.get(twin) == Some(&Mark::Twin(id)));
-        let own_mark = own_twin.as_ref().and_then(|twin| self.stored.marks.remove_entry(twin));
-        let receipt = self.apply(effects).inspect_err(|_| self.stored.marks.extend(own_mark))?;
-        if let Some(twin) = own_twin.filter(|twin| !self.stored.marks.contains_key(twin)) {
-            self.set_mark(twin, None);
+        if let Fate::Finished(_) = fate {
+            self.leave_twins(&before);
         }
+        let receipt = self.admit_all(effects);
 
         self.count(before.queue, before.state, -1);
         if let Some(last) = attempts.last() {
@@ -71,8 +70,11 @@ impl<'a> Ledger<'a, '_> {
         self.stored.finished.remove(&job.id);
         self.writes.revived.push(job.id);
         self.count(job.queue, state, -1);
-        if let Some(twin) = job.keys.twin(job.queue).filter(|twin| !self.stored.marks.contains_key(twin)) {
-            self.set_mark(twin, Some((Mark::Twin(job.id), None)));
+        if let Some(subject) = job.keys.twin(job.queue) {
+            let twins = self.twins(&subject);
+            if twins.len() < MOST_TWINS {
+                self.set_twins(subject, [vec![job.id], twins].concat());
+            }
         }
         let tally = Tally { attempts, round, ..Tally::default() };
         self.keep(Standing { tally, ..Standing::ready(job.clone(), priority, self.now) });
@@ -92,17 +94,13 @@ impl<'a> Ledger<'a, '_> {
                 self.move_on(subject);
             }
         } else {
-            let Some(standing) = self.stored.jobs.remove(&job.id) else {
-                return false;
-            };
+            let waiting = self.stored.jobs.get(&job.id).filter(|job| job.state != JobState::Running);
+            let Some(standing) = waiting.cloned() else { return false };
+            self.stored.jobs.remove(&job.id);
             self.writes.moved.remove(&job.id);
             self.count(job.queue, standing.state, -1);
             self.leave_line(&standing, false);
-            if let Some(twin) =
-                job.keys.twin(job.queue).filter(|twin| self.stored.marks.get(twin) == Some(&Mark::Twin(job.id)))
-            {
-                self.set_mark(twin, None);
-            }
+            self.leave_twins(&standing);
         }
         self.writes.removed.push(job.id);
         true

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::{Ledger, Snapshot};
 use crate::{
     id::JobId,
-    job::JobState,
+    job::{JobRef, JobState},
     life::Standing,
     mark::{Kind, Line, Mark, Subject},
     policy::KeyRules,
@@ -32,7 +32,8 @@ impl Ledger<'_, '_> {
     /// rate requires. Gives the key's head if that is another job.
     pub(super) fn line_up(&mut self, job: &mut Standing) -> Option<JobId> {
         let subject = job.keys.line(job.queue).filter(|_| job.state == JobState::Ready)?;
-        let mut line = self.line(&subject);
+        let before = self.line(&subject);
+        let mut line = before;
         if job.turn.is_none() {
             line.last_turn += 1;
             job.turn = Some(line.last_turn);
@@ -41,20 +42,42 @@ impl Ledger<'_, '_> {
                 line.blocked += 1;
                 self.blocked.entry(subject.clone()).or_default().insert(line.last_turn, job.id);
             }
-            self.set_line(subject, line);
         }
-        if job.state == JobState::Ready && line.next_start() > self.now {
-            (job.state, job.due_at) = (JobState::Scheduled, line.next_start());
+        if job.state == JobState::Ready {
+            let next_start = line.next_start(self.key_rules(&subject).rate);
+            line.is_paced = next_start > self.now;
+            if line.is_paced {
+                (job.state, job.due_at) = (JobState::Scheduled, next_start);
+            }
+        }
+        if line != before {
+            self.set_line(subject, line);
         }
         line.head.filter(|head| *head != job.id)
     }
 
     /// Notes that a key's head started an attempt at `time`.
     pub(super) fn note_start(&mut self, job: &Standing, time: Time) {
-        let Some(subject) = job.keys.line(job.queue) else { return };
-        if let Some(rate) = self.key_rules(&subject).rate {
-            let line = Line { next_start: (time + rate.spacing()).0, ..self.line(&subject) };
+        if let Some(subject) = job.keys.line(job.queue).filter(|subject| self.key_rules(subject).rate.is_some()) {
+            let line = Line { last_start: Some(time.0), ..self.line(&subject) };
             self.set_line(subject, line);
+        }
+    }
+
+    /// Lets a key go on if the rules that held it back have been eased.
+    pub(super) fn reconsider(&mut self, head: &JobRef) {
+        let Some(subject) = head.keys.line(head.queue).filter(|subject| self.line(subject).head == Some(head.id))
+        else {
+            return;
+        };
+        let line = self.line(&subject);
+        if self.stored.finished.contains_key(&head.id) && !self.key_rules(&subject).is_held_by_failure {
+            self.move_on(subject);
+        } else if let Some(job) =
+            self.stored.jobs.get(&head.id).filter(|job| line.is_paced && job.state == JobState::Scheduled).cloned()
+        {
+            self.count(job.queue, JobState::Scheduled, -1);
+            self.keep(Standing { state: JobState::Ready, due_at: self.now, ..job });
         }
     }
 
@@ -76,7 +99,7 @@ impl Ledger<'_, '_> {
         let next = self.blocked.get_mut(&subject).and_then(BTreeMap::pop_first);
         let next = next.and_then(|(_, id)| self.stored.jobs.get(&id).cloned());
         let blocked = line.blocked.saturating_sub(next.iter().len() as u64);
-        self.set_line(subject, Line { head: next.as_ref().map(|job| job.id), blocked, ..line });
+        self.set_line(subject, Line { head: next.as_ref().map(|job| job.id), blocked, is_paced: false, ..line });
         if let Some(job) = next {
             self.count(job.queue, JobState::Blocked, -1);
             self.keep(Standing { state: JobState::Ready, due_at: self.now, ..job });
@@ -89,7 +112,7 @@ impl Ledger<'_, '_> {
 
     /// A line with no job is kept only for as long as its rate has something to say.
     fn set_line(&mut self, subject: Subject, line: Line) {
-        let expiry = line.head.is_none().then(|| line.next_start());
+        let expiry = line.head.is_none().then(|| line.next_start(self.key_rules(&subject).rate));
         let mark = expiry.is_none_or(|expiry| expiry > self.now).then_some((Mark::Line(line), expiry));
         self.set_mark(subject, mark);
     }

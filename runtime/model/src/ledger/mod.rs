@@ -112,6 +112,10 @@ impl<'a> Ledger<'a, '_> {
             Change::Remove(jobs, removal) => {
                 Ok(Receipt::Count(jobs.iter().filter(|job| self.remove(job, *removal)).count()))
             }
+            Change::Reconsider(heads) => {
+                heads.iter().for_each(|head| self.reconsider(head));
+                Ok(Receipt::Plain)
+            }
             Change::TakeStarts(queue, rate, wanted) => Ok(self.take_starts(*queue, *rate, *wanted)),
             Change::Define(definitions) => self.define(definitions),
             Change::Artifact(part) => {

@@ -62,6 +62,7 @@ impl<'a> Needs<'a> {
                     let is_unfinished = *removal == Removal::Unfinished;
                     jobs.iter().for_each(|job| needs.add_job(job, is_unfinished, !is_unfinished));
                 }
+                Change::Reconsider(heads) => heads.iter().for_each(|head| needs.add_job(head, true, true)),
                 Change::ApplyOnce(once, _) => _ = needs.marks.insert(once.subject()),
                 Change::TakeStarts(queue, ..) => _ = needs.marks.insert(rate_subject(*queue)),
                 Change::Define(definitions) => {
@@ -107,10 +108,13 @@ impl<'a> Needs<'a> {
 
     /// Once the marks are read: the further unfinished jobs that are needed.
     pub fn twins<'s>(&'s self, stored: &'s Snapshot<'_>) -> impl Iterator<Item = JobId> + 's {
-        self.replacing.iter().filter_map(|subject| match stored.marks.get(subject) {
-            Some(Mark::Twin(id)) => Some(*id),
-            _ => None,
-        })
+        self.replacing
+            .iter()
+            .filter_map(|subject| match stored.marks.get(subject) {
+                Some(Mark::Twins(ids)) => Some(ids.iter().copied()),
+                _ => None,
+            })
+            .flatten()
     }
 
     /// Once the jobs are read: the lines that the batch may move on, each with the turn after which

@@ -4,14 +4,14 @@ use foldhash::HashMap;
 use wharfie_model::{
     id::{JobId, QueueId},
     job::{Counts, JobRef, JobState, Keys},
-    mark::{Line, Mark, Subject},
+    mark::{Kind, Line, Mark, Subject},
     time::Time,
 };
 
 use crate::{
-    Result, Store,
+    Result, Store, StoreError,
     details::{self, JobDetails},
-    rows::{STANDING, job_state, optional_time, standing},
+    rows::{STANDING, from_json, job_state, mark_path, optional_time, standing},
     snapshot::{read_marks, select_marks},
     sql::{Batch, Statement},
 };
@@ -76,6 +76,20 @@ impl Store {
             .into_iter()
             .filter_map(|(subject, mark)| if let Mark::Line(line) = mark { Some((subject, line)) } else { None });
         Ok(lines.collect())
+    }
+
+    /// Up to `most` of a queue's keys that sort after `after`, each with its head if it has one.
+    pub async fn heads(&self, queue: QueueId, after: &str, most: usize) -> Result<Vec<(String, Option<JobId>)>> {
+        let path = |name: &str| mark_path(&Subject { queue, kind: Kind::Key, name: name.into() });
+        let (prefix, sql) =
+            (path(""), "SELECT path, value FROM state WHERE path > $1 AND path < $2 ORDER BY path LIMIT $3");
+        let statement = Statement::new(sql).bind(path(after)).bind([&prefix[..], &[0xFF]].concat()).bind(most);
+        let keys = self.backend.fetch(statement).await?.into_iter().map(|row| {
+            let key =
+                String::from_utf8(row.next::<&[u8]>()?[prefix.len()..].to_vec()).map_err(StoreError::malformed)?;
+            Ok((key, if let Mark::Line(line) = from_json(row.next()?)? { line.head } else { None }))
+        });
+        keys.collect()
     }
 
     /// For each queue and finished state that has jobs, when the first of them ended.
