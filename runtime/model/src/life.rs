@@ -39,10 +39,19 @@ pub struct Standing {
     pub tally: Tally,
     /// What ties it to other jobs.
     pub keys: Keys,
-    /// Its number in its key's line, once it has joined.
-    pub turn: Option<u64>,
+    /// Its place in its key's line, once it has joined.
+    pub turn: Option<Turn>,
     /// What its consumer last reported. A failure clears it.
     pub progress: Option<Arc<Progress>>,
+}
+
+/// A job's place in its key's line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// It is the head.
+    Head,
+    /// It is blocked, straight behind this job.
+    After(JobId),
 }
 
 /// A consumer's hold on a running job.
@@ -194,6 +203,11 @@ impl Standing {
     /// Names the job to a commit.
     pub fn reference(&self) -> JobRef {
         JobRef { id: self.id, queue: self.queue, keys: self.keys.clone() }
+    }
+
+    /// The job that it is blocked straight behind.
+    pub fn behind(&self) -> Option<JobId> {
+        if let Some(Turn::After(job)) = self.turn { Some(job) } else { None }
     }
 
     /// When the job next changes with nobody's help: it falls due, or expires.

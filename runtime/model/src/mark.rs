@@ -64,24 +64,36 @@ pub enum Mark {
 
 /// The jobs that have joined one key. Only the head is ever ready; the others are blocked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "StoredLine", into = "StoredLine")]
 pub struct Line {
     /// The job whose turn it is. It may be a finished one that holds the key.
     pub head: Option<JobId>,
-    /// How many are behind it.
-    pub blocked: u64,
-    /// The turn of the last job that joined.
-    pub last_turn: u64,
-    /// The microsecond at which its last attempt began, if the key had a rate then.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last_start: Option<i64>,
+    /// The last job that joined, which may be the head.
+    pub tail: Option<JobId>,
+    /// When its last attempt began, if the key had a rate then.
+    pub last_start: Option<Time>,
     /// Whether the head is scheduled only because of the key's rate.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_paced: bool,
+}
+
+/// Plain numbers, since a line is written for every job that passes through it.
+type StoredLine = (Option<i64>, Option<i64>, Option<i64>, bool);
+
+impl From<StoredLine> for Line {
+    fn from((head, tail, last_start, is_paced): StoredLine) -> Self {
+        Self { head: head.map(JobId), tail: tail.map(JobId), last_start: last_start.map(Time), is_paced }
+    }
+}
+
+impl From<Line> for StoredLine {
+    fn from(line: Line) -> Self {
+        (line.head.map(|id| id.0), line.tail.map(|id| id.0), line.last_start.map(|time| time.0), line.is_paced)
+    }
 }
 
 impl Line {
     /// When `rate` next allows a start.
     pub fn next_start(&self, rate: Option<Rate>) -> Time {
-        self.last_start.zip(rate).map_or(Time(0), |(last, rate)| Time(last) + rate.spacing())
+        self.last_start.zip(rate).map_or(Time(0), |(last, rate)| last + rate.spacing())
     }
 }

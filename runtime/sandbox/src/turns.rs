@@ -81,6 +81,8 @@ impl<'a> Pace<'a> {
                 turn = self.turns.free.acquire().await.ok();
                 // Tokio resumes this only once it has run what else is ready, and looked at its timers.
                 yield_now().await;
+                // The kernel likewise lets the API's threads in, rather than at the end of our time slice.
+                std::thread::yield_now();
             }
             if let Poll::Ready(output) = self.poll(guest.as_mut()).await {
                 return output;

@@ -13,6 +13,8 @@ const COMMIT_WEIGHT: usize = 4 << 20;
 /// Changes of this weight wait in a line of their own, so that a heap of them delays no light one,
 /// such as a claim's renewal, by more than one commit.
 const HEAVY: usize = 1 << 20;
+/// More answers than this are given beside the next commit, and not before it.
+const MANY_ANSWERS: usize = 128;
 
 /// What became of a change, and the change itself unless it was made.
 pub type Answer = (Result<Verdict>, Option<Change>);
@@ -61,7 +63,7 @@ impl Committer {
 }
 
 async fn run(backend: Arc<dyn Backend>, mut requests: mpsc::UnboundedReceiver<Request>) {
-    let (mut changes, mut replies, mut heavy, mut stop) = (Vec::new(), Vec::new(), VecDeque::new(), None);
+    let (mut changes, mut replies, mut heavy, mut stop) = (Vec::new(), Vec::<Reply>::new(), VecDeque::new(), None);
     while stop.is_none() || !heavy.is_empty() {
         let first = if heavy.is_empty() { requests.recv().await } else { None };
         if first.is_none() && heavy.is_empty() {
@@ -91,9 +93,18 @@ async fn run(backend: Arc<dyn Backend>, mut requests: mpsc::UnboundedReceiver<Re
             replies.push(reply);
         }
         let results = commit_apart_if_need_be(&*backend, &changes).await;
-        for ((change, reply), result) in changes.drain(..).zip(replies.drain(..)).zip(results) {
-            let unmade = (!matches!(result, Ok(Ok(_)))).then_some(change);
-            reply((result, unmade));
+        let is_large = changes.len() > MANY_ANSWERS;
+        let (made, replies) = (std::mem::take(&mut changes), std::mem::take(&mut replies));
+        let answer = move || {
+            for ((change, reply), result) in made.into_iter().zip(replies).zip(results) {
+                let unmade = (!matches!(result, Ok(Ok(_)))).then_some(change);
+                reply((result, unmade));
+            }
+        };
+        if is_large {
+            drop(tokio::spawn(async { answer() }))
+        } else {
+            answer()
         }
         backend.after_commit().await;
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use wharfie_model::{
     attempt::Progress,
     job::{Body, JSON, Job, Keys},
-    life::{Finished, Standing, Tally},
+    life::{Finished, Standing, Tally, Turn},
 };
 
 use crate::{
@@ -48,7 +48,7 @@ sparse! {
     struct PendingDetails {
         key: Option<Arc<str>>,
         unique: Option<Arc<str>>,
-        turn: Option<u64>,
+        is_head: bool,
         progress: Option<Arc<Progress>>,
         expires_at: Option<i64>,
         attempts: u32,
@@ -83,11 +83,12 @@ pub(crate) fn of_job(job: &Job) -> Option<Vec<u8>> {
 pub(crate) fn of_pending(job: &Standing) -> Option<Vec<u8>> {
     let Tally { attempts, round, failures, interruptions, conflicts } = job.tally;
     let expires_at = job.expires_at.map(|time| time.0);
-    let (Keys { key, unique }, turn, progress) = (job.keys.clone(), job.turn, job.progress.clone());
+    let (Keys { key, unique }, is_head, progress) =
+        (job.keys.clone(), job.turn == Some(Turn::Head), job.progress.clone());
     encode(&PendingDetails {
         key,
         unique,
-        turn,
+        is_head,
         progress,
         expires_at,
         attempts,

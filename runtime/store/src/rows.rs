@@ -1,12 +1,14 @@
 //! How the model's types are read from rows. Each list of columns stands beside its reader.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
 use wharfie_model::{
     attempt::{Attempt, Ending},
     id::{JobId, Lease, QueueId},
     job::{Body, JSON, Job, JobState, Keys, Lineage},
-    life::{Claim, Finished, Standing, Tally},
+    life::{Claim, Finished, Standing, Tally, Turn},
     mark::Subject,
     name::{Name, Scope},
     time::Time,
@@ -20,15 +22,27 @@ use crate::{
 };
 
 pub(crate) const STANDING: &str = "pending.id, pending.queue, pending.state, pending.rank, pending.due_at, \
-    pending.lease, pending.lease_until, pending.details";
+    pending.lease, pending.lease_until, pending.behind, pending.details";
 
 pub(crate) fn standing(row: &Row) -> Result<Standing> {
     let (id, queue, state) = (JobId(row.next()?), QueueId(row.next()?), job_state(row)?);
     let (priority, due_at) = (narrow(-row.next::<i64>()?)?, Time(row.next()?));
     let claim =
         row.next::<Option<i64>>()?.zip(optional_time(row)?).map(|(lease, until)| Claim { lease: Lease(lease), until });
-    let PendingDetails { key, unique, turn, progress, expires_at, attempts, round, failures, interruptions, conflicts } =
-        details::read(row)?;
+    let behind = row.next::<Option<i64>>()?.map(|job| Turn::After(JobId(job)));
+    let PendingDetails {
+        key,
+        unique,
+        is_head,
+        progress,
+        expires_at,
+        attempts,
+        round,
+        failures,
+        interruptions,
+        conflicts,
+    } = details::read(row)?;
+    let turn = behind.or(is_head.then_some(Turn::Head));
     let tally = Tally { attempts, round, failures, interruptions, conflicts };
     Ok(Standing {
         id,
@@ -136,14 +150,6 @@ pub(crate) fn mark_path(subject: &Subject) -> Vec<u8> {
     [&[b'.', subject.kind as u8][..], &subject.queue.0.to_be_bytes(), subject.name.as_bytes()].concat()
 }
 
-/// Sorts a line's blocked jobs together, by turn. No key holds a zero byte.
-pub(crate) fn blocked_place(line: &Subject, turn: u64) -> Vec<u8> {
-    let mut place = mark_path(line);
-    place.push(0);
-    place.extend(turn.to_be_bytes());
-    place
-}
-
 pub(crate) fn job_state(row: &Row) -> Result<JobState> {
     JobState::ALL.get(row.next_number::<usize>()?).copied().ok_or_else(|| StoreError::malformed("unknown job state"))
 }
@@ -172,9 +178,14 @@ pub(crate) fn to_json(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("stored types have only text for keys, so they always serialise")
 }
 
-/// Reads [`STANDING`], then the job's columns if they are whole.
-pub(crate) fn standing_with_job(row: &Row) -> Result<(Standing, Option<std::sync::Arc<Job>>)> {
-    let standing = standing(row)?;
+/// Reads a job's columns, and gives it if it is whole.
+pub(crate) fn whole_job(standing: &Standing, row: &Row) -> Result<Option<Arc<Job>>> {
     let (job, is_whole) = job(standing.id, standing.queue, row)?;
-    Ok((standing, is_whole.then(|| job.into())))
+    Ok(is_whole.then(|| job.into()))
+}
+
+/// Reads [`STANDING`], then the job's columns.
+pub(crate) fn standing_with_job(row: &Row) -> Result<(Standing, Option<Arc<Job>>)> {
+    let standing = standing(row)?;
+    whole_job(&standing, row).map(|job| (standing, job))
 }

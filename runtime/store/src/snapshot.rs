@@ -1,10 +1,12 @@
 //! Reads, inside a commit's transaction, what the commit's verdicts depend on.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use wharfie_model::{
     definition::Revision,
     id::{JobId, QueueId},
-    job::JobState,
+    job::{Job, JobState},
     ledger::{KeyNeed, Needs, Snapshot},
     life::Standing,
     mark::{Mark, Subject},
@@ -14,30 +16,45 @@ use wharfie_model::{
 
 use crate::{
     Result,
-    rows::{self, Bodies, STANDING, blocked_place, mark_path, state_path},
+    rows::{self, Bodies, STANDING, mark_path, state_path},
     sql::{Batch, Link, Row, Statement, only},
 };
 
-/// Reads `needs`, whose state keys and marks must already be locked. `known` gives the unfinished
-/// jobs that need no read.
+/// What a back end already knows, and so spares a read.
+pub(crate) trait Known: Send {
+    fn mark(&self, _subject: &Subject) -> Option<Mark> {
+        None
+    }
+
+    /// Adds those of `ids` that it knows to `jobs`.
+    fn jobs(&mut self, ids: &[JobId], jobs: &mut HashMap<JobId, Standing>);
+
+    /// Where to put the content of jobs that may become ready, if it has a use for that.
+    fn contents(&mut self) -> Option<&mut HashMap<JobId, Arc<Job>>> {
+        None
+    }
+}
+
+/// Reads `needs`, whose state keys and marks must already be locked.
 pub(crate) async fn load<'a>(
     link: &mut dyn Link,
     needs: &Needs<'a>,
     now: Time,
-    mut known: impl FnMut(&[JobId], &mut HashMap<JobId, Standing>) + Send,
+    known: &mut dyn Known,
 ) -> Result<Snapshot<'a>> {
     let mut snapshot = Snapshot::default();
     if !needs.state.is_empty() {
         load_state(link, needs, now, &mut snapshot).await?;
     }
-    if !needs.marks.is_empty() {
-        let subjects = Vec::from_iter(&needs.marks);
-        snapshot.marks = read_marks(link.fetch(select_marks(&subjects)).await?, &subjects, now)?;
+    snapshot.marks = needs.marks.iter().filter_map(|subject| Some((subject.clone(), known.mark(subject)?))).collect();
+    let subjects = Vec::from_iter(needs.marks.iter().filter(|subject| !snapshot.marks.contains_key(*subject)));
+    if !subjects.is_empty() {
+        snapshot.marks.extend(read_marks(link.fetch(select_marks(&subjects)).await?, &subjects, now)?);
     }
 
     let mut jobs = Vec::from_iter(needs.jobs.iter().copied().chain(needs.twins(&snapshot)));
     snapshot.jobs.reserve(jobs.len());
-    known(&jobs, &mut snapshot.jobs);
+    known.jobs(&jobs, &mut snapshot.jobs);
     jobs.retain(|id| !snapshot.jobs.contains_key(id));
     if !jobs.is_empty() {
         let sql = format!("SELECT {STANDING} FROM pending WHERE id IN_BATCH ORDER BY id FOR_UPDATE");
@@ -54,7 +71,7 @@ pub(crate) async fn load<'a>(
             snapshot.finished.insert(id, rows::finished(id, QueueId(row.next()?), &row)?.0);
         }
     }
-    load_blocked(link, needs, &mut snapshot).await?;
+    load_followers(link, &needs.followed(&snapshot), &mut snapshot.jobs, known.contents()).await?;
 
     if needs.revision {
         let row = only(link.fetch(Statement::new("SELECT revision FROM installation FOR_UPDATE")).await?)?;
@@ -70,6 +87,33 @@ pub(crate) async fn load<'a>(
         }
     }
     Ok(snapshot)
+}
+
+/// Reads the jobs that are straight behind those `followed`. The locks on their keys cover them.
+async fn load_followers(
+    link: &mut dyn Link,
+    followed: &[JobId],
+    jobs: &mut HashMap<JobId, Standing>,
+    mut contents: Option<&mut HashMap<JobId, Arc<Job>>>,
+) -> Result<()> {
+    let sql = match contents {
+        _ if followed.is_empty() => return Ok(()),
+        Some(_) => format!(
+            "SELECT {STANDING}, {} FROM pending LOOK_UP[jobs: jobs.id = pending.id] WHERE behind IN_BATCH",
+            rows::job_columns(Bodies::Small)
+        ),
+        None => format!("SELECT {STANDING} FROM pending WHERE behind IN_BATCH"),
+    };
+    jobs.reserve(followed.len());
+    let mut take = |row: Row| {
+        let standing = rows::standing(&row)?;
+        if let Some(contents) = &mut contents {
+            contents.extend(rows::whole_job(&standing, &row)?.map(|job| (job.id, job)));
+        }
+        jobs.insert(standing.id, standing);
+        Ok(())
+    };
+    link.each(Batch::of(followed).column("id", |id| *id).sql(sql), &mut take).await
 }
 
 async fn load_state<'a>(link: &mut dyn Link, needs: &Needs<'a>, now: Time, snapshot: &mut Snapshot<'a>) -> Result<()> {
@@ -111,29 +155,4 @@ pub(crate) fn read_marks(found: Vec<Row>, subjects: &[&Subject], now: Time) -> R
         }
     }
     Ok(marks)
-}
-
-/// Reads the jobs that may become their key's head. The lock on the key covers them.
-async fn load_blocked(link: &mut dyn Link, needs: &Needs<'_>, snapshot: &mut Snapshot<'_>) -> Result<()> {
-    let mut read = HashMap::default();
-    loop {
-        let lines = needs.lines_to_read(snapshot, &read);
-        if lines.is_empty() {
-            return Ok(());
-        }
-        let statement = Batch::of(lines.iter().enumerate())
-            .column("place", |(place, _)| place)
-            .column("low", |(_, (subject, after))| blocked_place(subject, *after))
-            .column("high", |(_, (subject, _))| blocked_place(subject, u64::MAX))
-            .sql(format!(
-                "SELECT batch.place, {STANDING} FROM batch LOOK_UP[pending: pending.id = (SELECT id FROM pending \
-                   WHERE blocked_at > batch.low AND blocked_at < batch.high ORDER BY blocked_at LIMIT 1)]"
-            ));
-        for row in link.fetch(statement).await? {
-            let (subject, _) = &lines[row.next_number::<usize>()?];
-            let next = (!row.skip_if_absent(0)?).then(|| rows::standing(&row)).transpose()?;
-            read.insert(subject.clone(), next.as_ref().map(|job| job.id));
-            snapshot.jobs.extend(next.map(|job| (job.id, job)));
-        }
-    }
 }

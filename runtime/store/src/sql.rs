@@ -11,6 +11,7 @@
 use std::borrow::Cow;
 
 use async_trait::async_trait;
+use futures_util::{Stream, TryStreamExt};
 use sqlx::{Decode, Postgres, Row as _, Sqlite, Type, postgres::PgRow, sqlite::SqliteRow};
 
 use crate::{Result, StoreError};
@@ -150,7 +151,32 @@ impl<'a, I: Iterator + Clone> Batch<'a, I> {
 /// An open connection or transaction.
 #[async_trait]
 pub(crate) trait Link: Send {
-    async fn fetch(&mut self, statement: Statement<'_>) -> Result<Vec<Row>>;
+    /// Hands each row to `take` as it arrives, while the database is finding the next.
+    async fn each(&mut self, statement: Statement<'_>, take: &mut TakeRow<'_>) -> Result<()>;
+
+    async fn fetch(&mut self, statement: Statement<'_>) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        self.each(statement, &mut |row| {
+            rows.push(row);
+            Ok(())
+        })
+        .await?;
+        Ok(rows)
+    }
+}
+
+pub(crate) type TakeRow<'a> = dyn FnMut(Row) -> Result<()> + Send + 'a;
+
+/// Reads `rows` to their end, even past one that `take` refuses, so that the connection is free.
+pub(crate) async fn take_all<R: Into<Row>>(
+    mut rows: impl Stream<Item = sqlx::Result<R>> + Unpin,
+    take: &mut TakeRow<'_>,
+) -> sqlx::Result<Result<()>> {
+    let mut taken = Ok(());
+    while let Some(row) = rows.try_next().await? {
+        taken = taken.and_then(|()| take(row.into()));
+    }
+    Ok(taken)
 }
 
 /// A row of either database, read from left to right.

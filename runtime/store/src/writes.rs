@@ -16,7 +16,7 @@ use wharfie_model::{
 use crate::{
     backend::Context,
     details,
-    rows::{blocked_place, fits_in_finished, mark_path, state_path, to_json},
+    rows::{fits_in_finished, mark_path, state_path, to_json},
     sql::{Batch, Statement},
 };
 
@@ -110,10 +110,7 @@ fn place_in_line<'w, I: Iterator<Item = &'w Standing> + Clone>(jobs: I) -> Batch
         .column("rank", |job| -i64::from(job.priority))
         .column("due_at", |job| job.due_at)
         .column("wake_at", Standing::wake_at)
-        .column("blocked_at", |job| {
-            let turn = job.turn.filter(|_| job.state == JobState::Blocked)?;
-            Some(blocked_place(&job.keys.line(job.queue)?, turn))
-        })
+        .column("behind", Standing::behind)
         .column("details", details::of_pending)
 }
 

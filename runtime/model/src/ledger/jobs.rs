@@ -53,6 +53,10 @@ impl<'a> Ledger<'a, '_> {
     pub(super) fn keep(&mut self, mut job: Standing) {
         self.line_up(&mut job);
         self.count(job.queue, job.state, 1);
+        self.write(job);
+    }
+
+    pub(super) fn write(&mut self, job: Standing) {
         self.stored.jobs.insert(job.id, job.clone());
         match self.added_at.get(&job.id) {
             Some(index) => self.writes.added[*index].1 = job,
@@ -82,7 +86,7 @@ impl<'a> Ledger<'a, '_> {
     }
 
     pub(super) fn remove(&mut self, job: &JobRef, removal: Removal) -> bool {
-        let held = job.keys.line(job.queue).filter(|subject| self.line(subject).head == Some(job.id));
+        let held = self.line_headed_by(job);
         if removal != Removal::Unfinished {
             let Some(state) = self.stored.finished.get(&job.id).map(|finished| finished.state) else { return false };
             if removal == Removal::Aged && held.is_some() {

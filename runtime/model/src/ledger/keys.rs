@@ -1,31 +1,19 @@
 //! Keys: the jobs of one key run one at a time, in the order in which they fell due.
 //!
-//! Only a key's head is ever ready. When it leaves, the next job goes to the back of the queue's
-//! line, so keys take turns however many jobs each has.
+//! Only a key's head is ever ready. Each blocked job names the one before it, so the rows that a
+//! commit touches lie together by age; an index by key would have it touch a page for every key.
+//! When the head leaves, the next job goes to the back of the queue's line, so keys take turns
+//! however many jobs each has.
 
-use std::collections::BTreeMap;
-
-use foldhash::HashMap;
-
-use super::{Ledger, Snapshot};
+use super::Ledger;
 use crate::{
     id::JobId,
     job::{JobRef, JobState},
-    life::Standing,
+    life::{Standing, Turn},
     mark::{Kind, Line, Mark, Subject},
     policy::KeyRules,
     time::Time,
 };
-
-pub(super) fn blocked_by_line(stored: &Snapshot<'_>) -> HashMap<Subject, BTreeMap<u64, JobId>> {
-    let mut lines = HashMap::<Subject, BTreeMap<u64, JobId>>::default();
-    for job in stored.blocked_jobs() {
-        if let Some((subject, turn)) = job.keys.line(job.queue).zip(job.turn) {
-            lines.entry(subject).or_default().insert(turn, job.id);
-        }
-    }
-    lines
-}
 
 impl Ledger<'_, '_> {
     /// Has a job that is ready join its key, if it has not, and holds it back where the key or its
@@ -35,78 +23,95 @@ impl Ledger<'_, '_> {
         let before = self.line(&subject);
         let mut line = before;
         if job.turn.is_none() {
-            line.last_turn += 1;
-            job.turn = Some(line.last_turn);
-            if *line.head.get_or_insert(job.id) != job.id {
-                job.state = JobState::Blocked;
-                line.blocked += 1;
-                self.blocked.entry(subject.clone()).or_default().insert(line.last_turn, job.id);
+            if let Some(tail) = line.tail.filter(|_| line.head != Some(job.id)) {
+                (job.state, job.turn) = (JobState::Blocked, Some(Turn::After(tail)));
+                self.followers.insert(tail, job.id);
+                self.set_line(subject, Line { tail: Some(job.id), ..line });
+                return line.head;
             }
+            (job.turn, line.head, line.tail) = (Some(Turn::Head), Some(job.id), line.tail.or(Some(job.id)));
         }
-        if job.state == JobState::Ready {
-            let next_start = line.next_start(self.key_rules(&subject).rate);
-            line.is_paced = next_start > self.now;
-            if line.is_paced {
-                (job.state, job.due_at) = (JobState::Scheduled, next_start);
-            }
-        }
+        self.pace(&subject, &mut line, job);
         if line != before {
             self.set_line(subject, line);
         }
-        line.head.filter(|head| *head != job.id)
+        None
+    }
+
+    /// Puts off a head that its key's rate does not allow to start yet.
+    fn pace(&self, subject: &Subject, line: &mut Line, head: &mut Standing) {
+        let next_start = line.next_start(self.key_rules(subject).rate);
+        line.is_paced = next_start > self.now;
+        if line.is_paced {
+            (head.state, head.due_at) = (JobState::Scheduled, next_start);
+        }
     }
 
     /// Notes that a key's head started an attempt at `time`.
     pub(super) fn note_start(&mut self, job: &Standing, time: Time) {
         if let Some(subject) = job.keys.line(job.queue).filter(|subject| self.key_rules(subject).rate.is_some()) {
-            let line = Line { last_start: Some(time.0), ..self.line(&subject) };
+            let line = Line { last_start: Some(time), ..self.line(&subject) };
             self.set_line(subject, line);
         }
     }
 
     /// Lets a key go on if the rules that held it back have been eased.
     pub(super) fn reconsider(&mut self, head: &JobRef) {
-        let Some(subject) = head.keys.line(head.queue).filter(|subject| self.line(subject).head == Some(head.id))
-        else {
-            return;
-        };
-        let line = self.line(&subject);
+        let Some(subject) = self.line_headed_by(head) else { return };
+        let is_paced = self.line(&subject).is_paced;
         if self.stored.finished.contains_key(&head.id) && !self.key_rules(&subject).is_held_by_failure {
             self.move_on(subject);
         } else if let Some(job) =
-            self.stored.jobs.get(&head.id).filter(|job| line.is_paced && job.state == JobState::Scheduled).cloned()
+            self.stored.jobs.get(&head.id).filter(|job| is_paced && job.state == JobState::Scheduled).cloned()
         {
             self.count(job.queue, JobState::Scheduled, -1);
             self.keep(Standing { state: JobState::Ready, due_at: self.now, ..job });
         }
     }
 
+    pub(super) fn line_headed_by(&self, job: &JobRef) -> Option<Subject> {
+        job.keys.line(job.queue).filter(|subject| self.line(subject).head == Some(job.id))
+    }
+
     /// Takes a job out of its line. If it was the head, `has_failed` says whether it may hold the key.
     pub(super) fn leave_line(&mut self, job: &Standing, has_failed: bool) {
         let Some((subject, turn)) = job.keys.line(job.queue).zip(job.turn) else { return };
-        if job.state == JobState::Blocked {
-            let line = self.line(&subject);
-            self.blocked.entry(subject.clone()).or_default().remove(&turn);
-            self.set_line(subject, Line { blocked: line.blocked.saturating_sub(1), ..line });
-        } else if !(has_failed && self.key_rules(&subject).is_held_by_failure) {
-            self.move_on(subject);
+        match turn {
+            Turn::Head if has_failed && self.key_rules(&subject).is_held_by_failure => {}
+            Turn::Head => self.move_on(subject),
+            Turn::After(before) => {
+                self.followers.remove(&before);
+                if let Some(follower) = self.take_follower(job.id) {
+                    self.followers.insert(before, follower.id);
+                    self.write(Standing { turn: Some(turn), ..follower });
+                } else {
+                    let line = Line { tail: Some(before), ..self.line(&subject) };
+                    self.set_line(subject, line);
+                }
+            }
         }
     }
 
-    /// Makes the first blocked job the head.
+    /// Makes the job behind the head the head.
     pub(super) fn move_on(&mut self, subject: Subject) {
-        let line = self.line(&subject);
-        let next = self.blocked.get_mut(&subject).and_then(BTreeMap::pop_first);
-        let next = next.and_then(|(_, id)| self.stored.jobs.get(&id).cloned());
-        let blocked = line.blocked.saturating_sub(next.iter().len() as u64);
-        self.set_line(subject, Line { head: next.as_ref().map(|job| job.id), blocked, is_paced: false, ..line });
-        if let Some(job) = next {
-            self.count(job.queue, JobState::Blocked, -1);
-            self.keep(Standing { state: JobState::Ready, due_at: self.now, ..job });
-        }
+        let mut line = self.line(&subject);
+        let Some(next) = line.head.and_then(|head| self.take_follower(head)) else {
+            return self.set_line(subject, Line { last_start: line.last_start, ..Line::default() });
+        };
+        let mut head = Standing { state: JobState::Ready, due_at: self.now, turn: Some(Turn::Head), ..next };
+        line.head = Some(head.id);
+        self.pace(&subject, &mut line, &mut head);
+        self.set_line(subject, line);
+        self.count(head.queue, JobState::Blocked, -1);
+        self.count(head.queue, head.state, 1);
+        self.write(head);
     }
 
-    pub(super) fn line(&self, subject: &Subject) -> Line {
+    fn take_follower(&mut self, of: JobId) -> Option<Standing> {
+        self.stored.jobs.get(&self.followers.remove(&of)?).cloned()
+    }
+
+    fn line(&self, subject: &Subject) -> Line {
         if let Some(Mark::Line(line)) = self.stored.marks.get(subject) { *line } else { Line::default() }
     }
 

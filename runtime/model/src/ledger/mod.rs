@@ -55,7 +55,7 @@ pub struct Writes<'a> {
     /// State keys to remove.
     pub dropped_state: Vec<&'a StoredKey>,
     /// Marks that are set, perhaps until a time, or removed.
-    pub marks: BTreeMap<Subject, Option<(Mark, Option<Time>)>>,
+    pub marks: HashMap<Subject, Option<(Mark, Option<Time>)>>,
     /// How each count changes. A count that a job only passed through has a change of 0.
     pub counts: BTreeMap<(QueueId, JobState), i64>,
     /// The new revision and its documents.
@@ -80,9 +80,9 @@ pub struct Setting<'s> {
 /// Judges each change of `batch`, and gathers the writes of those that pass.
 pub fn settle<'a>(batch: &'a [Change], stored: Snapshot<'a>, setting: Setting<'_>) -> (Vec<Verdict>, Writes<'a>) {
     let Setting { rules, mint, now } = setting;
-    let blocked = keys::blocked_by_line(&stored);
+    let followers = stored.jobs.values().filter_map(|job| Some((job.behind()?, job.id))).collect();
     let mut ledger =
-        Ledger { stored, blocked, added_at: HashMap::default(), writes: Writes::default(), rules, mint, now };
+        Ledger { stored, followers, added_at: HashMap::default(), writes: Writes::default(), rules, mint, now };
     let verdicts = batch.iter().map(|change| ledger.enter(change)).collect();
     (verdicts, ledger.writes)
 }
@@ -90,8 +90,8 @@ pub fn settle<'a>(batch: &'a [Change], stored: Snapshot<'a>, setting: Setting<'_
 struct Ledger<'a, 's> {
     /// Kept up to date with the batch's changes so far.
     stored: Snapshot<'a>,
-    /// The blocked jobs in `stored`, by line and turn.
-    blocked: HashMap<Subject, BTreeMap<u64, JobId>>,
+    /// The blocked jobs in `stored`, by the job that each is straight behind.
+    followers: HashMap<JobId, JobId>,
     /// Where in `writes.added` the new jobs are that a later change may touch.
     added_at: HashMap<JobId, usize>,
     writes: Writes<'a>,

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::rate_subject;
 use crate::{
     change::{Change, Effects, Removal},
     definition::Revision,
     id::{JobId, QueueId},
-    job::{JobRef, JobState},
+    job::JobRef,
     life::{Event, Finished, Standing},
     mark::{Mark, Subject},
     name::Scope,
@@ -29,9 +29,11 @@ pub struct Needs<'a> {
     /// State keys that are read or written.
     pub state: BTreeMap<ScopedKey<'a>, KeyNeed>,
     /// Marks.
-    pub marks: BTreeSet<Subject>,
+    pub marks: HashSet<Subject>,
     /// Those of the marks whose twin may have its payload replaced.
     replacing: Vec<Subject>,
+    /// The jobs that are named, each with the line that it may be in.
+    in_lines: Vec<(JobId, Subject)>,
     /// Whether definitions change.
     pub revision: bool,
     /// Queues whose unfinished jobs must be counted.
@@ -85,6 +87,7 @@ impl<'a> Needs<'a> {
     fn add_job(&mut self, job: &JobRef, unfinished: bool, finished: bool) {
         self.jobs.extend(unfinished.then_some(job.id));
         self.finished.extend(finished.then_some(job.id));
+        self.in_lines.extend(job.keys.line(job.queue).map(|line| (job.id, line)));
         self.marks.extend(job.keys.line(job.queue).into_iter().chain(job.keys.twin(job.queue)));
     }
 
@@ -117,26 +120,14 @@ impl<'a> Needs<'a> {
             .flatten()
     }
 
-    /// Once the jobs are read: the lines that the batch may move on, each with the turn after which
-    /// its next blocked job must be read. That is asked again, until each line is known up to a job
-    /// that no change touches. `read` holds what the last such read found in each line.
-    pub fn lines_to_read(&self, stored: &Snapshot<'_>, read: &HashMap<Subject, Option<JobId>>) -> Vec<(Subject, u64)> {
-        let is_touched = |id: JobId| self.jobs.binary_search(&id).is_ok() || self.finished.binary_search(&id).is_ok();
-        let mut known_turns = None;
-        let lines = self.marks.iter().filter_map(|subject| {
-            let Some(Mark::Line(line)) = stored.marks.get(subject) else { return None };
-            if line.blocked == 0 || !line.head.is_some_and(is_touched) {
-                return None;
-            }
-            let Some(last) = read.get(subject) else { return Some((subject.clone(), 0)) };
-            let mut turn = stored.jobs.get(&last.filter(|id| is_touched(*id))?)?.turn?;
-            let known = known_turns.get_or_insert_with(|| super::keys::blocked_by_line(stored)).get(subject)?;
-            while known.get(&(turn + 1)).is_some_and(|id| is_touched(*id)) {
-                turn += 1;
-            }
-            Some((subject.clone(), turn))
-        });
-        lines.collect()
+    /// Once the marks are read: the jobs that may leave a line in which another is straight behind
+    /// them. That one is needed too.
+    pub fn followed(&self, stored: &Snapshot<'_>) -> Vec<JobId> {
+        let may_be_followed = |(job, subject): &&(JobId, Subject)| {
+            // The tail may gain a follower in this batch, but has none in the store.
+            matches!(stored.marks.get(subject), Some(Mark::Line(line)) if line.tail.is_some_and(|tail| tail != *job))
+        };
+        self.in_lines.iter().filter(may_be_followed).map(|(job, _)| *job).collect()
     }
 }
 
@@ -155,10 +146,4 @@ pub struct Snapshot<'a> {
     pub revision: Revision,
     /// How many unfinished jobs each queue has.
     pub unfinished: HashMap<QueueId, u64>,
-}
-
-impl Snapshot<'_> {
-    pub(super) fn blocked_jobs(&self) -> impl Iterator<Item = &Standing> {
-        self.jobs.values().filter(|job| job.state == JobState::Blocked)
-    }
 }

@@ -64,12 +64,12 @@ CREATE TABLE pending (
     wake_at     BIGINT,
     lease       BIGINT,
     lease_until BIGINT,
-    blocked_at  BYTEA,
+    behind      BIGINT,
     details     BYTEA
 ) WITH (vacuum_truncate = false);
 CREATE INDEX pending_line ON pending (queue, state, rank, due_at, id) WHERE queue IS NOT NULL;
 CREATE INDEX pending_timers ON pending (queue, wake_at, id) WHERE wake_at IS NOT NULL;
-CREATE INDEX pending_blocked ON pending (blocked_at) WHERE blocked_at IS NOT NULL;
+CREATE INDEX pending_followers ON pending (behind) WHERE behind IS NOT NULL;
 
 CREATE TABLE tags (
     queue BIGINT NOT NULL,

@@ -61,12 +61,12 @@ CREATE TABLE pending (
     wake_at     INTEGER,          -- when it falls due or expires
     lease       INTEGER,
     lease_until INTEGER,
-    blocked_at  BLOB,             -- while it is blocked: the path of its key's mark, then its turn
+    behind      INTEGER,          -- the job of its key that it is blocked straight behind
     details     BLOB
 ) STRICT;
 CREATE INDEX pending_line ON pending (queue, state, rank, due_at);
 CREATE INDEX pending_timers ON pending (queue, wake_at) WHERE wake_at IS NOT NULL;
-CREATE INDEX pending_blocked ON pending (blocked_at) WHERE blocked_at IS NOT NULL;
+CREATE INDEX pending_followers ON pending (behind) WHERE behind IS NOT NULL;
 
 CREATE TABLE tags (
     queue INTEGER NOT NULL,

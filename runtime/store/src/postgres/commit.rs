@@ -5,12 +5,14 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use foldhash::HashMap;
 use sqlx::PgConnection;
 use tokio::time::{Instant, sleep};
 use wharfie_model::{
     change::{Change, Verdict},
     id::JobId,
     ledger::{Needs, Writes},
+    life::Standing,
 };
 
 use super::{dialect::run_script, sessions::Sessions};
@@ -143,15 +145,13 @@ async fn write<'a>(
     let mut removed: Vec<JobId> = batch.iter().filter_map(Change::likely_end).filter(|_| is_hopeful).collect();
     removed.sort_unstable();
     let statement = Batch::of(&removed).column("id", |id| *id);
-    let rows =
-        connection.fetch(statement.sql(format!("DELETE FROM pending WHERE id IN_BATCH RETURNING {STANDING}"))).await?;
-    let mut ending = rows.into_iter().map(|row| rows::standing(&row)).collect::<Result<Vec<_>>>()?;
-    let rows_removed = ending.len();
+    let mut ending = Ending(Vec::with_capacity(removed.len()));
+    let statement = statement.sql(format!("DELETE FROM pending WHERE id IN_BATCH RETURNING {STANDING}"));
+    connection.each(statement, &mut |row| rows::standing(&row).map(|job| ending.0.push(job))).await?;
+    let rows_removed = ending.0.len();
 
     let now = context.clock.now();
-    let stored =
-        snapshot::load(connection, &needs, now, |_, known| known.extend(ending.drain(..).map(|job| (job.id, job))))
-            .await?;
+    let stored = snapshot::load(connection, &needs, now, &mut ending).await?;
     let (verdicts, writes) = context.settle(batch, stored, now);
     if writes.finished.iter().filter(|(job, _)| removed.binary_search(&job.id).is_ok()).count() < rows_removed {
         run_script(connection, "ROLLBACK").await?;
@@ -163,4 +163,13 @@ async fn write<'a>(
         connection.fetch(statement).await?;
     }
     Ok(((verdicts, writes), has_written))
+}
+
+/// The jobs whose rows this transaction has already deleted.
+struct Ending(Vec<Standing>);
+
+impl snapshot::Known for Ending {
+    fn jobs(&mut self, _ids: &[JobId], jobs: &mut HashMap<JobId, Standing>) {
+        jobs.extend(self.0.drain(..).map(|job| (job.id, job)));
+    }
 }

@@ -7,7 +7,7 @@ use sqlx::{Arguments, AssertSqlSafe, PgConnection, postgres::PgArguments};
 
 use crate::{
     Result, StoreError,
-    sql::{Link, Row, Statement, Values},
+    sql::{Link, Statement, TakeRow, Values, take_all},
 };
 
 /// A connection that has not answered for this long is given up.
@@ -15,9 +15,9 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 #[async_trait]
 impl Link for PgConnection {
-    async fn fetch(&mut self, statement: Statement<'_>) -> Result<Vec<Row>> {
+    async fn each(&mut self, statement: Statement<'_>, take: &mut TakeRow<'_>) -> Result<()> {
         if statement.rows == 0 {
-            return Ok(Vec::new());
+            return Ok(());
         }
         let sql = statement.with_look_ups(|table, condition| {
             format!("LEFT JOIN LATERAL (SELECT * FROM {table} WHERE {condition} OFFSET 0) AS {table} ON true")
@@ -41,8 +41,7 @@ impl Link for PgConnection {
             };
             added.map_err(|error| StoreError::Rejected(error.to_string()))?;
         }
-        let rows = patiently(sqlx::query_with(AssertSqlSafe(sql), arguments).fetch_all(self)).await?;
-        Ok(rows.into_iter().map(Row::from).collect())
+        patiently(take_all(sqlx::query_with(AssertSqlSafe(sql), arguments).fetch(self), take)).await?
     }
 }
 

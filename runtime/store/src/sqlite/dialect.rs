@@ -6,11 +6,12 @@
 use std::{fmt::Write, ops::Range};
 
 use async_trait::async_trait;
+use futures_util::future::join;
 use sqlx::{Arguments, AssertSqlSafe, SqliteConnection, sqlite::SqliteArguments};
 
 use crate::{
     Result, StoreError,
-    sql::{Link, Row, Statement, Values},
+    sql::{Link, Statement, TakeRow, Values, take_all},
 };
 
 /// The most rows in one statement.
@@ -32,7 +33,7 @@ struct Script {
 }
 
 impl Script {
-    fn push(&mut self, statement: &Statement<'_>, rows: Range<usize>) -> Result<()> {
+    fn with(mut self, statement: &Statement<'_>, rows: Range<usize>) -> Result<Self> {
         let (mut padded, sql) =
             (rows.len(), statement.with_look_ups(|table, condition| format!("LEFT JOIN {table} ON {condition}")));
         if let [first, rest @ ..] = &statement.columns[..] {
@@ -66,51 +67,66 @@ impl Script {
                 added.map_err(|error| StoreError::Rejected(error.to_string()))?;
             }
         }
-        Ok(())
+        Ok(self)
     }
 
-    async fn run(self, connection: &mut SqliteConnection) -> Result<Vec<Row>> {
+    async fn run(self, connection: &mut SqliteConnection, take: &mut TakeRow<'_>) -> Result<()> {
         let is_kept = self.bytes <= KEPT_BYTES;
         let query = sqlx::query_with(AssertSqlSafe(self.sql), self.arguments).persistent(is_kept);
-        let rows = query.fetch_all(&mut *connection).await.map_err(classify)?;
+        take_all(query.fetch(&mut *connection), take).await.map_err(classify)??;
         if !is_kept {
             // The driver holds the last statement that it did not keep, until the next one.
             sqlx::raw_sql("SELECT 1").execute(connection).await.map_err(classify)?;
         }
-        Ok(rows.into_iter().map(Row::from).collect())
+        Ok(())
     }
+}
+
+/// Cuts a statement into scripts of no more than [`CHUNK_ROWS`].
+fn chunks(statement: Statement<'_>) -> impl Iterator<Item = Result<Script>> + Send {
+    (0..statement.rows)
+        .step_by(CHUNK_ROWS)
+        .map(move |start| Script::default().with(&statement, start..statement.rows.min(start + CHUNK_ROWS)))
+}
+
+/// Runs scripts in turn, and writes each while SQLite's thread is busy with the one before.
+async fn run_all(
+    connection: &mut SqliteConnection,
+    mut scripts: impl Iterator<Item = Result<Script>>,
+    take: &mut TakeRow<'_>,
+) -> Result<()> {
+    let mut next = scripts.next();
+    while let Some(script) = next {
+        let ran;
+        (ran, next) = join(script?.run(connection, take), async { scripts.next() }).await;
+        ran?;
+    }
+    Ok(())
 }
 
 #[async_trait]
 impl Link for SqliteConnection {
-    async fn fetch(&mut self, statement: Statement<'_>) -> Result<Vec<Row>> {
-        let mut found = Vec::new();
-        for start in (0..statement.rows).step_by(CHUNK_ROWS) {
-            let mut script = Script::default();
-            script.push(&statement, start..statement.rows.min(start + CHUNK_ROWS))?;
-            found.extend(script.run(self).await?);
-        }
-        Ok(found)
+    async fn each(&mut self, statement: Statement<'_>, take: &mut TakeRow<'_>) -> Result<()> {
+        run_all(self, chunks(statement), take).await
     }
 }
 
 /// Runs `statements` in one transaction. After an error, nothing of it is left.
 pub(super) async fn transact(connection: &mut SqliteConnection, statements: Vec<Statement<'_>>) -> Result<()> {
-    let is_small =
-        statements.iter().map(|statement| statement.rows * statement.values.len()).sum::<usize>() <= SCRIPT_VALUES;
-    let all = [Statement::new("BEGIN IMMEDIATE")].into_iter().chain(statements).chain([Statement::new("COMMIT")]);
-    let result = async {
-        let mut script = Script::default();
-        for statement in all {
-            if is_small {
-                script.push(&statement, 0..statement.rows)?;
-            } else {
-                connection.fetch(statement).await?;
-            }
-        }
-        if is_small { script.run(connection).await.map(drop) } else { Ok(()) }
+    let is_small = statements.iter().map(|statement| statement.rows * statement.values.len()).sum::<usize>()
+        <= SCRIPT_VALUES
+        && statements.iter().all(|statement| statement.rows <= CHUNK_ROWS);
+    let all = [vec![Statement::new("BEGIN IMMEDIATE")], statements, vec![Statement::new("COMMIT")]];
+    let scripts: Box<dyn Iterator<Item = Result<Script>> + Send> = if is_small {
+        Box::new(std::iter::once(
+            all.iter()
+                .flatten()
+                .try_fold(Script::default(), |script, statement| script.with(statement, 0..statement.rows)),
+        ))
+    } else {
+        Box::new(all.into_iter().flatten().flat_map(chunks))
     };
-    let result = result.await;
+    let result = run_all(connection, scripts, &mut |_| Ok(())).await;
     if result.is_err() {
         // This fails only where SQLite has already rolled back by itself.
         _ = connection.fetch(Statement::new("ROLLBACK")).await;

@@ -134,8 +134,8 @@ impl Lines {
         self.bytes -= freed;
     }
 
-    /// Follows a commit.
-    pub fn committed(&mut self, writes: &Writes<'_>) {
+    /// Follows a commit, which has read the `contents` of some jobs.
+    pub fn committed(&mut self, writes: &Writes<'_>, contents: HashMap<JobId, Arc<Job>>) {
         for (job, standing) in &writes.added {
             self.offer(standing, Some(job).filter(|job| job.weight() <= SMALL_BODY_BYTES));
         }
@@ -144,9 +144,11 @@ impl Lines {
                 self.held.insert(standing.id, Held { standing: standing.clone(), has_started: None });
             } else {
                 self.held.remove(&standing.id);
-                // Reading these again in one query is cheaper than fetching each one's content.
-                if standing.state == JobState::Ready {
-                    self.forget_from(standing);
+                match contents.get(&standing.id) {
+                    Some(job) => self.offer(standing, Some(job)),
+                    // Reading these again in one query is cheaper than fetching each one's content.
+                    None if standing.state == JobState::Ready => self.forget_from(standing),
+                    None => {}
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 mod dialect;
 mod lines;
+mod marks;
 mod open;
 mod wal;
 
@@ -14,9 +15,10 @@ use sqlx::{Connection, SqliteConnection, SqlitePool};
 use wharfie_model::{
     change::{Change, Verdict},
     id::{JobId, QueueId},
-    job::JobState,
+    job::{Job, JobState},
     ledger::Needs,
     life::Standing,
+    mark::{Mark, Subject},
     time::Time,
 };
 
@@ -24,6 +26,7 @@ pub(crate) use self::open::open;
 use self::{
     dialect::{classify, transact},
     lines::{Lines, Waiting},
+    marks::RecentMarks,
     wal::Wal,
 };
 use crate::{
@@ -51,8 +54,32 @@ struct Sqlite {
 struct Writer {
     connection: SqliteConnection,
     wal: Wal,
+    marks: RecentMarks,
     /// Keeps other processes out for as long as it is open.
     _lock: File,
+}
+
+/// What one commit finds in memory, and what it reads for the lines on its way.
+struct Memory<'a> {
+    lines: &'a Mutex<Lines>,
+    marks: &'a RecentMarks,
+    now: Time,
+    contents: HashMap<JobId, Arc<Job>>,
+}
+
+impl snapshot::Known for Memory<'_> {
+    fn mark(&self, subject: &Subject) -> Option<Mark> {
+        self.marks.get(subject, self.now)
+    }
+
+    fn jobs(&mut self, ids: &[JobId], jobs: &mut HashMap<JobId, Standing>) {
+        let lines = self.lines.lock();
+        jobs.extend(ids.iter().filter_map(|id| Some((*id, lines.held(*id)?.clone()))));
+    }
+
+    fn contents(&mut self) -> Option<&mut HashMap<JobId, Arc<Job>>> {
+        Some(&mut self.contents)
+    }
 }
 
 #[async_trait]
@@ -67,11 +94,9 @@ impl Backend for Sqlite {
         let (needs, now) = (Needs::of(batch), self.context.clock.now());
 
         // Only the holder of `writer` writes, so these reads need no transaction.
-        let held = |ids: &[JobId], known: &mut HashMap<JobId, Standing>| {
-            let lines = self.lines.lock();
-            known.extend(ids.iter().filter_map(|id| Some((*id, lines.held(*id)?.clone()))));
-        };
-        let mut stored = snapshot::load(&mut writer.connection, &needs, now, held).await?;
+        let mut memory = Memory { lines: &self.lines, marks: &writer.marks, now, contents: HashMap::default() };
+        let mut stored = snapshot::load(&mut writer.connection, &needs, now, &mut memory).await?;
+        let contents = memory.contents;
         self.lines.lock().pin(stored.jobs.values_mut());
 
         let (verdicts, writes) = self.context.settle(batch, stored, now);
@@ -82,7 +107,8 @@ impl Backend for Sqlite {
             writer.wal.is_out_of_room |= matches!(result, Err(StoreError::Full(_)));
             result?;
         }
-        self.lines.lock().committed(&writes);
+        writer.marks.committed(&writes);
+        self.lines.lock().committed(&writes, contents);
         self.context.committed(&writes);
         Ok(verdicts)
     }
@@ -171,6 +197,8 @@ async fn read_line(writer: Option<&mut Writer>, queue: QueueId, from: Place, mos
     );
     let statement =
         Statement::new(sql).bind(queue).bind(JobState::Ready).bind(from[0]).bind(from[1]).bind(from[2]).bind(most);
-    let found = writer.ok_or_else(StoreError::closed)?.connection.fetch(statement).await?;
-    found.iter().map(rows::standing_with_job).collect()
+    let mut found = Vec::new();
+    let connection = &mut writer.ok_or_else(StoreError::closed)?.connection;
+    connection.each(statement, &mut |row| rows::standing_with_job(&row).map(|waiting| found.push(waiting))).await?;
+    Ok(found)
 }
