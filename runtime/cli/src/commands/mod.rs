@@ -145,11 +145,7 @@ impl Cli {
 
     pub fn run(self) -> Result<()> {
         let serves = matches!(self.command, Command::Local(Local::Serve(_) | Local::Dev(_)));
-        if serves {
-            crate::server::process::prefer_batches();
-        }
-        let mut builder =
-            if serves { runtime::Builder::new_multi_thread() } else { runtime::Builder::new_current_thread() };
+        let mut builder = if serves { server::process::runtime() } else { runtime::Builder::new_current_thread() };
         let runtime = builder.thread_name("wharfie").enable_all().build()?;
         let ended = match self.command {
             Command::Local(command) => runtime.block_on(command.run()),
