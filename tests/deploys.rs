@@ -159,3 +159,11 @@ async fn a_bare_component_consumes_a_queue_of_its_name_unless_the_run_is_dry() {
     assert_eq!(put("").await.json(201)["queues"], json!(["greeter"]));
     assert_eq!(server.run("greeter", &json!({"name": "Ada"})).await["state"], "done");
 }
+
+#[tokio::test]
+async fn the_manifest_in_the_manual_deploys() {
+    let page = fs::read_to_string(guests::repository().join("docs/manifest.md")).unwrap();
+    let example = page.split("```").nth(1).unwrap().strip_prefix("toml\nname = \"mail\"").unwrap();
+    let worker = Server::start(Db::Sqlite).await.deploy("mail", "hello", example).await;
+    assert_eq!(worker["queues"], json!(["bounces", "send"]));
+}

@@ -7,6 +7,7 @@ on_both_stores!(
     a_purge_removes_waiting_jobs_and_frees_their_keys_and_twins,
     a_purge_can_be_narrowed_and_a_purged_heads_key_moves_on,
     a_worker_with_unfinished_jobs_is_deleted_only_by_force,
+    a_dropped_queues_jobs_keep_their_retention,
     retention_removes_finished_jobs_and_their_logs_but_no_dead_letter,
 );
 
@@ -86,4 +87,13 @@ async fn retention_removes_finished_jobs_and_their_logs_but_no_dead_letter(db: D
     let logs = server.get("/v1/logs").await["attempts"].take();
     assert_eq!(Vec::from_iter(logs.as_array().unwrap().iter().map(|attempt| &attempt["job"])), [&json!(kept[0])]);
     assert_eq!(listed(&server, "tag=t").await.len(), 0);
+}
+
+async fn a_dropped_queues_jobs_keep_their_retention(db: Db) {
+    let server = Server::with_probe(db, "[queues.probe]\nretention = '90d'\n[queues.other]\nretention = '30d'").await;
+    let retention = async |queue: &str| server.get(&format!("/v1/queues/{queue}")).await["policy"]["retention"].take();
+    let before = [retention("probe").await, retention("other").await];
+    server.deploy("probe", "probe", "[queues.probe]\nretention = '90d'").await;
+    assert_eq!(delete(&server, "/v1/workers/probe").await.status, 204);
+    assert_eq!([retention("probe").await, retention("other").await], before);
 }

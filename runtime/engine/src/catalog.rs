@@ -55,7 +55,12 @@ impl Queue {
     ) -> Arc<Self> {
         let unset = QueueSettings::default();
         let declared = worker.as_ref().and_then(|worker| worker.manifest.queues.get(&name));
-        let policy = QueuePolicy::of(definition.overrides.as_ref().unwrap_or(&unset), declared.unwrap_or(&unset));
+        let mut policy = QueuePolicy::of(definition.overrides.as_ref().unwrap_or(&unset), declared.unwrap_or(&unset));
+        if let Some(retention) =
+            definition.last_retention.filter(|_| worker.is_none() && definition.overrides.is_none())
+        {
+            policy.retention = retention;
+        }
         Arc::new(Self { namespace, name, definition, worker, policy })
     }
 

@@ -37,8 +37,9 @@ pub(crate) struct Edit {
 }
 
 impl Edit {
-    /// Refuses an edit that would leave the namespace's definitions at odds with each other.
-    pub fn check(&self, namespace: &Name, before: &Namespace) -> Result<()> {
+    /// Refuses an edit that would leave the namespace's definitions at odds with each other, and
+    /// has each queue that it drops keep its retention.
+    pub fn complete(&mut self, namespace: &Name, before: &Namespace) -> Result<()> {
         let (mut workers, mut queues) = before.parts();
         match self.worker.clone() {
             Some((name, Some(worker))) => _ = workers.insert(name, worker),
@@ -46,7 +47,17 @@ impl Edit {
             None => {}
         }
         queues.extend(self.queues.iter().cloned());
-        Namespace::new(namespace, workers, queues).check_death_notices()
+        let after = Namespace::new(namespace, workers, queues);
+        for (name, queue) in before.queues.iter().filter(|(_, queue)| queue.is_declared()) {
+            if let Some(dropped) = after.queues.get(name).filter(|queue| !queue.is_declared()) {
+                self.queues.retain(|(other, _)| other != name);
+                self.queues.push((
+                    name.clone(),
+                    QueueDefinition { last_retention: Some(queue.policy.retention), ..dropped.definition.clone() },
+                ));
+            }
+        }
+        after.check_death_notices()
     }
 
     fn into_change(self, namespace: &Name, catalog: &Catalog) -> Result<change::Definitions> {
@@ -175,8 +186,8 @@ impl Definitions {
         loop {
             let catalog = self.refresh().await?;
             let before = catalog.namespace(namespace)?;
-            let (edit, answer) = decide(before.clone()).await?;
-            edit.check(namespace, before)?;
+            let (mut edit, answer) = decide(before.clone()).await?;
+            edit.complete(namespace, before)?;
             let change = edit.into_change(namespace, &catalog)?;
             match self.store.commit(Change::Define(Box::new(change))).await? {
                 Ok(_) => {

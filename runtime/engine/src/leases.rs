@@ -2,12 +2,16 @@
 
 use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::{
+    sync::{Notify, oneshot},
+    time::{Instant, sleep, sleep_until},
+};
 use wharfie_model::{
     BadInput,
     attempt::{Outcome, Progress},
     change::Change,
     id::{JobId, Lease},
+    job::Job,
     life::{Claim, Event, Fate, Report},
     limits::{BATCH_BYTES, ERROR_BYTES},
     name::Name,
@@ -87,12 +91,14 @@ impl Leases {
                 )));
             }
             let ready = store.signals().ready(queue.id());
+            let mut baton = Baton(Some(&ready));
             // A task of its own, so that a caller who hangs up does not cut a claim in half.
-            let lending = tokio::spawn(lend(store.clone(), self.intake.clone(), queue.clone(), most, length));
-            let (loans, more_in) = lending.await.map_err(|error| Error::Internal(error.to_string()))??;
+            let (reply, lent) = oneshot::channel();
+            tokio::spawn(lend(store.clone(), self.intake.clone(), queue.clone(), most, length, reply));
+            let Lent { jobs, more_in } = lent.await.map_err(|error| Error::Internal(error.to_string()))??;
+            baton.0.take_if(|_| more_in.is_none());
+            let loans = Vec::from_iter(jobs.into_iter().map(Loan::of));
             if !loans.is_empty() || Instant::now() >= deadline {
-                // One signal wakes one caller, who passes it on.
-                more_in.inspect(|_| ready.notify_one());
                 return Ok(InQueue { queue, item: loans });
             }
             tokio::select! {
@@ -102,6 +108,7 @@ impl Leases {
                 () = sleep_until(deadline) => {}
                 () = stopping.cancelled() => return Ok(InQueue { queue, item: loans }),
             }
+            baton.0 = None;
         }
     }
 
@@ -160,34 +167,67 @@ fn lost(token: LeaseToken, cause: &str) -> Error {
     ))
 }
 
+/// One signal wakes one caller, who passes it on however it leaves, unless it found the queue empty.
+struct Baton<'a>(Option<&'a Notify>);
+
+impl Drop for Baton<'_> {
+    fn drop(&mut self) {
+        self.0.inspect(|ready| ready.notify_one());
+    }
+}
+
+struct Lent {
+    jobs: Vec<(Claimed, Arc<Job>)>,
+    more_in: Option<Duration>,
+}
+
+impl Loan {
+    fn of((claimed, job): (Claimed, Arc<Job>)) -> Self {
+        let (token, expires_at) = (LeaseToken(job.id, claimed.claim.lease), claimed.claim.until);
+        Self {
+            token,
+            expires_at,
+            job: JobRecord { job, fate: Fate::Unfinished(claimed.standing), attempts: Vec::new() },
+        }
+    }
+}
+
 async fn lend(
     store: Store,
     intake: Intake,
     queue: Arc<Queue>,
     most: usize,
     length: Duration,
-) -> Result<(Vec<Loan>, Option<Duration>)> {
-    let Taken { jobs, more_in } = intake.take(&queue, most, Some(length)).await?;
-    let (mut loans, mut unlent, mut bytes) = (Vec::new(), Vec::<Claimed>::new(), 0);
-    for claimed in jobs {
+    reply: oneshot::Sender<Result<Lent>>,
+) {
+    let lent = match intake.take(&queue, most, Some(length)).await {
+        Ok(taken) => with_contents(&store, taken).await,
+        Err(error) => Err(error.into()),
+    };
+    if let Err(Ok(unwanted)) = reply.send(lent) {
+        hand_back(&store, unwanted.jobs.into_iter().map(|(claimed, _)| claimed).collect()).await;
+    }
+}
+
+/// Reads the jobs that came without their payloads, and hands back those that are not to be lent.
+async fn with_contents(store: &Store, taken: Taken) -> Result<Lent> {
+    let (mut jobs, mut unlent, mut bytes, mut failure) = (Vec::new(), Vec::new(), 0, None);
+    for claimed in taken.jobs {
         let job = match &claimed.job {
             // Handing back a job that is too late is what expires it.
             _ if bytes >= BATCH_BYTES || claimed.standing.has_expired(store.now()) => None,
             Some(job) => Some(job.clone()),
-            None => store.job_content(claimed.standing.id).await.ok().flatten(),
+            None => store.job_content(claimed.standing.id).await.map_err(|error| failure = Some(error)).ok().flatten(),
         };
-        let Some(job) = job else {
-            unlent.push(claimed);
-            continue;
-        };
-        bytes += job.weight();
-        let (token, expires_at) = (LeaseToken(job.id, claimed.claim.lease), claimed.claim.until);
-        loans.push(Loan {
-            token,
-            expires_at,
-            job: JobRecord { job, fate: Fate::Unfinished(claimed.standing), attempts: Vec::new() },
-        });
+        bytes += job.as_ref().map_or(0, |job| job.weight());
+        match job {
+            Some(job) => jobs.push((claimed, job)),
+            None => unlent.push(claimed),
+        }
     }
-    hand_back(&store, unlent).await;
-    Ok((loans, more_in))
+    hand_back(store, unlent).await;
+    match failure.filter(|_| jobs.is_empty()) {
+        Some(error) => Err(error.into()),
+        None => Ok(Lent { jobs, more_in: taken.more_in }),
+    }
 }

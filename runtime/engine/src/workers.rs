@@ -11,6 +11,7 @@ use wharfie_model::{
     limits,
     manifest::Manifest,
     name::Name,
+    state::Version,
 };
 use wharfie_store::Store;
 
@@ -23,7 +24,6 @@ use crate::{
 
 /// Files are stored in parts of this size, each in a commit of its own.
 const PART_BYTES: usize = 1 << 20;
-const FORCE_TRIES: u32 = 20;
 
 /// Deploys workers and reads them.
 #[derive(Clone)]
@@ -88,8 +88,8 @@ impl Workers {
         };
         // What the commit would refuse is refused here, before the long work.
         let known = self.definitions.current(namespace).await?;
-        let (edit, deployment) = decide(known.clone()).await?;
-        edit.check(namespace, &known)?;
+        let (mut edit, deployment) = decide(known.clone()).await?;
+        edit.complete(namespace, &known)?;
         for (queue, counts) in self.store.counts(&edit.require_drained).await? {
             let unfinished = counts.iter().filter(|(state, _)| !state.is_finished()).map(|(_, count)| count).sum();
             if unfinished > 0 {
@@ -147,28 +147,37 @@ impl Workers {
             let queues = known.worker(name)?.manifest.queues.keys().filter_map(|queue| known.queues.get(queue));
             // A pause or an override would otherwise keep the queue taking jobs that nothing runs.
             let queues = Vec::from_iter(queues.map(|queue| (queue.name.clone(), QueueDefinition::new(queue.id()))));
-            let require_drained = queues.iter().map(|(_, queue)| queue.id).collect();
-            Ok((Edit { worker: Some((name.clone(), None)), queues, require_drained }, ()))
+            let require_drained = queues.iter().map(|(_, queue)| queue.id).filter(|_| !force).collect();
+            let names = Vec::from_iter(queues.iter().map(|(name, _)| name.clone()));
+            Ok((Edit { worker: Some((name.clone(), None)), queues, require_drained }, names))
         };
-        // Running jobs and schedules may add jobs while others are being cancelled.
-        for tries_left in (0..FORCE_TRIES).rev() {
-            match self.definitions.edit(namespace, decide).await {
-                Err(Error::Unfinished(_)) if force && tries_left > 0 => {
-                    self.jobs
-                        .act_on_all(namespace, JobQuery { worker: Some(name), ..JobQuery::default() }, Action::Cancel)
-                        .await?;
-                }
-                Err(Error::Unfinished(cause)) => {
-                    return Err(Error::Unfinished(format!("{cause}, or force the deletion")));
-                }
-                deleted => {
-                    deleted?;
-                    break;
-                }
-            }
+        let queues = self.definitions.edit(namespace, decide).await.map_err(|error| match error {
+            Error::Unfinished(cause) => Error::Unfinished(format!("{cause}, or force the deletion")),
+            other => other,
+        })?;
+        // A task of its own, so that a caller who hangs up does not leave it half done.
+        let clearing = tokio::spawn(self.clone().clear_up(namespace.clone(), name.clone(), queues));
+        clearing.await.map_err(|error| Error::Internal(error.to_string()))?
+    }
+
+    /// Cancels a deleted worker's jobs, now that its queues take no more, and removes its state.
+    async fn clear_up(self, namespace: Name, worker: Name, queues: Vec<Name>) -> Result<()> {
+        for queue in &queues {
+            let query = JobQuery { queue: Some(queue), ..JobQuery::default() };
+            // A job may move to a state that the walk has passed.
+            let is_dropped =
+                || self.definitions.known(&namespace).is_ok_and(|known| known.declared_queue(queue).is_err());
+            while is_dropped() && self.jobs.act_on_all(&namespace, query, Action::Cancel).await? > 0 {}
         }
-        let dropping = tokio::spawn(drop_state(self.store.clone(), namespace.clone(), name.clone()));
-        dropping.await.map_err(|error| Error::Internal(error.to_string()))?
+        // Anything later is a new worker's, under the same name.
+        let before = Version(self.store.mint(self.store.now()));
+        loop {
+            let keys = self.store.all_state(&namespace, &worker, before, limits::PAGE_ENTRIES).await?;
+            if keys.is_empty() {
+                return Ok(());
+            }
+            self.store.commit(Change::DropState(keys, before)).await??;
+        }
     }
 
     /// The edit that puts `worker` in place of the known one of its name.
@@ -206,16 +215,6 @@ impl Workers {
             self.store.commit(Change::Artifact(Box::new(part))).await??;
         }
         Ok(())
-    }
-}
-
-async fn drop_state(store: Store, namespace: Name, worker: Name) -> Result<()> {
-    loop {
-        let keys = store.all_state(&namespace, &worker, limits::PAGE_ENTRIES).await?;
-        if keys.is_empty() {
-            return Ok(());
-        }
-        store.commit(Change::DropState(keys)).await??;
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
     life::Event,
     mark::{self, Subject},
     rate::Rate,
-    state::{StateChange, StoredKey, Write},
+    state::{StateChange, StoredKey, Version, Write},
     time::Time,
 };
 
@@ -56,8 +56,8 @@ pub enum Change {
     Artifact(Box<ArtifactPart>),
     /// Removes those of these keys that have expired, and so already read as absent.
     SweepState(Vec<StoredKey>),
-    /// Removes these keys of a worker that has been deleted.
-    DropState(Vec<StoredKey>),
+    /// Removes those of a deleted worker's keys that were written before this version.
+    DropState(Vec<StoredKey>, Version),
 }
 
 /// A request's `Idempotency-Key`.
@@ -84,8 +84,8 @@ pub enum Removal {
     Unfinished,
     /// Finished ones.
     Finished,
-    /// Finished ones that do not hold their key.
-    Aged,
+    /// Those that had finished by this time, and do not hold their key.
+    Aged(Time),
 }
 
 /// A change to definitions.
@@ -239,7 +239,7 @@ impl Change {
             Self::Artifact(part) => part.bytes.len(),
             Self::Revive(jobs) => ROW * jobs.len(),
             Self::Remove(jobs, _) | Self::Reconsider(jobs) => 2 * ROW * jobs.len(),
-            Self::SweepState(keys) | Self::DropState(keys) => ROW * keys.len(),
+            Self::SweepState(keys) | Self::DropState(keys, _) => ROW * keys.len(),
             _ => 0,
         };
         let effects = self.effects().map_or(0, |effects| {

@@ -5,7 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{id::QueueId, name::Name, policy::QueueSettings, schedule::Schedule, time::Time};
+use crate::{
+    id::QueueId,
+    name::Name,
+    policy::QueueSettings,
+    schedule::Schedule,
+    time::{Period, Time},
+};
 
 /// Counts the changes to definitions. A change names the revision that it was decided on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -123,12 +129,15 @@ pub struct QueueDefinition {
     /// Whether no job may start.
     #[serde(default)]
     pub is_paused: bool,
+    /// The retention that it had when it was last dropped, which its finished jobs keep.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_retention: Option<Period>,
 }
 
 impl QueueDefinition {
     /// A queue that the operator has not touched.
     pub fn new(id: QueueId) -> Self {
-        Self { id, overrides: None, is_paused: false }
+        Self { id, overrides: None, is_paused: false, last_retention: None }
     }
 }
 

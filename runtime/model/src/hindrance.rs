@@ -114,13 +114,11 @@ impl Hindrance {
                     let detail = format!("its queue's concurrency of {} is in use", policy.concurrency);
                     because(Reason::Concurrency, detail.into())
                 }
-                (Consumer::Outside, _) => because(
+                (Consumer::Outside, None) => because(
                     Reason::Consumer,
                     "no worker consumes its queue, so an outside process must lease it".into(),
                 ),
-                (Consumer::Worker, Some(rate)) => {
-                    because(Reason::Rate, format!("its queue starts no more than {rate}").into())
-                }
+                (_, Some(rate)) => because(Reason::Rate, format!("its queue starts no more than {rate}").into()),
                 (Consumer::Worker, None) => because(Reason::Turn, "it is in line for a free sandbox".into()),
             },
         }

@@ -165,7 +165,7 @@ fn attempts<'w>(writes: &'w Writes<'_>, context: &Context, now: Time) -> [Statem
     [added.insert_into("attempts"), dropped]
 }
 
-fn state<'w>(writes: &'w Writes<'_>, now: Time) -> [Statement<'w>; 3] {
+fn state<'w>(writes: &'w Writes<'_>, now: Time) -> [Statement<'w>; 4] {
     let entries = writes.state.iter().filter_map(|((scope, key), entry)| {
         let Entry { value, version, expires_at } = entry.as_ref()?;
         Some((state_path(scope, key), version.0, *expires_at, Cow::Borrowed(&**value)))
@@ -184,13 +184,16 @@ fn state<'w>(writes: &'w Writes<'_>, now: Time) -> [Statement<'w>; 3] {
     let entries =
         writes.state.iter().filter(|(_, entry)| entry.is_none()).map(|((scope, key), _)| state_path(scope, key));
     let marks = writes.marks.iter().filter(|(_, mark)| mark.is_none()).map(|(subject, _)| mark_path(subject));
-    let paths: Vec<_> = entries.chain(marks).chain(writes.dropped_state.iter().map(|key| key.0.clone())).collect();
+    let paths: Vec<_> = entries.chain(marks).collect();
     let deleted = Batch::of(0..paths.len()).with("path", paths);
+    let dropped =
+        Batch::of(&writes.dropped_state).column("path", |(key, _)| &*key.0).column("cutoff", |(_, before)| before.0);
     let swept = Batch::of(&writes.swept_state).column("path", |key| &*key.0).column("cutoff", |_| now);
     [
         set.upsert_into("state", 1),
         deleted.sql("DELETE FROM state WHERE path IN_BATCH"),
-        // A key may have been set again since it was found expired.
+        // A key may have been set again since it was picked.
+        dropped.sql("DELETE FROM state WHERE path IN_BATCH AND version < (SELECT min(cutoff) FROM batch)"),
         swept.sql("DELETE FROM state WHERE path IN_BATCH AND expires_at + 0 <= (SELECT max(cutoff) FROM batch)"),
     ]
 }

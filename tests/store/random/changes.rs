@@ -52,7 +52,10 @@ impl Trial {
                 )]
             }
             83..86 => vec![Change::Remove(self.some_jobs(false), Removal::Unfinished)],
-            86..94 => vec![Change::Remove(self.some_jobs(true), self.pick(&[Removal::Finished, Removal::Aged]))],
+            86..94 => {
+                let aged = Removal::Aged(self.store.now().before(std::time::Duration::from_secs(1)));
+                vec![Change::Remove(self.some_jobs(true), self.pick(&[Removal::Finished, aged]))]
+            }
             94..97 => self.some_jobs(false).into_iter().map(|job| Change::event(job, WOKE)).collect(),
             _ => {
                 let rate = format!("1/{}ms", START_SPACING.as_millis()).parse().unwrap();

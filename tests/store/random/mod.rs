@@ -233,7 +233,7 @@ impl Trial {
         self.store.apply(Change::Apply(writing(COUNTER, Write::Delete, &[]))).await.unwrap();
 
         let jobs = self.reference.jobs.iter().map(|job| job.submitted.reference()).collect();
-        self.commit(vec![Change::Remove(jobs, Removal::Aged)]).await;
+        self.commit(vec![Change::Remove(jobs, Removal::Aged(self.store.now()))]).await;
         self.advance(24 * HOUR);
         let chores = self.chores().await;
         self.commit(chores).await;

@@ -366,7 +366,11 @@ impl Reference {
             Removal::Unfinished => !is_finished && self.job(id).state != Running,
             _ if self.just_finished.contains(&id) => false,
             Removal::Finished => is_finished,
-            Removal::Aged => is_finished && self.line(id).is_none_or(|line| !line.jobs.contains(&id)),
+            Removal::Aged(cutoff) => {
+                is_finished
+                    && self.job(id).finished_at <= cutoff
+                    && self.line(id).is_none_or(|line| !line.jobs.contains(&id))
+            }
         };
         if is_covered {
             self.leave_line(id);

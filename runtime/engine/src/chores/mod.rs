@@ -15,8 +15,10 @@ use wharfie_store::Store;
 
 use crate::{Result, Schedules, definitions::Definitions};
 
-/// How many rows a pass takes at once, so that a flood in one queue delays no other's.
+/// How many rows a pass takes at once, so that it holds up no commit for long.
 const ROWS_PER_PASS: usize = 1_000;
+/// Jobs that fall due together may lie on a page each, which makes for a long commit.
+const TIMERS_PER_PASS: usize = 256;
 /// How soon timers that other nodes have set are noticed, and a failed pass is tried again.
 const POLL: Duration = Duration::from_secs(1);
 
@@ -68,7 +70,7 @@ async fn wake_due_jobs(store: &Store) -> Result<Duration> {
             next = next.min(earliest);
             continue;
         }
-        let has_moved = wake(store, &store.due_jobs(queue, ROWS_PER_PASS).await?).await;
+        let has_moved = wake(store, &store.due_jobs(queue, TIMERS_PER_PASS).await?).await;
         next = next.min(store.now() + if has_moved { Duration::ZERO } else { POLL / 10 });
     }
     Ok(next.since(store.now()))

@@ -42,7 +42,7 @@ async fn remove_old_jobs(store: &Store, definitions: &Definitions) -> Result<()>
     while let Some((queue, state, until, after)) = runs.pop_front() {
         let old = store.finished_by(queue, state, after, until, STEPS_AT_ONCE * ROWS_PER_PASS).await?;
         let step = |jobs: &[(Time, _)]| {
-            store.commit(Change::Remove(jobs.iter().map(|(_, job)| Clone::clone(job)).collect(), Removal::Aged))
+            store.commit(Change::Remove(jobs.iter().map(|(_, job)| Clone::clone(job)).collect(), Removal::Aged(until)))
         };
         for verdict in futures_util::future::join_all(old.chunks(ROWS_PER_PASS).map(step)).await {
             verdict??;

@@ -4,10 +4,11 @@ use futures_util::future::join_all;
 use wharfie_model::{
     BadInput,
     change::{Change, Removal},
-    id::JobId,
+    id::{JobId, QueueId},
     job::JobState::{self, Blocked, Cancelled, Dead, Done, Expired, Ready, Running, Scheduled, Waiting},
     life::Event,
     name::Name,
+    time::Time,
 };
 use wharfie_store::{JobFilter, JobSummary};
 
@@ -83,7 +84,13 @@ impl Jobs {
         };
         let mut count = 0;
         for state in states {
-            count += self.act_on_state(&JobFilter { state: Some(*state), ..filter.clone() }, query, action).await?;
+            if action == Action::Retry {
+                for queue in &filter.queues {
+                    count += self.retry_oldest_first(*queue, *state, query).await?;
+                }
+            } else {
+                count += self.act_on_state(&JobFilter { state: Some(*state), ..filter.clone() }, query, action).await?;
+            }
         }
         Ok(count)
     }
@@ -93,23 +100,29 @@ impl Jobs {
         let counts = self.store.counts(&filter.queues).await?;
         let present: u64 = counts.values().filter_map(|counts| counts.get(&filter.state?)).sum();
         let mut pages = present / SEARCH_PAGE as u64 + 2;
-        // Dead letters are listed latest first, but go back to their keys oldest first.
-        let (mut count, mut after, mut keyed) = (0, None, Vec::new());
+        let (mut count, mut after) = (0, None);
         while pages > 0 {
             let mut page = self.store.list_jobs(filter, after, SEARCH_PAGE).await?;
             page.jobs.retain(|job| query.matches(job));
-            if action == Action::Retry {
-                let in_lines = page.jobs.extract_if(.., |summary| summary.job.keys.key.is_some());
-                keyed.extend(in_lines.map(|summary| (summary.job.reference(), summary.job.priority)));
-            }
             count += self.apply(action, page.jobs).await?;
             (after, pages) = (page.next, page.next.map_or(0, |_| pages - 1));
         }
-        keyed.sort_unstable_by_key(|(job, _)| job.id);
-        for jobs in keyed.chunks(SEARCH_PAGE) {
-            count += self.store.commit(Change::Revive(jobs.to_vec())).await??.count() as u64;
-        }
         Ok(count)
+    }
+
+    /// Goes oldest first, unlike a listing, so that jobs rejoin their keys in the order that they left.
+    async fn retry_oldest_first(&self, queue: QueueId, state: JobState, query: JobQuery<'_>) -> Result<u64> {
+        let (mut count, mut after, until) = (0, (Time(0), JobId(0)), self.store.now());
+        loop {
+            let page = self.store.finished_by(queue, state, after, until, SEARCH_PAGE).await?;
+            let Some((at, last)) = page.last() else { return Ok(count) };
+            after = (*at, last.id);
+            let mut jobs = self.store.summaries(&Vec::from_iter(page.iter().map(|(_, job)| job.id))).await?;
+            jobs.retain(|summary| {
+                query.matches(summary) && query.tag.is_none_or(|tag| summary.job.tags.iter().any(|own| own == tag))
+            });
+            count += self.apply(Action::Retry, jobs).await?;
+        }
     }
 
     async fn apply(&self, action: Action, jobs: Vec<JobSummary>) -> Result<u64> {

@@ -88,8 +88,8 @@ impl<'a> Ledger<'a, '_> {
     pub(super) fn remove(&mut self, job: &JobRef, removal: Removal) -> bool {
         let held = self.line_headed_by(job);
         if removal != Removal::Unfinished {
-            let Some(state) = self.stored.finished.get(&job.id).map(|finished| finished.state) else { return false };
-            if removal == Removal::Aged && held.is_some() {
+            let Some(&Finished { state, at, .. }) = self.stored.finished.get(&job.id) else { return false };
+            if matches!(removal, Removal::Aged(cutoff) if at > cutoff || held.is_some()) {
                 return false;
             }
             self.stored.finished.remove(&job.id);

@@ -25,7 +25,7 @@ use crate::{
     mark::{Kind, Mark, Subject},
     policy::Rulebook,
     rate::Rate,
-    state::{Entry, StoredKey},
+    state::{Entry, StoredKey, Version},
     time::Time,
 };
 
@@ -52,8 +52,8 @@ pub struct Writes<'a> {
     pub state: BTreeMap<ScopedKey<'a>, Option<Entry>>,
     /// State keys to remove if they have expired.
     pub swept_state: Vec<&'a StoredKey>,
-    /// State keys to remove.
-    pub dropped_state: Vec<&'a StoredKey>,
+    /// State keys to remove if they were written before a version.
+    pub dropped_state: Vec<(&'a StoredKey, Version)>,
     /// Marks that are set, perhaps until a time, or removed.
     pub marks: HashMap<Subject, Option<(Mark, Option<Time>)>>,
     /// How each count changes. A count that a job only passed through has a change of 0.
@@ -122,8 +122,8 @@ impl<'a> Ledger<'a, '_> {
                 self.writes.artifacts.push(part);
                 Ok(Receipt::Plain)
             }
-            Change::DropState(keys) => {
-                self.writes.dropped_state.extend(keys);
+            Change::DropState(keys, before) => {
+                self.writes.dropped_state.extend(keys.iter().map(|key| (key, *before)));
                 Ok(Receipt::Plain)
             }
             Change::SweepState(keys) => {

@@ -13,7 +13,7 @@ use crate::{
     life::{Event, Finished, Standing},
     mark::{Mark, Subject},
     name::Scope,
-    state::{Entry, Write},
+    state::{Entry, StoredKey, Write},
 };
 
 /// A state key with its scope.
@@ -28,6 +28,8 @@ pub struct Needs<'a> {
     pub finished: Vec<JobId>,
     /// State keys that are read or written.
     pub state: BTreeMap<ScopedKey<'a>, KeyNeed>,
+    /// State keys and marks that may be removed unread.
+    pub stored_keys: Vec<&'a StoredKey>,
     /// Marks.
     pub marks: HashSet<Subject>,
     /// Those of the marks whose twin may have its payload replaced.
@@ -71,7 +73,8 @@ impl<'a> Needs<'a> {
                     needs.revision = true;
                     needs.unfinished.extend(&definitions.require_drained);
                 }
-                Change::Apply(_) | Change::Artifact(_) | Change::SweepState(_) | Change::DropState(_) => {}
+                Change::SweepState(keys) | Change::DropState(keys, _) => needs.stored_keys.extend(keys),
+                Change::Apply(_) | Change::Artifact(_) => {}
             }
             if let Some(effects) = change.effects() {
                 needs.add_effects(effects);
@@ -107,6 +110,11 @@ impl<'a> Needs<'a> {
             let known = self.state.entry((&state.scope, key)).or_insert(need);
             *known = need.max(*known);
         }
+    }
+
+    /// Whether the batch needs no job's row but those of `jobs`.
+    pub fn names_only(&self, jobs: &[JobId]) -> bool {
+        self.jobs == jobs && self.finished.is_empty() && self.replacing.is_empty()
     }
 
     /// Once the marks are read: the further unfinished jobs that are needed.

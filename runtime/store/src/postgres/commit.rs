@@ -131,6 +131,7 @@ async fn write<'a>(
         "BEGIN; INSERT INTO receipts VALUES ({node}, {receipt}) ON CONFLICT (node) DO UPDATE SET number = {receipt};"
     );
     let paths = needs.state.keys().map(|(scope, key)| state_path(scope, key)).chain(needs.marks.iter().map(mark_path));
+    let paths = paths.chain(needs.stored_keys.iter().map(|key| key.0.clone()));
     let buckets =
         Vec::from_iter(paths.map(|path| crc32fast::hash(&path) % STATE_LOCK_BUCKETS).collect::<BTreeSet<u32>>());
     if !buckets.is_empty() {
@@ -142,8 +143,12 @@ async fn write<'a>(
     run_script(connection, opening).await?;
 
     // Deleting a row locks and reads it as well, in one step instead of two.
-    let mut removed: Vec<JobId> = batch.iter().filter_map(Change::likely_end).filter(|_| is_hopeful).collect();
+    let mut removed: Vec<JobId> = batch.iter().filter_map(Change::likely_end).collect();
     removed.sort_unstable();
+    // Locking other jobs in a second pass would break the order.
+    if !is_hopeful || !needs.names_only(&removed) {
+        removed.clear();
+    }
     let statement = Batch::of(&removed).column("id", |id| *id);
     let mut ending = Ending(Vec::with_capacity(removed.len()));
     let statement = statement.sql(format!("DELETE FROM pending WHERE id IN_BATCH RETURNING {STANDING}"));

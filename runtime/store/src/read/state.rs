@@ -42,12 +42,19 @@ impl Store {
         Ok(KeyPage { next: keys.last().filter(|_| rows.len() > limit).cloned(), keys })
     }
 
-    /// Up to `most` of a worker's keys, of any connection, for [`wharfie_model::change::Change::DropState`].
-    pub async fn all_state(&self, namespace: &Name, worker: &Name, most: usize) -> Result<Vec<StoredKey>> {
+    /// Up to `most` of a worker's keys, of any connection, that were written `before`, for
+    /// [`wharfie_model::change::Change::DropState`].
+    pub async fn all_state(
+        &self,
+        namespace: &Name,
+        worker: &Name,
+        before: Version,
+        most: usize,
+    ) -> Result<Vec<StoredKey>> {
         // The character after the slash is the digit zero.
         let [start, end] = ['/', '0'].map(|last| format!("{namespace}/{worker}{last}").into_bytes());
-        let sql = "SELECT path FROM state WHERE path >= $1 AND path < $2 ORDER BY path LIMIT $3";
-        let rows = self.backend.fetch(Statement::new(sql).bind(start).bind(end).bind(most)).await?;
+        let sql = "SELECT path FROM state WHERE path >= $1 AND path < $2 AND version < $3 ORDER BY path LIMIT $4";
+        let rows = self.backend.fetch(Statement::new(sql).bind(start).bind(end).bind(before.0).bind(most)).await?;
         rows.iter().map(|row| Ok(StoredKey(row.next()?))).collect()
     }
 
