@@ -69,7 +69,7 @@ async fn a_known_upload_and_a_rollback_activate_old_versions(db: Db) {
 async fn a_deploy_that_drops_a_queue_with_unfinished_jobs_is_refused(db: Db) {
     let server = Server::with_probe(db, "[queues.kept]").await;
     server.deploy("probe", "probe", "[queues.kept]\n[queues.idle]\n[queues.busy]").await;
-    let finished = server.run("idle", &json!({})).await;
+    let finished = server.ended(&server.enqueue("idle", "", &json!({})).await).await;
     server.enqueue("busy", "?delay=1h", &json!({})).await;
     server
         .upload("probe", guests::component("probe"), "[queues.idle]")
