@@ -7,14 +7,22 @@
 mod support;
 
 mod api;
+mod blobs;
 mod cli;
 mod cluster;
 mod crashes;
 mod deploys;
+mod examples;
+mod folders;
 mod guests;
+mod hooks;
 mod jobs;
 mod leases;
+mod outbound;
 mod queueing;
+mod replies;
 mod schedules;
+mod secrets;
+mod sql;
 mod state;
 mod store;

@@ -200,7 +200,7 @@ async fn uploads_still_compile_after_the_binary_is_replaced() {
     let site = Site::bare(None);
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let installed = folder.path().join("wharfie");
-    fs::hard_link(env!("CARGO_BIN_EXE_wharfie"), &installed).unwrap();
+    fs::hard_link(crate::support::binary(), &installed).unwrap();
     let mut serve = Command::new(&installed);
     serve.env_clear().env("WHARFIE_ADMIN_TOKEN", TOKEN).current_dir(site.home()).kill_on_drop(true);
     let server = site.start_with(serve.args(["serve", "--listen", "127.0.0.1:0"])).await;

@@ -114,7 +114,8 @@ async fn a_change_that_the_database_refuses_fails_alone(db: Db) {
     store.add(vec![taken.clone()]).await;
     let fresh = || store.new_job("{}", JobOptions::default());
     let changes = (0..20).map(|index| vec![fresh(), if index == 13 { taken.clone() } else { fresh() }]);
-    let results = join_all(changes.map(|jobs| store.commit(Change::Apply(Effects { jobs, state: None })))).await;
+    let results =
+        join_all(changes.map(|jobs| store.commit(Change::Apply(Effects { jobs, ..Effects::default() })))).await;
     assert!(matches!(results[13], Err(StoreError::Rejected(_))), "{results:?}");
     assert_eq!(store.tally().await, [(Ready, 1 + 2 * 19)]);
     assert_eq!(store.claim_ids(100).await.len(), 1 + 2 * 19);

@@ -73,7 +73,7 @@ impl TestStore {
 
     async fn add(&self, jobs: Vec<NewJob>) -> Vec<JobId> {
         let ids = jobs.iter().map(|new| new.job.id).collect();
-        self.apply(Change::Apply(Effects { jobs, state: None })).await.unwrap();
+        self.apply(Change::Apply(Effects { jobs, ..Effects::default() })).await.unwrap();
         ids
     }
 
@@ -165,7 +165,7 @@ fn set(value: &'static str) -> Write {
 fn writing(key: &str, write: Write, reads: &[(&str, Option<Version>)]) -> Effects {
     let reads = reads.iter().map(|(key, version)| ((*key).to_owned(), *version)).collect();
     Effects {
-        jobs: Vec::new(),
         state: Some(Box::new(StateChange { scope: scope(), reads, writes: vec![(key.to_owned(), write)] })),
+        ..Effects::default()
     }
 }

@@ -4,10 +4,11 @@ pub mod guests;
 pub mod load;
 pub mod postgres;
 mod server;
+pub mod upstream;
 
 use std::time::{Duration, Instant};
 
-pub use self::server::{Db, Reply, Server, Site, TOKEN, wharfie};
+pub use self::server::{Db, Reply, Server, Site, TOKEN, binary, wharfie};
 
 /// Makes a test on each store from each `async fn name(db: Db)`.
 macro_rules! on_both_stores {

@@ -25,6 +25,8 @@ use super::{eventually, guests, postgres};
 
 /// The admin token of every test server.
 pub const TOKEN: &str = "test-admin-token-0123456789abcdef";
+/// The key that the nodes of a PostgreSQL database share.
+const SECRETS_KEY: &str = "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Db {
@@ -32,9 +34,14 @@ pub enum Db {
     Postgres,
 }
 
+/// The binary under test: the one just built, unless `TEST_WHARFIE_BINARY` names another.
+pub fn binary() -> PathBuf {
+    std::env::var_os("TEST_WHARFIE_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_wharfie").into()).into()
+}
+
 /// The binary, with `home` as its home folder and none of the user's Wharfie settings.
 pub fn wharfie(home: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_wharfie"));
+    let mut command = Command::new(binary());
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("WHARFIE_")) {
         command.env_remove(name);
     }
@@ -95,7 +102,10 @@ impl Site {
     pub fn serve_command(&self) -> Command {
         let mut command = wharfie(self.home());
         command.args(["serve", "--listen", "127.0.0.1:0", "--data"]).arg(self.data()).env("WHARFIE_ADMIN_TOKEN", TOKEN);
-        command.envs(self.database.iter().map(|url| ("WHARFIE_DATABASE", url)));
+        if let Some(url) = &self.database {
+            command.env("WHARFIE_DATABASE", url).env("WHARFIE_SECRETS_KEY", SECRETS_KEY);
+            command.env("WHARFIE_BLOBS", self.home().join("blobs"));
+        }
         command
     }
 
@@ -187,6 +197,11 @@ impl Server {
 
     pub async fn post(&self, path: &str, body: &Value) -> Reply {
         Reply::to(self.request(Method::POST, path).json(body)).await
+    }
+
+    pub async fn set_secret(&self, name: &str, value: &str) {
+        let reply = Reply::to(self.request(Method::PUT, &format!("/v1/secrets/{name}")).body(value.to_owned())).await;
+        assert!(reply.status < 300, "{reply:?}");
     }
 
     /// Uploads a component with a manifest of its name and these `sections`.

@@ -40,7 +40,7 @@ use crate::{caller::Gate, problem::Problem, public::Lobby};
 /// Every route, in front of `engine`. Those under `/v1` ask for `admin_token`.
 pub fn router(engine: Engine, admin_token: &str) -> Router {
     let (v1, v1_spec) = v1::routes().split_for_parts();
-    let (hooks, hooks_spec) = public::hooks::routes().split_for_parts();
+    let (hooks, hooks_spec) = public::hooks::routes().merge(public::blobs::routes()).split_for_parts();
     let (probes, probes_spec) = public::probes::routes().split_for_parts();
     let spec = openapi::document(v1_spec, hooks_spec, probes_spec);
 

@@ -31,6 +31,24 @@ pub struct Worker {
     pub manifest: Manifest,
 }
 
+impl Worker {
+    /// Every secret that it needs, with the operator's URLs in place of the manifest's.
+    pub fn secrets(&self) -> BTreeSet<&Name> {
+        let urls = self.definition.upstream_urls.iter().filter(|(name, _)| self.manifest.upstreams.contains_key(*name));
+        self.manifest.secrets().into_iter().chain(urls.flat_map(|(_, url)| url.secrets())).collect()
+    }
+
+    /// The config value that its guest sees.
+    pub fn config_value(&self, key: &str) -> Option<&serde_json::Value> {
+        self.definition.config.get(key).or(self.manifest.config.get(key))
+    }
+
+    /// All of them.
+    pub fn config(&self) -> BTreeMap<&String, &serde_json::Value> {
+        self.manifest.config.iter().chain(&self.definition.config).collect()
+    }
+}
+
 /// A queue, with its consumer and the policy in force.
 #[derive(Debug)]
 pub struct Queue {

@@ -116,9 +116,10 @@ impl Leases {
     pub async fn end(&self, namespace: &Name, token: LeaseToken, mut outcome: Outcome) -> Result<JobId> {
         match &mut outcome {
             Outcome::Done(result) => result.check("the result")?,
-            Outcome::Abandon(text) | Outcome::Retry(text) | Outcome::Fatal(text) => {
-                text.truncate(text.floor_char_boundary(ERROR_BYTES))
-            }
+            Outcome::Throttled { error: text, .. }
+            | Outcome::Abandon(text)
+            | Outcome::Retry(text)
+            | Outcome::Fatal(text) => text.truncate(text.floor_char_boundary(ERROR_BYTES)),
             Outcome::Again { .. } | Outcome::Snooze(_) => {}
         }
         let (InQueue { queue, item }, claim) = self.held(namespace, token).await?;

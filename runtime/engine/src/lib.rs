@@ -2,18 +2,23 @@
 //!
 //! It knows no HTTP server and no SQL. Every call names the namespace that it acts in.
 
+mod blobs;
 mod catalog;
 mod chores;
 mod definitions;
 mod dispatch;
 mod error;
+mod folders;
+mod hooks;
 mod intake;
 mod jobs;
 mod leases;
 mod outcome;
+mod overrides;
 mod programs;
 mod queues;
 mod schedules;
+mod secrets;
 mod state;
 mod workers;
 
@@ -21,23 +26,48 @@ use std::{sync::Arc, time::Duration};
 
 use tokio_util::sync::CancellationToken;
 use wharfie_model::name::Name;
+use wharfie_outbound::Outbound;
 use wharfie_sandbox::Sandbox;
 use wharfie_store::Store;
 pub use wharfie_store::{JobCursor, JobRecord, JobSummary, LoggedAttempt, Node, StoreError};
 
 pub use crate::{
+    blobs::*,
     catalog::{Queue, Worker},
+    dispatch::{Replies, Reply, ReplyFailure},
     error::{Error, Result},
+    folders::{Mount, Mounts},
+    hooks::*,
     jobs::{
         Accepted, Action, BatchError, Duplicate, Idempotency, InQueue, JobQuery, JobStatus, Jobs, Page, Submission,
     },
     leases::{LeaseToken, Leases, Loan},
+    overrides::*,
     queues::{QueueStatus, Queues},
     schedules::{ScheduleHistory, ScheduleStatus, Schedules},
+    secrets::*,
     state::State,
     workers::{Deployment, Upload, Workers},
 };
-use crate::{definitions::Definitions, dispatch::Dispatch, programs::Programs};
+use crate::{
+    definitions::Definitions,
+    dispatch::{Dispatch, World},
+    programs::Programs,
+};
+
+/// What the operator has given this node.
+pub struct Settings {
+    /// The workers that run here, or nothing for all.
+    pub only_workers: Option<Vec<Name>>,
+    /// The client for upstreams.
+    pub outbound: Outbound,
+    /// Where secrets come from.
+    pub secrets: SecretSources,
+    /// Where blobs are kept.
+    pub blobs: BlobSettings,
+    /// The folders that manifests may ask for.
+    pub mounts: Mounts,
+}
 
 /// The handles of the engine's parts.
 #[derive(Clone)]
@@ -54,22 +84,36 @@ pub struct Engine {
     pub workers: Workers,
     /// Workers' state, from the outside.
     pub state: State,
+    /// Taking webhooks, and having guests answer them.
+    pub hooks: Hooks,
+    /// Secrets.
+    pub secrets: Secrets,
+    /// The config values and upstream URLs that an operator sets.
+    pub overrides: Overrides,
+    /// Blobs.
+    pub blobs: Blobs,
     store: Store,
     dispatch: Arc<Dispatch>,
     stopping: CancellationToken,
 }
 
 impl Engine {
-    /// Starts running the jobs of `only_workers`, or of every worker.
-    pub async fn start(store: Store, sandbox: Sandbox, only_workers: Option<Vec<Name>>) -> Result<Self> {
+    /// Starts running jobs, and the chores.
+    pub async fn start(store: Store, sandbox: Sandbox, settings: Settings) -> Result<Self> {
+        let Settings { only_workers, outbound, secrets, blobs, mounts } = settings;
         let stopping = CancellationToken::new();
         let definitions = Definitions::load(store.clone()).await?;
         let programs = Programs::new(store.clone(), sandbox.clone());
+        let blobs = Blobs::start(store.clone(), definitions.clone(), blobs, secrets.key.as_ref(), stopping.clone());
+        let secrets = Secrets::start(store.clone(), definitions.clone(), secrets, stopping.clone()).await?;
+        let mounts = Arc::new(mounts);
+        let world = World::new(store.clone(), outbound.clone(), secrets.clone(), blobs.clone(), mounts.clone());
         let dispatch = Dispatch::start(
             store.clone(),
             sandbox,
             definitions.clone(),
             programs.clone(),
+            world,
             only_workers,
             stopping.clone(),
         );
@@ -80,13 +124,24 @@ impl Engine {
             store: store.clone(),
             definitions: definitions.clone(),
             programs: programs.clone(),
+            mounts,
             stopping: stopping.clone(),
         };
         Ok(Self {
             queues: Queues { store: store.clone(), definitions: definitions.clone() },
             leases: Leases { jobs: jobs.clone(), intake: dispatch.intake.clone() },
             schedules,
-            workers: Workers { store: store.clone(), definitions: definitions.clone(), programs, jobs: jobs.clone() },
+            workers: Workers {
+                store: store.clone(),
+                definitions: definitions.clone(),
+                programs,
+                jobs: jobs.clone(),
+                dispatch: dispatch.clone(),
+            },
+            hooks: Hooks::start(jobs.clone(), secrets.clone(), Replies::new(dispatch.clone()), outbound),
+            overrides: Overrides { definitions: definitions.clone(), secrets: secrets.clone() },
+            secrets,
+            blobs,
             jobs,
             state: State { store: store.clone(), definitions },
             store,

@@ -37,6 +37,11 @@ impl Programs {
         loaded.inspect_err(|error| *loading.failure.lock() = Some(error.to_string()))
     }
 
+    /// The program of a component, if it is in memory.
+    pub fn loaded(&self, digest: &str) -> Option<Program> {
+        self.by_digest.lock().get(digest)?.program.get().cloned()
+    }
+
     /// Why a program that this node should run is not running.
     pub fn trouble_with(&self, digest: &str) -> Option<String> {
         let loading = self.by_digest.lock().get(digest).filter(|loading| !loading.program.initialized())?.clone();

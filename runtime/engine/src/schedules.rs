@@ -87,7 +87,7 @@ impl Entry<'_> {
     }
 
     fn scope(self) -> Scope {
-        Scope::of_schedules(self.worker.namespace.clone(), self.worker.manifest.name.clone())
+        Scope::reserved(self.worker.namespace.clone(), self.worker.manifest.name.clone(), "schedules")
     }
 }
 
@@ -229,7 +229,11 @@ impl Schedules {
         )?;
         match self
             .store
-            .commit(Change::Apply(Effects { jobs, state: draft.into_change(&entry.scope()).map(Box::new) }))
+            .commit(Change::Apply(Effects {
+                jobs,
+                state: draft.into_change(&entry.scope()).map(Box::new),
+                blobs: Vec::new(),
+            }))
             .await?
         {
             Ok(_) => Ok(true),

@@ -19,6 +19,8 @@ use crate::{
     Action, Error, JobQuery, Jobs, Result,
     catalog::{Namespace, Worker},
     definitions::{Definitions, Edit, not_drained},
+    dispatch::Dispatch,
+    folders,
     programs::Programs,
 };
 
@@ -32,6 +34,7 @@ pub struct Workers {
     pub(crate) definitions: Definitions,
     pub(crate) programs: Programs,
     pub(crate) jobs: Jobs,
+    pub(crate) dispatch: Arc<Dispatch>,
 }
 
 /// A component on its way to becoming a version.
@@ -96,7 +99,7 @@ impl Workers {
                 return Err(not_drained(&known.queues_by_id[&queue].name, unfinished));
             }
         }
-        self.programs.prepare(&component_digest, Some(component.clone())).await?.check_fits(&manifest.limits)?;
+        self.programs.prepare(&component_digest, Some(component.clone())).await?.check_fits(&manifest)?;
         if dry_run {
             return Ok(deployment);
         }
@@ -183,6 +186,10 @@ impl Workers {
     /// The edit that puts `worker` in place of the known one of its name.
     fn activation(&self, known: &Namespace, worker: &Arc<Worker>) -> Result<Edit> {
         let Manifest { name, queues, .. } = &worker.manifest;
+        self.dispatch.world.secrets.check_present(worker)?;
+        if self.dispatch.is_given(worker) {
+            folders::granted(&self.dispatch.world.mounts, &worker.manifest).map_err(Error::Conflict)?;
+        }
         let mut edit = Edit { worker: Some((name.clone(), Some(worker.clone()))), ..Edit::default() };
         for queue in queues.keys() {
             match known.queues.get(queue).map(|known| &known.worker) {

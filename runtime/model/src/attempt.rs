@@ -22,6 +22,13 @@ pub enum Outcome {
     },
     /// The job runs later, with no attempt spent.
     Snooze(Duration),
+    /// It failed after an upstream had asked it to wait. No attempt is spent, up to a point.
+    Throttled {
+        /// The wait that is left.
+        delay: Duration,
+        /// Who asked for it, and how the attempt failed.
+        error: String,
+    },
     /// The work is no longer wanted.
     Abandon(String),
     /// A failure that may pass.
@@ -42,6 +49,7 @@ impl Outcome {
             Self::Done(_) => (Ending::Done, None),
             Self::Again { .. } => (Ending::Again, None),
             Self::Snooze(_) => (Ending::Snoozed, None),
+            Self::Throttled { error, .. } => (Ending::Throttled, Some(error)),
             Self::Abandon(reason) => (Ending::Abandoned, Some(reason)),
             Self::Retry(error) => (Ending::Failed, Some(error)),
             Self::Fatal(error) => (Ending::Fatal, Some(error)),
@@ -59,6 +67,8 @@ pub enum Ending {
     Again,
     /// It asked to be put off.
     Snoozed,
+    /// An upstream asked it to wait.
+    Throttled,
     /// It dropped the work.
     Abandoned,
     /// It failed, trapped or timed out.

@@ -1,12 +1,13 @@
 //! The writes that a store takes. Each change commits whole or not at all.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
 use crate::{
     BadInput,
     attempt::{Outcome, Run},
+    blob::Blob,
     definition::{Document, Revision},
     id::{JobId, QueueId},
     job::{JobRef, JobState, NewJob},
@@ -17,19 +18,21 @@ use crate::{
     time::Time,
 };
 
-/// New jobs and state writes that commit together.
+/// New jobs, state writes and blobs that commit together.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Effects {
     /// The jobs.
     pub jobs: Vec<NewJob>,
     /// The state writes, with the reads that they rest on.
     pub state: Option<Box<StateChange>>,
+    /// The blobs that come into being.
+    pub blobs: Vec<Blob>,
 }
 
 impl Effects {
     /// Whether there is nothing to commit.
     pub fn is_empty(&self) -> bool {
-        self.jobs.is_empty() && self.state.is_none()
+        self.jobs.is_empty() && self.state.is_none() && self.blobs.is_empty()
     }
 }
 
@@ -60,20 +63,25 @@ pub enum Change {
     DropState(Vec<StoredKey>, Version),
 }
 
-/// A request's `Idempotency-Key`.
+/// What tells a request from its repeats.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Once {
     /// The queue that it was sent to.
     pub queue: QueueId,
     /// The key.
     pub key: Arc<str>,
-    /// A digest of the rest of the request.
-    pub fingerprint: String,
+    /// For an `Idempotency-Key`, a digest of the rest of the request. A hook's delivery id has none.
+    pub fingerprint: Option<String>,
 }
 
 impl Once {
     pub(crate) fn subject(&self) -> Subject {
-        Subject { queue: self.queue, kind: mark::Kind::Repeat, name: self.key.clone() }
+        let kind = if self.fingerprint.is_some() { mark::Kind::Repeat } else { mark::Kind::Delivery };
+        Subject { queue: self.queue, kind, name: self.key.clone() }
+    }
+
+    pub(crate) fn kept_for(&self) -> Duration {
+        if self.fingerprint.is_some() { mark::REPEATS_KEPT } else { mark::DELIVERIES_KEPT }
     }
 }
 

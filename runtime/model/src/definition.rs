@@ -7,9 +7,11 @@ use utoipa::ToSchema;
 
 use crate::{
     id::QueueId,
+    manifest::Config,
     name::Name,
     policy::QueueSettings,
     schedule::Schedule,
+    secret::Template,
     time::{Period, Time},
 };
 
@@ -54,6 +56,12 @@ pub struct WorkerDefinition {
     /// For each schedule of the active version, its timing and since when it has had that timing.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub schedules: BTreeMap<Name, (String, Time)>,
+    /// The values that the operator has set in place of the manifest's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub config: Config,
+    /// The URLs that the operator has set for upstreams, in place of the manifest's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub upstream_urls: BTreeMap<Name, Template>,
 }
 
 /// An immutable pair of a component and a manifest.

@@ -27,6 +27,8 @@ pub struct Hindrance {
 pub enum Reason {
     /// A delay, a backoff or its key's rate.
     Time,
+    /// The end of a pause that an upstream asked for.
+    Upstream,
     /// The head of its key.
     Key,
     /// Someone to resume its queue.
@@ -83,6 +85,10 @@ impl Hindrance {
         let policy = queue.policy;
         match job.state {
             JobState::Running => because(Reason::Attempt, "it is running".into()),
+            JobState::Scheduled if job.tally.is_throttled => {
+                let detail = "an upstream has asked for a pause; its last attempt says which";
+                Self { until: Some(job.due_at), ..because(Reason::Upstream, detail.into()) }
+            }
             JobState::Scheduled => {
                 let detail = match job.tally {
                     tally if tally.failures > 0 => "its retry is not due yet",

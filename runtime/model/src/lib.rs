@@ -4,9 +4,11 @@
 //! stores write what this crate decides, so SQLite and PostgreSQL cannot disagree about a job.
 
 pub mod attempt;
+pub mod blob;
 pub mod change;
 pub mod definition;
 pub mod hindrance;
+pub mod hook;
 pub mod id;
 pub mod job;
 pub mod ledger;
@@ -18,8 +20,11 @@ pub mod name;
 pub mod policy;
 pub mod rate;
 pub mod schedule;
+pub mod secret;
+pub mod sql;
 pub mod state;
 pub mod time;
+pub mod upstream;
 
 /// Input that breaks a rule. The text gives the cause and the remedy, in the user's terms.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -17,6 +17,8 @@ use crate::{
 pub const MOST_INTERRUPTIONS: u32 = 10;
 /// A job runs again after this many conflicts at no cost; later ones spend attempts.
 pub const FREE_CONFLICTS: u32 = 10;
+/// A job waits this long in all for upstreams at no cost; after that, being throttled is a failure.
+pub const FREE_THROTTLING: Duration = Duration::from_secs(24 * 3600);
 
 /// What changes about a job until it finishes.
 #[derive(Clone, Debug, PartialEq)]
@@ -83,6 +85,10 @@ pub struct Tally {
     pub interruptions: u32,
     /// Attempts whose reads went stale.
     pub conflicts: u32,
+    /// Seconds that upstreams have had it wait.
+    pub throttled_seconds: u32,
+    /// Whether that is how its last attempt ended.
+    pub is_throttled: bool,
 }
 
 /// Something that happens to an unfinished job.
@@ -264,6 +270,7 @@ impl Standing {
         let (ending, error) = report.outcome.recorded_as();
         attempts.push(self.record(report.run.clone(), ending, error));
 
+        self.tally.is_throttled = ending == Ending::Throttled;
         let mut next_checkpoint = None;
         let fate = match &report.outcome {
             Outcome::Done(result) => self.finish(JobState::Done, Some(result.clone()), None, now),
@@ -275,15 +282,27 @@ impl Standing {
             }
             Outcome::Snooze(delay) => self.due(now + *delay, now),
             Outcome::Abandon(reason) => self.finish(JobState::Cancelled, None, Some(reason), now),
-            Outcome::Retry(_) if self.tally.failures + 1 < report.retry.attempts => {
-                self.tally.failures += 1;
-                self.progress = None;
-                let delay = report.retry.delay_after(self.tally.failures, report.jitter);
+            Outcome::Throttled { delay, .. } if u64::from(self.tally.throttled_seconds) < FREE_THROTTLING.as_secs() => {
+                // Those that were paused together come back over a tenth of the pause, and not at once.
+                let delay = (*delay).max(Duration::from_secs(1)).mul_f64(1.0 + report.jitter.0 / 10.0);
+                self.tally.throttled_seconds += delay.as_secs_f64().round() as u32;
                 self.due(now + delay, now)
             }
-            Outcome::Retry(error) | Outcome::Fatal(error) => self.finish(JobState::Dead, None, Some(error), now),
+            Outcome::Throttled { delay, error } => self.after_failure(error, *delay, report, now),
+            Outcome::Retry(error) => self.after_failure(error, Duration::ZERO, report, now),
+            Outcome::Fatal(error) => self.finish(JobState::Dead, None, Some(error), now),
         };
         Transition { fate, attempts, checkpoint: next_checkpoint }
+    }
+
+    fn after_failure(mut self, error: &str, least_delay: Duration, report: &Report, now: Time) -> Fate {
+        self.tally.failures += 1;
+        if self.tally.failures >= report.retry.attempts {
+            return self.finish(JobState::Dead, None, Some(error), now);
+        }
+        self.progress = None;
+        let delay = report.retry.delay_after(self.tally.failures, report.jitter);
+        self.due(now + delay.max(least_delay), now)
     }
 
     fn after_cancel(mut self, reason: &str, now: Time) -> Transition {

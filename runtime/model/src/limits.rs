@@ -49,6 +49,20 @@ pub const ATTEMPT_JOB_BYTES: usize = 64 * MIB;
 pub const ATTEMPT_LOG_BYTES: usize = 64 * KIB;
 /// Bytes kept of an error's text.
 pub const ERROR_BYTES: usize = 16 * KIB;
+/// Bytes in one blob.
+pub const BLOB_BYTES: u64 = 64 << 30;
+/// Blobs that one attempt writes.
+pub const ATTEMPT_BLOBS: usize = 10_000;
+/// Calls to HTTP upstreams that one attempt has open at once.
+pub const OPEN_CALLS: usize = 128;
+/// Bytes in the rows that one SQL statement gives.
+pub const SQL_RESULT_BYTES: usize = 32 * MIB;
+/// Bytes in the body of a request to a reply hook, and of its response.
+pub const REPLY_BYTES: usize = 32 * MIB;
+/// Bytes in a secret.
+pub const SECRET_BYTES: usize = 64 * KIB;
+/// Bytes in all the config values that an operator sets for a worker.
+pub const CONFIG_BYTES: usize = MIB;
 /// Attempts kept in a job's history; older ones are dropped.
 pub const HISTORY_ATTEMPTS: u32 = 100;
 

@@ -14,6 +14,8 @@ use crate::{
 
 /// How long an `Idempotency-Key` is remembered.
 pub const REPEATS_KEPT: Duration = Duration::from_secs(24 * 3600);
+/// How long a hook's delivery id is remembered.
+pub const DELIVERIES_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// What a mark is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,6 +40,8 @@ pub enum Kind {
     Twin = b'u',
     /// What an `Idempotency-Key` was first sent with.
     Repeat = b'i',
+    /// A delivery that a hook has taken.
+    Delivery = b'd',
     /// When a queue's rate next allows a start.
     Rate = b'r',
 }
@@ -51,10 +55,11 @@ pub enum Mark {
     /// For [`Kind::Twin`]. The last stands for new jobs. There are others only if one was running
     /// when it was to be replaced, or was retried.
     Twins(Vec<JobId>),
-    /// For [`Kind::Repeat`].
+    /// For [`Kind::Repeat`] and [`Kind::Delivery`].
     Repeat {
         /// A digest of the first request.
-        fingerprint: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        fingerprint: Option<String>,
         /// The jobs that it gave.
         jobs: Vec<JobId>,
     },

@@ -75,9 +75,10 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Where the engine keeps what it knows of a worker's schedules. No guest or caller can name it.
-    pub fn of_schedules(namespace: Name, worker: Name) -> Self {
-        Self { namespace, worker, connection: Some(Name(".schedules".into())) }
+    /// Where the engine keeps what it knows of one `subject` of a worker's, such as its schedules.
+    /// No guest or caller can name it.
+    pub fn reserved(namespace: Name, worker: Name, subject: &str) -> Self {
+        Self { namespace, worker, connection: Some(Name(format!(".{subject}").into())) }
     }
 }
 

@@ -8,10 +8,11 @@ use wharfie_model::{
     BadInput,
     attempt::{LogLevel, LogLine, Outcome},
     limits::{ERROR_BYTES, PAYLOAD_BYTES, show_bytes},
+    quoted,
     time::Period,
 };
 
-use crate::{budget::Shortage, guest::RESOURCES, task::Unavailable};
+use crate::{budget::Shortage, guest::RESOURCES, host::Unavailable};
 
 /// Why the host ended an attempt.
 #[derive(Debug, thiserror::Error)]
@@ -35,6 +36,8 @@ pub enum Stop {
         show_bytes(*.0)
     )]
     MemoryBudget(usize),
+    #[error("the worker's component does not export {0}")]
+    NoExport(&'static str),
     /// It passed a limit on its totals.
     #[error(transparent)]
     Total(#[from] BadInput),
@@ -55,11 +58,15 @@ impl From<Unavailable> for Stop {
     }
 }
 
-/// The outcome of an attempt that `error` ended; none if it goes back unspent.
-pub fn outcome_of(error: &wasmtime::Error, logs: &[LogLine]) -> Option<Outcome> {
+/// The outcome of an attempt that `error` ended; none if it goes back unspent. `open_call` is
+/// the host of a call that it left open.
+pub fn outcome_of(error: &wasmtime::Error, logs: &[LogLine], open_call: Option<String>) -> Option<Outcome> {
     match error.downcast_ref::<Stop>() {
         Some(Stop::Unspent) => None,
-        Some(stop @ Stop::TimedOut(_)) => Some(Outcome::Retry(stop.to_string())),
+        Some(stop @ Stop::TimedOut(_)) => Some(Outcome::Retry(match open_call {
+            Some(host) => format!("{stop}. Its call to {} had not ended", quoted(&host)),
+            None => stop.to_string(),
+        })),
         Some(stop) => Some(Outcome::Fatal(stop.to_string())),
         None if error.is::<PoolConcurrencyLimitError>() => None,
         None if is_out_of_call_fuel(error) => Some(Outcome::Fatal(format!(

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use wasmtime::{Engine, Store, component::ResourceTable};
 use wasmtime_wasi::WasiCtx;
 use wharfie_model::{
+    blob::Blob,
     limits::{ATTEMPT_LOG_BYTES, PAYLOAD_BYTES},
     state::Draft,
 };
@@ -12,9 +13,10 @@ use wharfie_model::{
 use crate::{
     budget::Account,
     capability::{http::Http, jobs::Children, log::Log},
+    host::Host,
     meter::Meter,
     pool::USUAL_STACK_BYTES,
-    task::{Host, Task},
+    run::Task,
     ticker::SLICE_TICKS,
 };
 
@@ -37,6 +39,9 @@ pub struct Guest {
     pub http: Http,
     pub state: Draft,
     pub children: Children,
+    /// The blobs that it has finished.
+    pub blobs: Vec<Blob>,
+    pub blobs_begun: usize,
     pub log: Log,
 }
 
@@ -54,6 +59,8 @@ impl Guest {
             http: Http::default(),
             state: Draft::default(),
             children: Children::default(),
+            blobs: Vec::new(),
+            blobs_begun: 0,
             log: Log::default(),
         };
         let mut store = Store::new(engine, guest);

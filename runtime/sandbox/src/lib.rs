@@ -9,11 +9,14 @@ mod capability;
 mod compiler;
 mod ending;
 mod guest;
+mod host;
 mod logbook;
 mod machine;
 mod meter;
 mod pool;
 mod program;
+mod reply;
+mod run;
 mod sections;
 mod slots;
 mod task;
@@ -26,14 +29,16 @@ use bytes::Bytes;
 use tokio::runtime::{self, Handle, Runtime};
 
 use crate::{
-    budget::Budget, cache::Cache, compiler::Compiler, pool::Pool, program::Loader, slots::Slots, ticker::Ticker,
+    budget::Budget, cache::Cache, compiler::Compiler, guest::Guest, pool::Pool, program::Loader, slots::Slots,
+    ticker::Ticker,
 };
 pub use crate::{
     compiler::{CompileError, CompilerCommand, compile_main},
+    host::{Answer, BlobSink, Folder, Host, Outside, Refused, Transaction, Unavailable},
     program::Program,
+    run::{Task, TaskRun},
     sections::{embed_manifest, embedded_manifest},
     slots::{Share, Slot},
-    task::{EnqueueError, Host, Task, TaskRun, Unavailable},
 };
 
 /// How to set up a [`Sandbox`].
@@ -137,7 +142,7 @@ impl Sandbox {
     /// drop the slot and ask again.
     pub async fn slot(&self, share: &Share) -> Slot {
         self.0.budget.room_for(share.usage()).await;
-        self.0.slots.take(share, self.0.ticker.now()).await
+        self.0.slots.take(share).await
     }
 
     /// Runs one job in a fresh instance. Poll it on [`Self::runtime`]; dropping it stops the guest.
@@ -146,10 +151,26 @@ impl Sandbox {
     /// What the run gives stays charged to the budget until the slot is dropped or used again, so
     /// keep the slot until the outcome has been committed, and no longer.
     pub async fn run_task(&self, slot: &Slot, program: &Program, task: Task, host: Arc<dyn Host>) -> TaskRun {
+        task::run(&self.0.ticker, slot, program, self.new_store(slot, program, task, host)).await
+    }
+
+    /// Like [`Self::run_task`], but has the guest answer `request`. If it does, the outcome is `Done`
+    /// with the response's body, and the response's head comes beside it.
+    pub async fn run_reply(
+        &self,
+        slot: &Slot,
+        program: &Program,
+        task: Task,
+        request: http::Request<Bytes>,
+        host: Arc<dyn Host>,
+    ) -> (TaskRun, Option<http::response::Parts>) {
+        let store = self.new_store(slot, program, task, host);
+        reply::run(&self.0.ticker, slot, program, store, request, self.0.budget.open(slot.share().usage())).await
+    }
+
+    fn new_store(&self, slot: &Slot, program: &Program, task: Task, host: Arc<dyn Host>) -> wasmtime::Store<Guest> {
         slot.last_run.lock().take();
-        turns::give_way(&self.0.ticker, slot).await;
-        let account = self.0.budget.open(slot.share().usage());
-        task::run(&self.0.ticker, slot, account, program, task, host).await
+        Guest::store(program.engine(), task, host, self.0.budget.open(slot.share().usage()))
     }
 }
 

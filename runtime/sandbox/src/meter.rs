@@ -1,5 +1,8 @@
 //! Weighs one attempt against its own memory limit and the node's budget.
 
+use std::sync::Arc;
+
+use tokio::sync::Notify;
 use wasmtime::ResourceLimiter;
 
 use crate::{budget::Account, ending::Stop, pool};
@@ -26,6 +29,11 @@ impl Meter {
     pub fn hold(&mut self, before: usize, after: usize) -> Result<(), Stop> {
         self.host = self.host + after - before;
         self.charge()
+    }
+
+    /// Ends the run with no outcome when it is notified, as an eviction does.
+    pub fn halt(&self) -> Arc<Notify> {
+        self.account.eviction()
     }
 
     /// The account, for once the instance is gone.

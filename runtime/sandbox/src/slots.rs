@@ -4,7 +4,7 @@ use std::{
     pin::pin,
     sync::{
         Arc,
-        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicUsize, Ordering::Relaxed},
     },
 };
 
@@ -45,8 +45,6 @@ impl Share {
 pub struct Slot {
     slots: Arc<Slots>,
     share: Share,
-    /// The tick at which its task last let others run.
-    pub(crate) yielded_at: AtomicU64,
     /// The charge for what its last run gave, which is in memory until it has been committed.
     pub(crate) last_run: Mutex<Option<Account>>,
 }
@@ -99,8 +97,8 @@ impl Slots {
         (self.count - self.reserved).div_ceil(2)
     }
 
-    /// Waits for a slot, which is stamped with `tick`.
-    pub async fn take(self: &Arc<Self>, share: &Share, tick: u64) -> Slot {
+    /// Waits for a slot.
+    pub async fn take(self: &Arc<Self>, share: &Share) -> Slot {
         if !self.try_take(share) {
             loop {
                 // Made before looking, so that no return in between is missed.
@@ -111,7 +109,7 @@ impl Slots {
                 returned.await;
             }
         }
-        Slot { slots: self.clone(), share: share.clone(), yielded_at: AtomicU64::new(tick), last_run: Mutex::default() }
+        Slot { slots: self.clone(), share: share.clone(), last_run: Mutex::default() }
     }
 
     /// A share leaves as many slots free as it holds, so busy shares settle on equal parts.

@@ -42,7 +42,7 @@ impl Ticker {
     }
 
     /// The ticks so far.
-    pub fn now(&self) -> u64 {
+    fn now(&self) -> u64 {
         self.state.ticks.load(SeqCst)
     }
 

@@ -14,10 +14,7 @@ use std::{
 
 use tokio::{sync::Semaphore, task::yield_now};
 
-use crate::{
-    slots::Slot,
-    ticker::{SLICE_TICKS, Ticker},
-};
+use crate::ticker::{SLICE_TICKS, Ticker};
 
 /// One share's turns.
 pub struct Turns {
@@ -101,12 +98,4 @@ impl<'a> Pace<'a> {
 async fn woken() {
     let mut waited = false;
     poll_fn(|_| if mem::replace(&mut waited, true) { Poll::Ready(()) } else { Poll::Pending }).await;
-}
-
-/// Yields once a slice, so that short runs in a row on one slot do not keep a thread to themselves.
-pub async fn give_way(ticker: &Ticker, slot: &Slot) {
-    if ticker.now() >= slot.yielded_at.load(Relaxed) + SLICE_TICKS {
-        yield_now().await;
-        slot.yielded_at.store(ticker.now(), Relaxed);
-    }
 }

@@ -81,6 +81,11 @@ pub(crate) trait Backend: Send + Sync {
 
     async fn claim(&self, demand: Demand) -> Result<Vec<Claimed>>;
 
+    /// Whether [`Self::claim`] leaves this node's own claims unwritten.
+    fn defers_claims(&self) -> bool {
+        false
+    }
+
     /// Whether claims that [`Self::claim`] did not write must be written before they run.
     fn must_record(&self, _demand: Demand) -> bool {
         false

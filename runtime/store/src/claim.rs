@@ -98,6 +98,11 @@ impl Store {
         failure.filter(|_| kept.is_empty()).map_or(Ok(kept), Err)
     }
 
+    /// Whether a claim of this node's leaves no trace of its attempt until [`Event::Held`] commits.
+    pub fn defers_claims(&self) -> bool {
+        self.backend.defers_claims()
+    }
+
     /// How soon the holder of a claim that lapses at `until` must next commit [`Event::Held`], if
     /// at all. `is_renewed` says whether it has done so before.
     pub fn renew_in(&self, until: Time, is_renewed: bool) -> Option<Duration> {

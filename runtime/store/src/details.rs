@@ -56,6 +56,8 @@ sparse! {
         failures: u32,
         interruptions: u32,
         conflicts: u32,
+        throttled_seconds: u32,
+        is_throttled: bool,
     }
 }
 
@@ -81,7 +83,7 @@ pub(crate) fn of_job(job: &Job) -> Option<Vec<u8>> {
 }
 
 pub(crate) fn of_pending(job: &Standing) -> Option<Vec<u8>> {
-    let Tally { attempts, round, failures, interruptions, conflicts } = job.tally;
+    let Tally { attempts, round, failures, interruptions, conflicts, throttled_seconds, is_throttled } = job.tally;
     let expires_at = job.expires_at.map(|time| time.0);
     let (Keys { key, unique }, is_head, progress) =
         (job.keys.clone(), job.turn == Some(Turn::Head), job.progress.clone());
@@ -96,6 +98,8 @@ pub(crate) fn of_pending(job: &Standing) -> Option<Vec<u8>> {
         failures,
         interruptions,
         conflicts,
+        throttled_seconds,
+        is_throttled,
     })
 }
 

@@ -41,9 +41,11 @@ pub(crate) fn standing(row: &Row) -> Result<Standing> {
         failures,
         interruptions,
         conflicts,
+        throttled_seconds,
+        is_throttled,
     } = details::read(row)?;
     let turn = behind.or(is_head.then_some(Turn::Head));
-    let tally = Tally { attempts, round, failures, interruptions, conflicts };
+    let tally = Tally { attempts, round, failures, interruptions, conflicts, throttled_seconds, is_throttled };
     Ok(Standing {
         id,
         queue,

@@ -39,7 +39,7 @@ impl Trial {
         match self.random.random_range(0..100) {
             0..16 => vec![Change::Apply(self.effects(1..=4))],
             16..21 => {
-                let (key, fingerprint) = (self.pick(&["p", "q", "r"]).into(), self.pick(&["1", "1", "2"]).into());
+                let (key, fingerprint) = (self.pick(&["p", "q", "r"]).into(), Some(self.pick(&["1", "1", "2"]).into()));
                 vec![Change::ApplyOnce(Box::new(Once { queue: self.queue(), key, fingerprint }), self.effects(1..=2))]
             }
             21..60 => Vec::from_iter(self.holders_change()),
@@ -86,7 +86,7 @@ impl Trial {
         let jobs = (0..self.random.random_range(jobs)).map(|_| self.new_job()).collect();
         let reads = Vec::from_iter(self.maybe(0.5, &[(COUNTER, self.counter_version)]));
         let state = writing(COUNTER, Write::Add(1), &reads).state.filter(|_| self.random.random_bool(0.4));
-        Effects { jobs, state }
+        Effects { jobs, state, blobs: Vec::new() }
     }
 
     /// A few jobs: mostly finished or unfinished as asked, and often ones that this commit already names.

@@ -292,6 +292,7 @@ impl Reference {
                 self.wait_until(id, self.now + *delay);
             }
             Outcome::Snooze(delay) => self.wait_until(id, self.now + *delay),
+            Outcome::Throttled { .. } => panic!("the reference has no rule for throttling"),
             Outcome::Abandon(_) => self.finish(id, Cancelled),
             Outcome::Fatal(_) => self.finish(id, Dead),
             Outcome::Retry(_) => {

@@ -11,7 +11,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 use wharfie_engine::{Error, InQueue, Submission};
-use wharfie_model::{id::JobId, job::JobOptions, limits, manifest::Verify};
+use wharfie_model::{hook::Verify, id::JobId, job::JobOptions, limits};
 
 use super::{Lobby, Routes};
 use crate::{

@@ -1,5 +1,6 @@
 //! The routes that need no token. Their errors name nothing that the caller did not name.
 
+pub mod blobs;
 pub mod docs;
 pub mod hooks;
 pub mod probes;

@@ -1,14 +1,18 @@
 //! The routes that need a token, one file for each noun.
 
 mod actions;
+mod blobs;
 mod deploy;
 mod enqueue;
+mod hooks;
 mod jobs;
 mod leases;
 mod logs;
 mod nodes;
+mod overrides;
 mod queues;
 mod schedules;
+mod secrets;
 mod state;
 mod workers;
 
@@ -23,14 +27,18 @@ type Routes = OpenApiRouter<Arc<Gate>>;
 pub fn routes() -> Routes {
     let nouns = [
         actions::routes(),
+        blobs::routes(),
         deploy::routes(),
         enqueue::routes(),
+        hooks::routes(),
         jobs::routes(),
         leases::routes(),
         logs::routes(),
         nodes::routes(),
+        overrides::routes(),
         queues::routes(),
         schedules::routes(),
+        secrets::routes(),
         state::routes(),
         workers::routes(),
     ];

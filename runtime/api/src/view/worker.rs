@@ -31,7 +31,8 @@ struct HookView<'a> {
     name: &'a Name,
     /// Where to send requests.
     path: String,
-    queue: &'a Name,
+    /// Absent if the guest replies.
+    queue: Option<&'a Name>,
 }
 
 /// What one attempt may use.
@@ -47,7 +48,7 @@ impl<'a> WorkerView<'a> {
     pub fn of(Worker { namespace, definition, version, manifest }: &'a Worker) -> Self {
         let hooks = manifest.hooks.iter().map(|(name, hook)| {
             let path = format!("{}/hooks/{}/{name}", namespace::prefix(namespace), manifest.name);
-            HookView { name, path, queue: &hook.queue }
+            HookView { name, path, queue: hook.queue.as_ref() }
         });
         Self {
             name: &manifest.name,

@@ -1,16 +1,21 @@
 //! The command line: one module for each command or noun, and what they share.
 
+mod blobs;
+mod config;
 mod confirm;
 mod deploy;
 mod dev;
 mod enqueue;
+mod hooks;
 mod input;
 mod jobs;
 mod logs;
 mod nodes;
 mod queues;
 mod schedules;
+mod secrets;
 mod state;
+mod upstreams;
 mod workers;
 
 use std::{future, path::PathBuf};
@@ -101,6 +106,21 @@ enum Remote {
     /// Read and write a worker's state
     #[command(subcommand)]
     State(state::Verb),
+    /// List a worker's hooks, and the requests that they refused or failed
+    #[command(subcommand)]
+    Hooks(hooks::Verb),
+    /// Set, list and delete secrets
+    #[command(subcommand)]
+    Secrets(secrets::Verb),
+    /// Show and change a worker's config values
+    #[command(subcommand)]
+    Config(config::Verb),
+    /// List a worker's upstreams, and point one at another URL
+    #[command(subcommand)]
+    Upstreams(upstreams::Verb),
+    /// Upload and download blobs, and sign URLs for them
+    #[command(subcommand)]
+    Blobs(blobs::Verb),
     /// List the servers that share a database
     #[command(subcommand)]
     Nodes(nodes::Verb),
@@ -196,6 +216,11 @@ impl Remote {
             Self::Queues(verb) => verb.run(client, format).await,
             Self::Schedules(verb) => verb.run(client, format).await,
             Self::State(verb) => verb.run(client, format).await,
+            Self::Hooks(verb) => verb.run(client, format).await,
+            Self::Secrets(verb) => verb.run(client, format).await,
+            Self::Config(verb) => verb.run(client, format).await,
+            Self::Upstreams(verb) => verb.run(client, format).await,
+            Self::Blobs(verb) => verb.run(client, format).await,
             Self::Nodes(verb) => verb.run(client, format).await,
             Self::Logs(logs) => logs.run(client, format).await,
         }

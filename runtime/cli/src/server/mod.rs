@@ -1,7 +1,10 @@
 //! Wires the store, the sandbox, the engine and the API into one node, and takes them down in order.
 
 mod admin_token;
+mod blobs;
+mod mounts;
 pub mod process;
+mod secrets;
 pub mod settings;
 
 use std::{
@@ -17,6 +20,7 @@ use tokio::{net::TcpListener, time::timeout};
 use tokio_util::sync::CancellationToken;
 use wharfie_engine::Engine;
 use wharfie_model::time::Period;
+use wharfie_outbound::Outbound;
 use wharfie_sandbox::Sandbox;
 use wharfie_store::{Clock, Location, NodeProfile, Store};
 
@@ -50,10 +54,10 @@ pub async fn run(settings: &Settings, alongside: impl AsyncFnOnce(Access) -> Res
 
     // The profile needs the real port. A failure to get one is told after the store's, because for
     // a second server on the same data another port is not the remedy.
-    let bound = bind(&settings.listen).await;
+    let bound = bind(&settings.listen.address).await;
     let profile = NodeProfile {
         host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
-        listen: bound.as_ref().map_or_else(|_| settings.listen.clone(), |(_, address)| address.to_string()),
+        listen: bound.as_ref().map_or_else(|_| settings.listen.address.clone(), |(_, address)| address.to_string()),
         release: env!("CARGO_PKG_VERSION").into(),
         workers: settings.workers.clone(),
     };
@@ -81,7 +85,15 @@ async fn serve(
         compiler: process::compiler_command()?,
         memory_budget: settings.memory_budget,
     })?;
-    let engine = Engine::start(store.clone(), sandbox, settings.workers.clone()).await?;
+    let is_shared = matches!(settings.store, Location::Postgres(_));
+    let given = wharfie_engine::Settings {
+        only_workers: settings.workers.clone(),
+        outbound: Outbound::new(&wharfie_outbound::Settings { extra_cas: settings.extra_cas.clone() })?,
+        secrets: settings.secrets.open(&settings.data, is_shared)?,
+        blobs: settings.blobs.open(&settings.data, is_shared)?,
+        mounts: settings.mounts.clone(),
+    };
+    let engine = Engine::start(store.clone(), sandbox, given).await?;
     let router = wharfie_api::router(engine.clone(), &admin_token);
     let closing = CancellationToken::new();
     let mut api = tokio::spawn(wharfie_api::serve(listener, router, closing.clone().cancelled_owned()));

@@ -9,8 +9,11 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, builder::BoolishValueParser};
 use serde::Deserialize;
+use wharfie_engine::Mounts;
 use wharfie_model::{manifest::Size, name::Name, time::Period};
 use wharfie_store::Location;
+
+use super::{blobs::BlobOptions, mounts, secrets::SecretOptions};
 
 /// Less than this would not hold one small guest, and is most likely a size without its unit.
 const LEAST_MEMORY_BUDGET: Size = Size(16 << 20);
@@ -48,29 +51,74 @@ pub struct Given {
     /// Memory for all guests together, like "2 GiB" [default: half of the machine's]
     #[arg(long, env = "WHARFIE_MEMORY_BUDGET", value_name = "SIZE")]
     memory_budget: Option<Size>,
+    /// A second address that serves hooks and nothing else
+    #[arg(long, env = "WHARFIE_PUBLIC_LISTEN", value_name = "HOST:PORT")]
+    public_listen: Option<String>,
+    /// The URL that hooks' callers reach this server by, if a proxy stands between
+    #[arg(long, env = "WHARFIE_PUBLIC_URL", value_name = "URL")]
+    public_url: Option<String>,
+    /// A PEM certificate chain, to serve HTTPS on --listen
+    #[arg(long, env = "WHARFIE_TLS_CERT", value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// Its PEM private key
+    #[arg(long, env = "WHARFIE_TLS_KEY", value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+    /// A PEM certificate chain, to serve HTTPS on --public-listen
+    #[arg(long, env = "WHARFIE_PUBLIC_TLS_CERT", value_name = "FILE")]
+    public_tls_cert: Option<PathBuf>,
+    /// Its PEM private key
+    #[arg(long, env = "WHARFIE_PUBLIC_TLS_KEY", value_name = "FILE")]
+    public_tls_key: Option<PathBuf>,
+    /// A PEM file of certificate authorities to trust for upstreams, beside the system's; may be repeated
+    #[arg(long, env = "WHARFIE_EXTRA_CA", value_delimiter = ',', value_name = "FILE")]
+    extra_ca: Option<Vec<PathBuf>>,
+    /// A folder that manifests may ask for by NAME, read-only unless `:rw` follows; may be repeated
+    #[arg(long, env = "WHARFIE_MOUNT", value_delimiter = ',', value_name = "NAME=DIR[:rw]")]
+    mount: Option<Vec<String>>,
+    #[command(flatten)]
+    secrets: SecretOptions,
+    #[command(flatten)]
+    blobs: BlobOptions,
+}
+
+/// An address to serve on.
+pub struct Listener {
+    pub address: String,
+    /// The files of a certificate chain and of its key.
+    pub tls: Option<(PathBuf, PathBuf)>,
 }
 
 /// The settings in force. It has no `Debug`, since the store's location may hold a password.
 pub struct Settings {
-    pub listen: String,
+    pub listen: Listener,
+    pub public_listen: Option<Listener>,
+    pub public_url: Option<String>,
     pub data: PathBuf,
     pub store: Location,
     /// The workers whose jobs run here, or nothing for all.
     pub workers: Option<Vec<Name>>,
     pub shutdown_grace: Duration,
     pub memory_budget: Option<usize>,
+    pub extra_cas: Vec<PathBuf>,
+    pub mounts: Mounts,
+    pub secrets: SecretOptions,
+    pub blobs: BlobOptions,
 }
 
 impl Given {
     /// Lays these settings over the file's, and those over the defaults.
     pub fn resolve(self) -> Result<Settings> {
         let file = self.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();
+        // The same file must mean the same places, whichever folder the server is started from.
+        let file_folder = self.config.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        let path =
+            |given: Option<PathBuf>, in_file: Option<PathBuf>| given.or(in_file.map(|path| file_folder.join(path)));
         // These two answer one question, so whichever source chooses first overrules both below it.
         let workers = match chosen_workers(self.api_only, self.only_workers)? {
             None => chosen_workers(self.api_only.or(file.api_only), file.only_workers)?,
             chosen => chosen,
         };
-        let data = self.data.or(file.data).unwrap_or_else(|| "wharfie-data".into());
+        let data = path(self.data, file.data).unwrap_or_else(|| "wharfie-data".into());
         let store = match self.database.or(file.database) {
             None => Location::Sqlite(data.join("wharfie.db")),
             Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => Location::Postgres(url),
@@ -86,8 +134,33 @@ impl Given {
                 "a memory budget of {budget} is too small to run a job; give at least {LEAST_MEMORY_BUDGET}"
             );
         }
+        let tls = certificate("tls", path(self.tls_cert, file.tls_cert), path(self.tls_key, file.tls_key))?;
+        let public_tls = certificate(
+            "public-tls",
+            path(self.public_tls_cert, file.public_tls_cert),
+            path(self.public_tls_key, file.public_tls_key),
+        )?;
+        let public_listen = self.public_listen.or(file.public_listen);
+        ensure!(
+            public_listen.is_some() || public_tls.is_none(),
+            "public-tls-cert is for a second address, and none is given; add public-listen, or use tls-cert and tls-key"
+        );
+        let cas_in_file = file.extra_ca.into_iter().flatten().map(|path| file_folder.join(path));
+        let mounts = match self.mount {
+            Some(given) => mounts::parse(&given, Path::new(""))?,
+            None => mounts::parse(&file.mount.unwrap_or_default(), file_folder)?,
+        };
         Ok(Settings {
-            listen: self.listen.or(file.listen).unwrap_or_else(|| super::DEFAULT_ADDRESS.into()),
+            listen: Listener {
+                address: self.listen.or(file.listen).unwrap_or_else(|| super::DEFAULT_ADDRESS.into()),
+                tls,
+            },
+            public_listen: public_listen.map(|address| Listener { address, tls: public_tls }),
+            public_url: self.public_url.or(file.public_url),
+            extra_cas: self.extra_ca.unwrap_or_else(|| cas_in_file.collect()),
+            mounts,
+            secrets: self.secrets.over(file.secrets, file_folder),
+            blobs: self.blobs.over(file.blobs, file_folder),
             data,
             store,
             workers,
@@ -100,14 +173,16 @@ impl Given {
         let text =
             fs::read_to_string(path).with_context(|| format!("cannot read the settings file {}", path.display()))?;
         // The parser's own report quotes the line, which may hold the database's password.
-        let mut file: Self = toml::from_str(&text).map_err(|error: toml::de::Error| {
+        toml::from_str(&text).map_err(|error: toml::de::Error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             anyhow!("{}, line {}: {}", path.display(), before.matches('\n').count() + 1, error.message())
-        })?;
-        // The same file must mean the same data, whichever folder the server is started from.
-        file.data = file.data.map(|data| path.parent().unwrap_or(path).join(data));
-        Ok(file)
+        })
     }
+}
+
+fn certificate(setting: &str, chain: Option<PathBuf>, key: Option<PathBuf>) -> Result<Option<(PathBuf, PathBuf)>> {
+    ensure!(chain.is_some() == key.is_some(), "only one of {setting}-cert and {setting}-key is given; give both");
+    Ok(chain.zip(key))
 }
 
 fn chosen_workers(api_only: Option<bool>, only: Option<Vec<Name>>) -> Result<Option<Vec<Name>>> {

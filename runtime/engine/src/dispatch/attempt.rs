@@ -5,14 +5,19 @@ use std::sync::Arc;
 use tokio::time::sleep;
 use wharfie_model::{
     attempt::{Outcome, Run},
-    change::{Change, Effects},
+    change::Change,
     life::{Event, FREE_CONFLICTS, Report, conflict_message},
     policy::Jitter,
 };
-use wharfie_sandbox::{Task, TaskRun};
+use wharfie_sandbox::Task;
 use wharfie_store::{Claimed, Store};
 
-use super::{Consumer, Dispatch, belt::Belt, host::AttemptHost, runner::Reports};
+use super::{
+    Consumer, Dispatch,
+    belt::Belt,
+    host::{AttemptHost, Hold},
+    runner::Reports,
+};
 use crate::outcome::{RETRY_AFTER, commit_outcome};
 
 /// A runner moves on without waiting for the commit of a plain result up to this weight.
@@ -35,7 +40,7 @@ pub(super) async fn attempt(
 ) -> End {
     let Dispatch { store, sandbox, .. } = &**dispatch;
     let Consumer { assignment, program } = &**consumer;
-    let slot = sandbox.slot(&assignment.share).await;
+    let slot = sandbox.slot(&assignment.resident.share).await;
     // Handing back a job that is too late is what expires it.
     if dispatch.stopping.is_cancelled() || claimed.standing.has_expired(store.now()) {
         return End::Unspent;
@@ -46,26 +51,25 @@ pub(super) async fn attempt(
 
     let (mut conflicts, mut contested) = (Vec::new(), Vec::new());
     loop {
-        let host = Arc::new(AttemptHost::new(
-            dispatch.clone(),
-            consumer.clone(),
-            task.job.clone(),
-            claimed.standing.tally.round,
-            reports.clone(),
-        ));
+        let hold = Hold { lease: claimed.claim.lease, round: claimed.standing.tally.round, reports: reports.clone() };
+        let host = AttemptHost::new(dispatch.clone(), assignment.resident.clone(), task.job.clone(), Some(hold));
         if !contested.is_empty() {
             Box::pin(dispatch.turns.take_before_run(&host.scope, &contested, &host.turns)).await;
         }
         let started_at = store.now();
-        let TaskRun { outcome, state, jobs, logs } = sandbox.run_task(&slot, program, task.clone(), host.clone()).await;
-        let run = Run { version: Some(assignment.worker.version.number), started_at, finished_at: store.now(), logs };
-        let Some(outcome) = outcome else { return unspent_after_pause().await };
-
-        let mut effects = Effects::default();
-        if outcome.commits_effects() {
-            effects = Effects { jobs, state: state.into_change(&host.scope).map(Box::new) };
-        }
-        let out_of_turn = dispatch.turns.take_before_commit(effects.state.as_deref(), &host.turns);
+        let mut ran = sandbox.run_task(&slot, program, task.clone(), host.clone()).await;
+        let effects = host.settle(&mut ran);
+        let version = Some(assignment.resident.worker.version.number);
+        let run = Run { version, started_at, finished_at: store.now(), logs: ran.logs };
+        let (outcome, known_stale) = match ran.outcome {
+            Some(outcome) => {
+                (outcome, dispatch.turns.take_before_commit(effects.state.as_deref(), &host.turns).map(|key| vec![key]))
+            }
+            None => match host.stale_keys() {
+                Some(keys) => (Outcome::Retry(conflict_message(&keys[0])), Some(keys)),
+                None => return unspent_after_pause().await,
+            },
+        };
         let is_plain = matches!(outcome, Outcome::Done(_)) && effects.is_empty();
         let report = Report { conflicts, run, outcome, retry, jitter: Jitter(rand::random()) };
         let change =
@@ -77,8 +81,8 @@ pub(super) async fn attempt(
             commit_in_the_background(dispatch, belt, change);
             return End::Reported;
         }
-        let stale = match out_of_turn {
-            Some(key) => Some((vec![key], change)),
+        let stale = match known_stale {
+            Some(keys) => Some((keys, change)),
             None => Box::pin(commit_outcome(store, change)).await,
         };
         let Some((keys, Change::Job(_, Event::Ended(lease, mut report), _))) = stale else { return End::Reported };
@@ -120,7 +124,7 @@ async fn task_of(store: &Store, consumer: &Consumer, claimed: &Claimed) -> Optio
         queue: assignment.queue.name.clone(),
         checkpoint,
         attempt: standing.tally.failures + 1,
-        limits: assignment.worker.manifest.limits,
+        limits: assignment.resident.worker.manifest.limits,
     })
 }
 

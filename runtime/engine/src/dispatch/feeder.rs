@@ -23,7 +23,7 @@ pub(super) async fn feed(dispatch: Arc<Dispatch>, mut assignments: watch::Receiv
     ));
     while assignments.has_changed().is_ok() {
         let assignment = assignments.borrow_and_update().clone();
-        let loading = dispatch.programs.get(&assignment.worker.version.component);
+        let loading = dispatch.programs.get(&assignment.resident.worker.version.component);
         let loaded = tokio::select! {
             loaded = loading => loaded,
             () = dispatch.stopping.cancelled() => return,
@@ -35,7 +35,7 @@ pub(super) async fn feed(dispatch: Arc<Dispatch>, mut assignments: watch::Receiv
                 hand_back(&dispatch.store, belt.clear_if_older_than(Duration::ZERO)).await;
             }
             Err(error) => {
-                tracing::error!(worker = %assignment.worker.manifest.name, "cannot load the worker, so its jobs wait: {error}");
+                tracing::error!(worker = %assignment.resident.worker.manifest.name, "cannot load the worker, so its jobs wait: {error}");
                 _ = tokio::time::timeout(RETRY_LOAD_AFTER, assignments.changed()).await;
             }
         }
@@ -48,7 +48,7 @@ async fn feed_until_reassigned(
     consumer: Arc<Consumer>,
     assignments: &mut watch::Receiver<Assignment>,
 ) {
-    let (queue, worker) = (&consumer.assignment.queue, &consumer.assignment.worker);
+    let (queue, worker) = (&consumer.assignment.queue, &consumer.assignment.resident.worker);
     let ready = dispatch.store.signals().ready(queue.id());
     belt.assign(consumer.clone());
     // When there may be a job to claim. If absent, only after a signal.

@@ -1,51 +1,142 @@
-//! What one run's guest can ask of the engine.
+//! What one run's guest can ask of the engine, and what the engine notes of the run.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use wharfie_model::{
-    attempt::Progress,
-    id::JobId,
+    attempt::{Outcome, Progress},
+    change::{Change, Effects, Refusal},
+    id::{JobId, Lease},
     job::{Body, Job, JobOptions, NewJob},
+    life::Event,
     name::Scope,
     quoted,
-    state::{Entry, KeyPage},
+    state::{Entry, KeyPage, StateChange, Version},
     time::Time,
 };
-use wharfie_sandbox::{EnqueueError, Host, Unavailable};
+use wharfie_sandbox::{Host, Outside, Refused, TaskRun, Unavailable};
 use wharfie_store::StoreError;
 
-use super::{Consumer, Dispatch, runner::Reports, turns::HeldTurns};
+use super::{
+    Dispatch,
+    resident::{Grants, Resident},
+    runner::Reports,
+    turns::HeldTurns,
+};
 
 pub(super) struct AttemptHost {
-    dispatch: Arc<Dispatch>,
-    consumer: Arc<Consumer>,
-    job: Arc<Job>,
-    round: u32,
-    reports: Arc<Reports>,
+    pub dispatch: Arc<Dispatch>,
+    pub resident: Arc<Resident>,
     pub scope: Scope,
     pub turns: HeldTurns,
+    job: Arc<Job>,
+    /// Absent for a reply, whose job is stored nowhere.
+    hold: Option<Hold>,
+    /// Taken on first use, so that one run sees one set of secrets.
+    grants: OnceLock<Arc<Grants>>,
+    notes: Mutex<Notes>,
+}
+
+/// This node's hold on a stored job.
+pub(super) struct Hold {
+    pub lease: Lease,
+    pub round: u32,
+    pub reports: Arc<Reports>,
+}
+
+#[derive(Default)]
+struct Notes {
+    reads: Vec<(String, Option<Version>)>,
+    /// Those of the reads that were found stale before an outside write.
+    stale: Vec<String>,
+    is_recorded: bool,
+    /// An upstream whose last answer was to ask for a pause, and the end of that.
+    pause: Option<(String, Time)>,
 }
 
 impl AttemptHost {
-    pub fn new(
-        dispatch: Arc<Dispatch>,
-        consumer: Arc<Consumer>,
-        job: Arc<Job>,
-        round: u32,
-        reports: Arc<Reports>,
-    ) -> Self {
-        let worker = &consumer.assignment.worker;
-        let scope = Scope {
-            namespace: worker.namespace.clone(),
-            worker: worker.manifest.name.clone(),
-            connection: job.connection.clone(),
+    pub fn new(dispatch: Arc<Dispatch>, resident: Arc<Resident>, job: Arc<Job>, hold: Option<Hold>) -> Arc<Self> {
+        let scope = Scope { connection: job.connection.clone(), ..resident.scope() };
+        let (turns, grants, notes) = Default::default();
+        Arc::new(Self { dispatch, resident, scope, turns, job, hold, grants, notes })
+    }
+
+    pub fn grants(&self) -> &Grants {
+        self.grants.get_or_init(|| self.resident.grants(&self.dispatch.world))
+    }
+
+    /// Keeps a crash from going uncounted once the run has had an effect, and keeps a run whose
+    /// reads are stale from having one.
+    pub async fn record_and_check_reads(&self) -> Result<(), Unavailable> {
+        let store = &self.dispatch.store;
+        let (reads, is_recorded) = {
+            let notes = self.notes.lock();
+            (notes.reads.clone(), notes.is_recorded || !store.defers_claims())
         };
-        Self { dispatch, consumer, job, round, reports, scope, turns: HeldTurns::default() }
+        let state = (!reads.is_empty()).then(|| StateChange { scope: self.scope.clone(), reads, writes: Vec::new() });
+        let checks = Effects { state: state.map(Box::new), ..Effects::default() };
+        let change = match self.hold.as_ref().filter(|_| !is_recorded) {
+            Some(hold) => Change::Job(
+                self.job.reference(),
+                Event::Held(hold.lease, store.claim_lapses_at(store.now()), None),
+                checks,
+            ),
+            None if checks.is_empty() => return Ok(()),
+            None => Change::Apply(checks),
+        };
+        let verdict = store.commit(change).await.map_err(|error| self.unavailable(&error))?;
+        let mut notes = self.notes.lock();
+        notes.is_recorded |= verdict.is_ok();
+        if let Err(Refusal::Conflict(keys)) = &verdict {
+            notes.stale.clone_from(keys);
+        }
+        verdict.map(drop).map_err(|_| Unavailable)
+    }
+
+    /// Notes whether `target`'s latest answer was to ask for a pause `until` some time.
+    pub fn note_pause(&self, target: &str, until: Option<Time>) {
+        let pause = &mut self.notes.lock().pause;
+        match until {
+            Some(until) => *pause = Some((target.to_owned(), until)),
+            None => _ = pause.take_if(|(paused, _)| paused == target),
+        }
+    }
+
+    /// The keys whose staleness stopped the run, if that is what did.
+    pub fn stale_keys(&self) -> Option<Vec<String>> {
+        Some(std::mem::take(&mut self.notes.lock().stale)).filter(|keys| !keys.is_empty())
+    }
+
+    /// Masks the secrets in what a run has left, and lays a failure at the door of the upstream that
+    /// asked for a pause. Gives what is to commit with the outcome.
+    pub fn settle(&self, run: &mut TaskRun) -> Effects {
+        run.logs.iter_mut().for_each(|line| self.mask(&mut line.message));
+        match &mut run.outcome {
+            Some(Outcome::Retry(error) | Outcome::Fatal(error)) => {
+                self.mask(error);
+                if let Some((target, until)) = self.notes.lock().pause.take() {
+                    let error = format!(
+                        "upstream \"{target}\" asked for a pause until {until}, and the attempt failed: {error}"
+                    );
+                    run.outcome = Some(Outcome::Throttled { delay: until.since(self.now()), error });
+                }
+            }
+            Some(Outcome::Abandon(reason)) => self.mask(reason),
+            _ => {}
+        }
+        let state = std::mem::take(&mut run.state).into_change(&self.scope).map(Box::new);
+        Effects { jobs: std::mem::take(&mut run.jobs), state, blobs: std::mem::take(&mut run.blobs) }
+    }
+
+    fn mask(&self, text: &mut String) {
+        if self.resident.has_secrets {
+            self.grants().mask.apply(text);
+        }
     }
 
     fn unavailable(&self, error: &StoreError) -> Unavailable {
-        tracing::warn!(job = %self.job.id, "handing a job back, because its state cannot be read: {error}");
+        tracing::warn!(job = %self.job.id, "stopping an attempt at no cost to its job, because the store fails: {error}");
         Unavailable
     }
 }
@@ -57,17 +148,25 @@ impl Host for AttemptHost {
     }
 
     fn idempotency_key(&self) -> String {
-        format!("{:016x}-{:016x}-{}", self.dispatch.store.installation(), self.job.id.0, self.round)
+        let round = self.hold.as_ref().map_or(0, |hold| hold.round);
+        format!("{:016x}-{:016x}-{round}", self.dispatch.store.installation(), self.job.id.0)
     }
 
-    fn report_progress(&self, progress: Progress) {
-        self.reports.set(progress);
+    fn report_progress(&self, mut progress: Progress) {
+        if let Some(hold) = &self.hold {
+            self.mask(&mut progress.message);
+            hold.reports.set(progress);
+        }
     }
 
     async fn read_state(&self, key: &str) -> Result<Option<Entry>, Unavailable> {
-        let patience = self.consumer.assignment.worker.manifest.limits.timeout / 4;
-        self.dispatch.turns.take_before_read(&self.scope, key, &self.turns, patience).await;
-        self.dispatch.store.state(&self.scope, key).await.map_err(|error| self.unavailable(&error))
+        let manifest = &self.resident.worker.manifest;
+        self.dispatch.turns.take_before_read(&self.scope, key, &self.turns, manifest.limits.timeout / 4).await;
+        let entry = self.dispatch.store.state(&self.scope, key).await.map_err(|error| self.unavailable(&error))?;
+        if !manifest.upstreams.is_empty() {
+            self.notes.lock().reads.push((key.to_owned(), entry.as_ref().map(|entry| entry.version)));
+        }
+        Ok(entry)
     }
 
     async fn list_state(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<KeyPage, Unavailable> {
@@ -78,20 +177,24 @@ impl Host for AttemptHost {
             .map_err(|error| self.unavailable(&error))
     }
 
-    fn prepare_job(&self, queue: &str, payload: Body, options: JobOptions) -> Result<NewJob, EnqueueError> {
-        if !self.consumer.assignment.worker.manifest.may_enqueue_to(queue) {
+    fn prepare_job(&self, queue: &str, payload: Body, options: JobOptions) -> Result<NewJob, Refused> {
+        if !self.resident.worker.manifest.may_enqueue_to(queue) {
             let queue = quoted(queue);
-            return Err(EnqueueError::Denied(format!(
+            return Err(Refused::Denied(format!(
                 "worker \"{}\" may not enqueue to {queue}; to allow it, add to its manifest:\n[allow]\nqueues = [{queue}]",
                 self.scope.worker
             )));
         }
         let known = self.dispatch.definitions.known(&self.scope.namespace);
         let target = known.and_then(|known| Ok(known.declared_queue(queue)?.id()));
-        let target = target.map_err(|missing| EnqueueError::Denied(missing.to_string()))?;
+        let target = target.map_err(|missing| Refused::Denied(missing.to_string()))?;
         let (store, now) = (&self.dispatch.store, self.now());
         let options = JobOptions { connection: self.job.connection.clone(), ..options };
-        NewJob::new(JobId(store.mint(now)), target, payload, options, Some(self.job.lineage_of_children()), now)
-            .map_err(EnqueueError::Bad)
+        let lineage = self.hold.is_some().then(|| self.job.lineage_of_children());
+        Ok(NewJob::new(JobId(store.mint(now)), target, payload, options, lineage, now)?)
+    }
+
+    fn outside(&self) -> &dyn Outside {
+        self
     }
 }

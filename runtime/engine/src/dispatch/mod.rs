@@ -7,6 +7,10 @@ mod attempt;
 mod belt;
 mod feeder;
 mod host;
+mod outside;
+mod pauses;
+mod reply;
+mod resident;
 mod runner;
 mod turns;
 
@@ -16,13 +20,19 @@ use foldhash::HashMap;
 use tokio::{sync::watch, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use wharfie_model::{id::QueueId, name::Name};
-use wharfie_sandbox::{Program, Sandbox, Share};
+use wharfie_sandbox::{Program, Sandbox};
 use wharfie_store::Store;
 
-use self::turns::Turns;
+pub use self::reply::{Replies, Reply, ReplyFailure};
+pub(crate) use self::resident::World;
+use self::{
+    resident::{Resident, Residents},
+    turns::Turns,
+};
 use crate::{
     catalog::{Catalog, Queue, Worker},
     definitions::Definitions,
+    folders,
     intake::Intake,
     programs::Programs,
 };
@@ -36,6 +46,10 @@ pub(crate) struct Dispatch {
     definitions: Definitions,
     programs: Programs,
     pub intake: Intake,
+    pub world: World,
+    /// The workers that run here, or nothing for all.
+    only_workers: Option<Vec<Name>>,
+    residents: Residents,
     turns: Turns,
     tasks: TaskTracker,
     /// Nothing more is claimed.
@@ -48,8 +62,7 @@ pub(crate) struct Dispatch {
 #[derive(Clone)]
 struct Assignment {
     queue: Arc<Queue>,
-    worker: Arc<Worker>,
-    share: Share,
+    resident: Arc<Resident>,
 }
 
 /// An assignment whose program is loaded.
@@ -64,6 +77,7 @@ impl Dispatch {
         sandbox: Sandbox,
         definitions: Definitions,
         programs: Programs,
+        world: World,
         only_workers: Option<Vec<Name>>,
         stopping: CancellationToken,
     ) -> Arc<Self> {
@@ -74,13 +88,29 @@ impl Dispatch {
             sandbox,
             definitions,
             programs,
+            world,
+            only_workers,
+            residents: Residents::default(),
             turns,
             tasks,
             stopping,
             out_of_time,
         });
-        dispatch.tasks.spawn(dispatch.clone().assign_queues(only_workers));
+        dispatch.tasks.spawn(dispatch.clone().assign_queues());
         dispatch
+    }
+
+    /// Whether the operator has left `worker` to this node.
+    pub fn is_given(&self, worker: &Worker) -> bool {
+        self.only_workers.as_ref().is_none_or(|only| only.contains(&worker.manifest.name))
+    }
+
+    /// Says why this node does not run `worker`, if it does not.
+    fn check_runs(&self, worker: &Worker) -> Result<(), String> {
+        if !self.is_given(worker) {
+            return Err("this node does not run the worker; send its requests to one that does".into());
+        }
+        folders::granted(&self.world.mounts, &worker.manifest).map(drop)
     }
 
     /// Waits for running attempts, once claiming has stopped.
@@ -95,23 +125,22 @@ impl Dispatch {
 
     /// Keeps one feeder going for each queue that this node consumes. A feeder ends when its
     /// sender is dropped.
-    async fn assign_queues(self: Arc<Self>, only_workers: Option<Vec<Name>>) {
+    async fn assign_queues(self: Arc<Self>) {
         let mut catalogs = self.definitions.subscribe();
         let mut feeders = HashMap::<QueueId, watch::Sender<Assignment>>::default();
-        let mut shares = HashMap::<(Name, Name), Share>::default();
         loop {
             let catalog: Arc<Catalog> = catalogs.borrow_and_update().clone();
             let mut before = std::mem::take(&mut feeders);
             let mut components = HashSet::new();
             for queue in catalog.namespaces.values().flat_map(|namespace| namespace.queues.values()) {
-                let is_ours = |worker: &&Arc<Worker>| {
-                    only_workers.as_ref().is_none_or(|only| only.contains(&worker.manifest.name))
-                };
-                let Some(worker) = queue.worker.as_ref().filter(is_ours) else { continue };
+                let Some(worker) = queue.worker.as_ref().filter(|worker| self.is_given(worker)) else { continue };
+                if let Err(cause) = self.check_runs(worker) {
+                    tracing::error!(worker = %worker.manifest.name, queue = %queue.name, "its jobs do not run here: {cause}");
+                    continue;
+                }
                 components.insert(worker.version.component.as_str());
-                let share = shares.entry((worker.namespace.clone(), worker.manifest.name.clone()));
-                let share = share.or_insert_with(|| self.sandbox.share()).clone();
-                let assignment = Assignment { queue: queue.clone(), worker: worker.clone(), share };
+                let assignment =
+                    Assignment { queue: queue.clone(), resident: self.residents.of(worker, &self.sandbox) };
                 let feeder = before.remove(&queue.id()).unwrap_or_else(|| {
                     let (sender, receiver) = watch::channel(assignment.clone());
                     self.tasks.spawn(feeder::feed(self.clone(), receiver));
@@ -125,6 +154,9 @@ impl Dispatch {
                 feeders.insert(queue.id(), feeder);
             }
             drop(before);
+            self.residents.retain(|namespace, name| {
+                catalog.namespace(namespace).is_ok_and(|known| known.workers.contains_key(name))
+            });
             self.programs.retain(|digest| components.contains(digest));
             if !matches!(self.stopping.run_until_cancelled(catalogs.changed()).await, Some(Ok(()))) {
                 return;
@@ -137,6 +169,6 @@ impl Assignment {
     /// Whether `queue`, from another revision of the catalog, asks for the same as this does.
     fn is_same_as(&self, queue: &Queue) -> bool {
         self.queue.definition == queue.definition
-            && queue.worker.as_ref().is_some_and(|worker| Arc::ptr_eq(worker, &self.worker))
+            && queue.worker.as_ref().is_some_and(|worker| Arc::ptr_eq(worker, &self.resident.worker))
     }
 }

@@ -7,10 +7,10 @@ use wharfie_model::{
     BadInput,
     change::{Change, Effects, Once, Placement, Receipt},
     hindrance::{Head, Hindrance},
+    hook::Hook,
     id::JobId,
     job::{Body, JobOptions, NewJob, check_label},
     life::{Fate, Standing},
-    manifest::Hook,
     name::Name,
     time::Time,
 };
@@ -93,7 +93,10 @@ impl Jobs {
             let hooks = &known.worker(worker)?.manifest.hooks;
             let hook =
                 hooks.get(name).ok_or_else(|| not_found("hook", name, hooks.keys(), "declare it in the manifest"))?;
-            Ok(InQueue { queue: known.declared_queue(&hook.queue)?.clone(), item: hook.clone() })
+            Ok(InQueue {
+                queue: known.declared_queue(hook.queue.as_deref().unwrap_or_default())?.clone(),
+                item: hook.clone(),
+            })
         };
         self.definitions.find(namespace, look_up).await
     }
@@ -177,10 +180,10 @@ impl Jobs {
     }
 
     async fn commit(&self, queue: &Queue, jobs: Vec<NewJob>, idempotency: Option<Idempotency>) -> Result<Receipt> {
-        let effects = Effects { jobs, state: None };
+        let effects = Effects { jobs, ..Effects::default() };
         let change = match idempotency {
             Some(Idempotency { key, fingerprint }) => {
-                Change::ApplyOnce(Box::new(Once { queue: queue.id(), key, fingerprint }), effects)
+                Change::ApplyOnce(Box::new(Once { queue: queue.id(), key, fingerprint: Some(fingerprint) }), effects)
             }
             None => Change::Apply(effects),
         };

@@ -13,7 +13,7 @@ use wharfie_model::{
 use wharfie_store::Node;
 
 use super::Jobs;
-use crate::{Result, catalog::Queue};
+use crate::{Result, catalog::Queue, folders};
 
 impl Jobs {
     /// What each job waits for, if it is unfinished.
@@ -70,6 +70,10 @@ impl Jobs {
                 surroundings.consumer = Consumer::Absent(format!(
                     "no node that is up runs worker \"{name}\"; start one, or add it to a node's --only-workers"
                 ));
+            } else if let Some(cause) =
+                folders::granted(&self.mounts, &worker.manifest).err().filter(|_| nodes.len() == 1)
+            {
+                surroundings.consumer = Consumer::Absent(format!("worker \"{name}\" cannot run: {cause}"));
             } else if let Some(cause) = self.programs.trouble_with(&worker.version.component) {
                 surroundings.consumer = Consumer::Absent(format!("worker \"{name}\" is not loaded: {cause}"));
             }

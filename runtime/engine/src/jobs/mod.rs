@@ -16,7 +16,7 @@ pub use self::{
     intervene::Action,
     read::{JobQuery, Page},
 };
-use crate::{catalog::Queue, definitions::Definitions, programs::Programs};
+use crate::{Mounts, catalog::Queue, definitions::Definitions, programs::Programs};
 
 /// Accepts jobs, reads them and acts on them.
 #[derive(Clone)]
@@ -24,6 +24,7 @@ pub struct Jobs {
     pub(crate) store: Store,
     pub(crate) definitions: Definitions,
     pub(crate) programs: Programs,
+    pub(crate) mounts: Arc<Mounts>,
     pub(crate) stopping: CancellationToken,
 }
 

@@ -8,7 +8,7 @@ use crate::{
     id::JobId,
     job::{JobState, NewJob},
     life::Standing,
-    mark::{Mark, REPEATS_KEPT, Subject},
+    mark::{Mark, Subject},
     state::{self, Entry, StateChange, Version, Write},
 };
 
@@ -48,7 +48,7 @@ impl<'a> Ledger<'a, '_> {
         let receipt = self.apply(effects)?;
         let jobs = receipt.job_ids(effects.jobs.iter().map(|new| new.job.id).collect());
         let mark = Mark::Repeat { fingerprint: once.fingerprint.clone(), jobs };
-        self.set_mark(once.subject(), Some((mark, Some(self.now + REPEATS_KEPT))));
+        self.set_mark(once.subject(), Some((mark, Some(self.now + once.kept_for()))));
         Ok(receipt)
     }
 

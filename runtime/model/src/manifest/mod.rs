@@ -1,9 +1,16 @@
 //! The manifest, `wharfie.toml`: what a worker consumes, and what it may use.
 
 mod fault;
+mod hooks;
 mod triggers;
+mod upstreams;
 
-use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    str::FromStr,
+    time::Duration,
+};
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -11,16 +18,20 @@ use toml::Spanned;
 
 use self::{
     fault::Fault,
-    triggers::{HookSection, ScheduleSection, Targets},
+    hooks::HookSection,
+    triggers::{ScheduleSection, Targets},
+    upstreams::UpstreamSection,
 };
 use crate::{
     BadInput,
+    hook::Hook,
     limits::{self, show_bytes},
     name::Name,
     policy::QueueSettings,
     quoted,
     schedule::Schedule,
     time::{Period, serde_as_text},
+    upstream::Upstream,
 };
 
 /// The manifest's file name in a worker's folder.
@@ -37,6 +48,16 @@ pub struct Manifest {
     pub queues: BTreeMap<Name, QueueSettings>,
     /// Other workers' queues that it may enqueue to.
     pub allowed_queues: Vec<Name>,
+    /// Whether `queues` is just the one that a worker gets when it declares none.
+    pub has_implicit_queue: bool,
+    /// The secrets whose values the guest may read.
+    pub readable_secrets: BTreeSet<Name>,
+    /// The values that the guest sees unless the operator sets others.
+    pub config: Config,
+    /// The outside services that it may call.
+    pub upstreams: BTreeMap<Name, Upstream>,
+    /// The mounted folders that it asks for.
+    pub folders: BTreeMap<Name, Access>,
     /// Its hooks.
     pub hooks: BTreeMap<Name, Hook>,
     /// Its schedules.
@@ -63,21 +84,17 @@ impl Default for Limits {
     }
 }
 
-/// An HTTP endpoint that feeds a queue.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Hook {
-    /// How a caller proves who it is.
-    pub verify: Verify,
-    /// The queue that takes each request as a job.
-    pub queue: Name,
-}
+/// Plain values for the guest, by name.
+pub type Config = BTreeMap<String, serde_json::Value>;
 
-/// How a hook's caller proves who it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+/// What may be done in a folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Verify {
-    /// It does not: anyone who can reach the hook can add a job.
-    None,
+pub enum Access {
+    /// List and read.
+    Read,
+    /// Create, change and delete too.
+    Write,
 }
 
 /// A number of bytes as users write it: `128 MiB`, `1.5GB`.
@@ -114,6 +131,12 @@ struct File {
     #[serde(default)]
     queues: BTreeMap<Name, Spanned<QueueSettings>>,
     #[serde(default)]
+    config: toml::Table,
+    #[serde(default)]
+    upstreams: BTreeMap<Name, Spanned<UpstreamSection>>,
+    #[serde(default)]
+    folders: BTreeMap<Name, Access>,
+    #[serde(default)]
     hooks: BTreeMap<Name, Spanned<HookSection>>,
     #[serde(default)]
     schedules: BTreeMap<Name, Spanned<ScheduleSection>>,
@@ -130,6 +153,7 @@ struct LimitsSection {
 #[serde(default, deny_unknown_fields)]
 struct AllowSection {
     queues: Vec<Name>,
+    secrets: BTreeSet<Name>,
 }
 
 impl Manifest {
@@ -150,6 +174,12 @@ impl Manifest {
         self.queues.contains_key(queue) || self.allowed_queues.iter().any(|allowed| **allowed == *queue)
     }
 
+    /// Every secret that the worker needs.
+    pub fn secrets(&self) -> BTreeSet<&Name> {
+        let of_upstreams = self.upstreams.values().flat_map(Upstream::secrets);
+        of_upstreams.chain(self.hooks.values().flat_map(Hook::secrets)).chain(&self.readable_secrets).collect()
+    }
+
     fn check(mut file: File, deployed_as: Option<&Name>) -> Result<Self, Fault> {
         let name = deployed_as.unwrap_or(&file.name).clone();
         // A trigger may call the implicit queue by the name in the file, whatever it is deployed as.
@@ -160,7 +190,10 @@ impl Manifest {
         let queues: BTreeMap<_, _> =
             file.queues.iter().map(|(name, settings)| (name.clone(), settings.get_ref().clone())).collect();
         let targets = Targets { queues: &queues, alias };
-        let hooks = file.hooks.into_iter().map(|(name, section)| Ok((name.clone(), targets.hook(&name, section)?)));
+        let hooks =
+            file.hooks.into_iter().map(|(name, section)| Ok((name.clone(), hooks::check(&name, section, &targets)?)));
+        let upstreams =
+            file.upstreams.into_iter().map(|(name, section)| Ok((name.clone(), upstreams::check(&name, section)?)));
         let schedules =
             file.schedules.into_iter().map(|(name, section)| Ok((name.clone(), targets.schedule(&name, section)?)));
         let manifest = Self {
@@ -168,8 +201,13 @@ impl Manifest {
             limits: check_limits(file.limits)?,
             hooks: hooks.collect::<Result<_, Fault>>()?,
             schedules: schedules.collect::<Result<_, Fault>>()?,
+            upstreams: upstreams.collect::<Result<_, Fault>>()?,
+            has_implicit_queue: alias.is_some(),
             queues,
             allowed_queues: file.allow.queues,
+            readable_secrets: file.allow.secrets,
+            config: file.config.into_iter().map(|(key, value)| (key, to_json(value))).collect(),
+            folders: file.folders,
         };
         for (queue, settings) in &file.queues {
             let Some(target) = &settings.get_ref().on_dead else { continue };
@@ -201,6 +239,16 @@ fn check_limits(section: LimitsSection) -> Result<Limits, Fault> {
     Ok(limits)
 }
 
+/// Serde would turn a TOML date into an object with a private key; a handler expects its text.
+fn to_json(value: toml::Value) -> serde_json::Value {
+    match value {
+        toml::Value::Datetime(date) => date.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
+        toml::Value::Table(table) => table.into_iter().map(|(key, value)| (key, to_json(value))).collect(),
+        scalar => serde_json::json!(scalar),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -216,7 +264,7 @@ mod tests {
     fn every_section_is_read() {
         let manifest = Manifest::parse(FULL, None).unwrap();
         assert_eq!(manifest.limits, Limits { memory: 64 << 20, timeout: Duration::from_secs(90) });
-        assert_eq!(&*manifest.hooks["inbound"].queue, "send");
+        assert_eq!(manifest.hooks["inbound"].queue.as_deref(), Some("send"));
         assert!(manifest.may_enqueue_to("send") && manifest.may_enqueue_to("audit"));
         assert!(!manifest.may_enqueue_to("mail"));
     }
@@ -232,7 +280,7 @@ mod tests {
         let text = "name = 'mail'\n[hooks.inbound]\nverify = 'none'\nqueue = 'mail'\n";
         let manifest = Manifest::parse(text, Some(&"mail-eu".parse().unwrap())).unwrap();
         assert_eq!(Vec::from_iter(manifest.queues.keys().map(|name| &**name)), ["mail-eu"]);
-        assert_eq!(&*manifest.hooks["inbound"].queue, "mail-eu");
+        assert_eq!(manifest.hooks["inbound"].queue.as_deref(), Some("mail-eu"));
     }
 
     #[test]

@@ -1,11 +1,11 @@
-//! The sections that feed a worker's queues: hooks and schedules.
+//! The `[schedules.NAME]` sections, and which queue a schedule or a hook feeds.
 
 use std::{collections::BTreeMap, ops::Range};
 
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Hook, Verify, fault::Fault};
+use super::{fault::Fault, to_json};
 use crate::{
     job::Body,
     name::{Name, nearest},
@@ -13,13 +13,6 @@ use crate::{
     schedule::{CronLine, Missed, Overlap, SHORTEST_INTERVAL, Schedule, Timing, Zone},
     time::Period,
 };
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct HookSection {
-    verify: Option<Verify>,
-    queue: Option<Spanned<Name>>,
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -43,15 +36,6 @@ pub(super) struct Targets<'a> {
 }
 
 impl Targets<'_> {
-    pub fn hook(&self, name: &Name, section: Spanned<HookSection>) -> Result<Hook, Fault> {
-        let (span, section, what) = (section.span(), section.into_inner(), format!("hook \"{name}\""));
-        let Some(verify) = section.verify else {
-            let cause = format!("{what} does not say how its callers are checked");
-            return Err(Fault::new(cause, span, "to accept any caller, add: verify = \"none\""));
-        };
-        Ok(Hook { verify, queue: self.queue(&what, section.queue, span)? })
-    }
-
     pub fn schedule(&self, name: &Name, section: Spanned<ScheduleSection>) -> Result<Schedule, Fault> {
         let (span, section, what) = (section.span(), section.into_inner(), format!("schedule \"{name}\""));
         let timing = match (section.cron, section.timezone, section.every) {
@@ -78,7 +62,7 @@ impl Targets<'_> {
         Ok(Schedule { timing, queue, payload, missed: section.missed, overlap: section.overlap })
     }
 
-    fn queue(&self, what: &str, named: Option<Spanned<Name>>, section: Range<usize>) -> Result<Name, Fault> {
+    pub fn queue(&self, what: &str, named: Option<Spanned<Name>>, section: Range<usize>) -> Result<Name, Fault> {
         let Some(queue) = named.filter(|queue| Some(queue.get_ref()) != self.alias) else {
             if let [only] = Vec::from_iter(self.queues.keys())[..] {
                 return Ok(only.clone());
@@ -96,15 +80,5 @@ impl Targets<'_> {
             None => declare,
         };
         Err(Fault::new(format!("{what} feeds queue \"{typed}\", which is not declared"), queue.span(), help))
-    }
-}
-
-/// Serde would turn a TOML date into an object with a private key; a handler expects its text.
-fn to_json(value: toml::Value) -> serde_json::Value {
-    match value {
-        toml::Value::Datetime(date) => date.to_string().into(),
-        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
-        toml::Value::Table(table) => table.into_iter().map(|(key, value)| (key, to_json(value))).collect(),
-        scalar => serde_json::json!(scalar),
     }
 }

@@ -1,4 +1,6 @@
-//! `wasi:http`: a guest may build requests, within bounds, and every one is denied.
+//! `wasi:http`'s types, within bounds. Sending is in [`super::calls`].
+
+use std::sync::Arc;
 
 use wasmtime::{
     StoreContextMut,
@@ -9,19 +11,24 @@ use wasmtime_wasi_http::{
     p2::bindings::http::types::{HostOutgoingRequest, Method, OutgoingRequest, Scheme},
 };
 
-use crate::guest::{Guest, RESOURCES};
+use super::calls::Calls;
+use crate::guest::Guest;
 
 /// The most that one call makes the host hold: a set of headers, a part of a request line, or a
 /// body's buffer.
-const PIECE_BYTES: usize = 32 << 10;
+const PIECE_BYTES: usize = 64 << 10;
 /// A request is the largest resource: headers, method, scheme, authority, path and body.
-const MOST_BYTES: usize = RESOURCES * 6 * PIECE_BYTES;
+const RESOURCE_BYTES: usize = 6 * PIECE_BYTES;
+/// The guest's resources are counted after this many calls.
+const CALLS_PER_COUNT: usize = 32;
 const TYPES: &str = "wasi:http/types@0.2.12";
 
 /// One attempt's side of `wasi:http`.
 pub struct Http {
     ctx: WasiHttpCtx,
-    hooks: DenyAll,
+    /// Made on first use.
+    hooks: Option<Hooks>,
+    uses: usize,
     charged: usize,
 }
 
@@ -29,34 +36,52 @@ impl Default for Http {
     fn default() -> Self {
         let mut ctx = WasiHttpCtx::new();
         ctx.set_field_size_limit(PIECE_BYTES);
-        Self { ctx, hooks: DenyAll, charged: 0 }
+        Self { ctx, hooks: None, uses: 0, charged: 0 }
+    }
+}
+
+impl Http {
+    pub fn calls(&self) -> Option<&Calls> {
+        self.hooks.as_ref().map(|hooks| &*hooks.0)
     }
 }
 
 impl WasiHttpView for Guest {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        // What a call really keeps is hidden in the library, so each is charged the most that it could.
-        if self.http.charged < MOST_BYTES {
-            self.http.charged += PIECE_BYTES;
-            // This cannot fail the call. An eviction ends the attempt when it next yields.
-            let _ = self.meter.hold(0, PIECE_BYTES);
+        // What a call really keeps is hidden in the library, so the charge is the most that it could
+        // be: a piece for each call, until a count of the resources gives less.
+        let Http { ctx, hooks, uses, charged } = &mut self.http;
+        let before = *charged;
+        (*uses, *charged) = (*uses + 1, before + PIECE_BYTES);
+        if uses.is_multiple_of(CALLS_PER_COUNT) {
+            *charged = (*charged).min((self.resources.iter_mut().count() + 1) * RESOURCE_BYTES);
         }
-        WasiHttpCtxView { ctx: &mut self.http.ctx, hooks: &mut self.http.hooks, table: &mut self.resources }
+        // This cannot fail the call. An eviction ends the attempt when it next yields.
+        let _ = self.meter.hold(before, *charged);
+        let hooks =
+            hooks.get_or_insert_with(|| Hooks(Calls::new(self.host.clone(), self.log.clone(), self.meter.halt())));
+        WasiHttpCtxView { ctx, hooks, table: &mut self.resources }
     }
 }
 
-struct DenyAll;
+struct Hooks(Arc<Calls>);
 
 type Sending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
-impl WasiHttpHooks for DenyAll {
+impl WasiHttpHooks for Hooks {
     fn send_request(
         &mut self,
-        _: http::Request<WasiBody>,
-        _: Option<RequestOptions>,
+        request: http::Request<WasiBody>,
+        options: Option<RequestOptions>,
         _: Sending<()>,
     ) -> Sending<(http::Response<WasiBody>, Sending<()>)> {
-        Box::new(async { Err(Error::HttpRequestDenied) })
+        let sending = self.0.clone().send(request, options.unwrap_or_default());
+        Box::new(async { Ok((sending.await?, Box::new(async { Ok(()) }) as Sending<()>)) })
+    }
+
+    /// The host may send the request somewhere else than the guest named.
+    fn set_host_header(&mut self) -> bool {
+        false
     }
 
     fn p2_outgoing_body_buffer_chunks(&mut self) -> usize {

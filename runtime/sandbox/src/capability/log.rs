@@ -15,13 +15,16 @@ use wasmtime_wasi::{
     cli::{IsTerminal, StdoutStream},
     p2::{OutputStream, Pollable, StreamError, StreamResult},
 };
-use wharfie_model::attempt::{LogLevel, LogLine};
+use wharfie_model::{
+    attempt::{LogLevel, LogLine},
+    time::Time,
+};
 
 use super::wharfie::worker::log::{self, Level};
 use crate::{
     guest::Guest,
+    host::Host,
     logbook::{Logbook, Stream},
-    task::Host,
 };
 
 /// Bytes in one write, which keeps each call far shorter than a slice.
@@ -34,6 +37,10 @@ pub struct Log(Arc<Mutex<Logbook>>);
 impl Log {
     pub fn output(&self, stream: Stream, host: &Arc<dyn Host>) -> Output {
         Output { log: self.clone(), stream, host: host.clone() }
+    }
+
+    pub fn add(&self, at: Time, level: LogLevel, message: String) {
+        self.0.lock().add_line(at, level, message);
     }
 
     pub fn take_lines(&self) -> Vec<LogLine> {
@@ -49,7 +56,7 @@ impl log::Host for Guest {
             Level::Warn => LogLevel::Warn,
             Level::Error => LogLevel::Error,
         };
-        self.log.0.lock().add_line(self.host.now(), level, message);
+        self.log.add(self.host.now(), level, message);
         Ok(())
     }
 }

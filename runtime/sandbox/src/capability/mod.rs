@@ -1,9 +1,13 @@
 //! What a guest may import, one module for each capability.
 
+mod blobs;
+pub mod calls;
+mod config;
 pub mod http;
 mod job;
 pub mod jobs;
 pub mod log;
+mod sql;
 mod state;
 mod wasi;
 
@@ -11,7 +15,7 @@ use wasmtime::component::{HasSelf, Linker};
 use wharfie_model::{BadInput, job::Body};
 
 use self::wharfie::worker::types;
-use crate::{guest::Guest, task::EnqueueError};
+use crate::{guest::Guest, host::Refused};
 
 wasmtime::component::bindgen!({
     path: "wit",
@@ -19,10 +23,24 @@ wasmtime::component::bindgen!({
     imports: {
         "wharfie:worker/state.get": async | trappable,
         "wharfie:worker/state.list-keys": async | trappable,
+        "wharfie:worker/sql.query": async | trappable,
+        "wharfie:worker/sql.[static]transaction.begin": async | trappable,
+        "wharfie:worker/sql.[method]transaction.query": async | trappable,
+        "wharfie:worker/sql.[static]transaction.commit": async | trappable,
+        "wharfie:worker/blobs.[static]reader.open": async | trappable,
+        "wharfie:worker/blobs.[method]reader.read": async | trappable,
+        "wharfie:worker/blobs.[static]writer.create": async | trappable,
+        "wharfie:worker/blobs.[method]writer.write": async | trappable,
+        "wharfie:worker/blobs.[static]writer.finish": async | trappable,
         default: trappable,
     },
     exports: { default: async },
-    with: { "wharfie:worker/jobs.options": jobs::Options },
+    with: {
+        "wharfie:worker/jobs.options": jobs::Options,
+        "wharfie:worker/sql.transaction": sql::Transaction,
+        "wharfie:worker/blobs.reader": blobs::Reader,
+        "wharfie:worker/blobs.writer": blobs::Writer,
+    },
 });
 
 /// Offers every capability.
@@ -52,11 +70,12 @@ impl From<BadInput> for types::Error {
     }
 }
 
-impl From<EnqueueError> for types::Error {
-    fn from(error: EnqueueError) -> Self {
+impl From<Refused> for types::Error {
+    fn from(error: Refused) -> Self {
         match error {
-            EnqueueError::Denied(text) => Self::Denied(text),
-            EnqueueError::Bad(fault) => fault.into(),
+            Refused::Denied(text) => Self::Denied(text),
+            Refused::Bad(fault) => fault.into(),
+            Refused::Failed(text) => Self::Other(text),
         }
     }
 }

@@ -1,8 +1,9 @@
-//! WASI 0.2 with clocks, chance and output, but no files, environment, arguments or network.
+//! WASI 0.2 with clocks, chance, output and the manifest's folders, but no environment, arguments or sockets.
 
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
+use wharfie_model::{attempt::LogLevel, manifest::Access};
 
-use crate::{guest::Guest, logbook::Stream};
+use crate::{guest::Guest, host::Folder, logbook::Stream};
 
 /// Random bytes in one call, which cannot be interrupted.
 const RANDOM_BYTES: u64 = 1 << 20;
@@ -10,14 +11,22 @@ const RANDOM_BYTES: u64 = 1 << 20;
 impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         let ctx = self.wasi.get_or_insert_with(|| {
-            WasiCtx::builder()
-                .stdout(self.log.output(Stream::Stdout, &self.host))
+            let mut wasi = WasiCtx::builder();
+            wasi.stdout(self.log.output(Stream::Stdout, &self.host))
                 .stderr(self.log.output(Stream::Stderr, &self.host))
                 .max_random_size(RANDOM_BYTES)
                 .allow_tcp(false)
                 .allow_udp(false)
-                .allow_ip_name_lookup(false)
-                .build()
+                .allow_ip_name_lookup(false);
+            for Folder { name, path, access } in self.host.outside().folders() {
+                let permissions = if access == Access::Write { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
+                if let Err(error) = wasi.preopened_dir(path, format!("/{name}"), permissions) {
+                    let message =
+                        format!("the folder mounted as \"{name}\" cannot be opened, so /{name} is absent: {error}");
+                    self.log.add(self.host.now(), LogLevel::Error, message);
+                }
+            }
+            wasi.build()
         });
         WasiCtxView { ctx, table: &mut self.resources }
     }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use wharfie_model::manifest::Limits;
+use wharfie_model::manifest::Manifest;
 use wharfie_sandbox::{CompileError, Sandbox};
 
 use crate::rig::{LIMITS, MIB, Rig, assert_done, digest, guest, settings};
@@ -70,7 +70,8 @@ async fn damaged_code_is_never_loaded_and_compiling_repairs_it() {
 #[tokio::test]
 async fn a_program_too_large_for_its_limit_is_told_both_sizes() {
     let program = Rig::new().program("").await;
-    assert_eq!(program.check_fits(&Limits { memory: 128 << 10, ..LIMITS }), Ok(()));
-    let error = program.check_fits(&Limits { memory: 64 << 10, ..LIMITS }).unwrap_err().to_string();
+    let with_memory = |size| Manifest::parse(&format!("name = 'a'\nlimits.memory = '{size}'"), None).unwrap();
+    assert_eq!(program.check_fits(&with_memory("128 KiB")), Ok(()));
+    let error = program.check_fits(&with_memory("64 KiB")).unwrap_err().to_string();
     assert!(error.contains("128 KiB") && error.contains("64 KiB"), "{error}");
 }

@@ -21,7 +21,7 @@ use wharfie_model::{
     time::Time,
 };
 use wharfie_sandbox::{
-    CompileError, CompilerCommand, EnqueueError, Host, Program, Sandbox, Settings, Share, Slot, Task, Unavailable,
+    CompileError, CompilerCommand, Host, Outside, Program, Refused, Sandbox, Settings, Share, Slot, Task, Unavailable,
     compile_main,
 };
 
@@ -155,6 +155,10 @@ struct Gate {
 
 #[async_trait]
 impl Host for Gate {
+    fn outside(&self) -> &dyn Outside {
+        unreachable!("no guest here uses WASI")
+    }
+
     fn now(&self) -> Time {
         Time(0)
     }
@@ -175,8 +179,8 @@ impl Host for Gate {
         Err(Unavailable)
     }
 
-    fn prepare_job(&self, queue: &str, _: Body, _: JobOptions) -> Result<NewJob, EnqueueError> {
-        Err(EnqueueError::Denied(queue.into()))
+    fn prepare_job(&self, queue: &str, _: Body, _: JobOptions) -> Result<NewJob, Refused> {
+        Err(Refused::Denied(queue.into()))
     }
 }
 

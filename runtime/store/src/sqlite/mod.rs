@@ -56,7 +56,7 @@ struct Writer {
     wal: Wal,
     marks: RecentMarks,
     /// Keeps other processes out for as long as it is open.
-    _lock: File,
+    lock: File,
 }
 
 /// What one commit finds in memory, and what it reads for the lines on its way.
@@ -157,6 +157,10 @@ impl Backend for Sqlite {
         }
     }
 
+    fn defers_claims(&self) -> bool {
+        true
+    }
+
     fn must_record(&self, demand: Demand) -> bool {
         demand.outside_for.is_some() || self.context.clock.now() < self.wary_until
     }
@@ -185,6 +189,8 @@ impl Backend for Sqlite {
         if let Err(error) = left.and(writer.connection.close().await.map_err(classify)) {
             tracing::warn!("cannot close the database cleanly: {error}");
         }
+        // Closing the file is not enough: a child process that is just starting has a copy of it.
+        _ = writer.lock.unlock();
     }
 }
 

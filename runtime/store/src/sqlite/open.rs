@@ -75,7 +75,7 @@ pub(crate) async fn open(
     let context = Context::new(clock, node);
     let backend = Sqlite {
         context: context.clone(),
-        writer: Some(Writer { connection, wal: Wal::of(path), marks: Default::default(), _lock: lock }).into(),
+        writer: Some(Writer { connection, wal: Wal::of(path), marks: Default::default(), lock }).into(),
         readers,
         lines: Default::default(),
         wary_until: if was_unclean { now + WARY_FOR } else { Time(0) },

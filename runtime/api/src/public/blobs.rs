@@ -1,0 +1,7 @@
+//! Signed URLs.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::default()
+}

@@ -1,0 +1,7 @@
+//! The routes for overrides.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::default()
+}

@@ -1,0 +1,172 @@
+//! What one run's guest can ask of the world: values, folders, upstreams and blobs.
+
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
+use http::{Request, Response, StatusCode, header::RETRY_AFTER};
+use wharfie_model::{
+    BadInput,
+    blob::{Blob, BlobId},
+    quoted,
+    secret::value_of,
+    sql::{Rows, SqlError, Value},
+    upstream::{CallBody, CallError, Timeouts, Upstream},
+};
+use wharfie_outbound::{retry_after, sql};
+use wharfie_sandbox::{Answer, BlobSink, Folder, Outside, Refused, Transaction, Unavailable};
+
+use super::host::AttemptHost;
+use crate::{BlobWriter, Error, folders};
+
+/// A guest's blob that nothing names lives this long, unless the guest asks for longer. It is also
+/// how long after the attempt's time-out the commit may come.
+const BLOB_GRACE: Duration = Duration::from_secs(3600);
+
+#[async_trait]
+impl Outside for AttemptHost {
+    fn config(&self, key: Option<&str>) -> Option<String> {
+        let worker = &self.resident.worker;
+        match key {
+            Some(key) => worker.config_value(key).map(ToString::to_string),
+            None => serde_json::to_string(&worker.config()).ok(),
+        }
+    }
+
+    fn secret(&self, name: &str) -> Result<String, Refused> {
+        let Some(name) = self.resident.worker.manifest.readable_secrets.get(name) else {
+            let name = quoted(name);
+            return Err(Refused::Denied(format!(
+                "worker \"{}\" may not read secret {name}; to allow it, add to its manifest:\n[allow]\nsecrets = [{name}]",
+                self.scope.worker
+            )));
+        };
+        value_of(name, &self.grants().secrets)
+            .map(str::to_owned)
+            .map_err(|missing| Refused::Failed(missing.to_string()))
+    }
+
+    fn folders(&self) -> Vec<Folder> {
+        // A node runs no worker whose folders it lacks.
+        folders::granted(&self.dispatch.world.mounts, &self.resident.worker.manifest).unwrap_or_default()
+    }
+
+    async fn call(&self, request: Request<CallBody>, timeouts: Timeouts) -> Answer<Response<CallBody>, CallError> {
+        let is_write = !request.method().is_safe();
+        let call = match self.grants().upstreams.route(request) {
+            Ok(call) => call,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let (pauses, target) = (&self.dispatch.world.pauses, call.target().to_owned());
+        if let Some(until) = pauses.until(&self.scope, &target).await {
+            self.note_pause(&target, Some(until));
+            return Ok(Ok(too_many_requests(until.since(self.dispatch.store.now()))));
+        }
+        if is_write {
+            self.before_write().await?;
+        }
+        let answer = call.send(timeouts).await;
+        if let Ok(response) = &answer {
+            let until = match retry_after(response.status(), response.headers(), SystemTime::now()) {
+                Some(length) => Some(pauses.begin(&self.scope, &target, length).await),
+                None => None,
+            };
+            self.note_pause(&target, until);
+        }
+        Ok(answer)
+    }
+
+    async fn query(&self, upstream: &str, statement: &str, parameters: Vec<Value>) -> Answer<Rows, SqlError> {
+        let database = match self.database(upstream) {
+            Ok(database) => database,
+            Err(error) => return Ok(Err(error)),
+        };
+        // Even a SELECT may write.
+        self.before_write().await?;
+        Ok(database.query(statement, parameters).await)
+    }
+
+    async fn begin(&self, upstream: &str) -> Result<Box<dyn Transaction>, SqlError> {
+        Ok(Box::new(OpenTransaction(self.database(upstream)?.begin().await?)))
+    }
+
+    async fn before_write(&self) -> Result<(), Unavailable> {
+        self.record_and_check_reads().await
+    }
+
+    async fn find_blob(&self, id: BlobId) -> Result<Blob, Refused> {
+        Ok(self.dispatch.world.blobs.get(&self.scope.namespace, id).await?)
+    }
+
+    async fn read_blob(&self, blob: &Blob, offset: u64) -> Result<BoxStream<'static, Result<Bytes, Refused>>, Refused> {
+        Ok(self.dispatch.world.blobs.read(blob, offset..blob.size).await?.err_into().boxed())
+    }
+
+    async fn write_blob(&self, content_type: &str) -> Result<Box<dyn BlobSink>, Refused> {
+        let within = self.resident.worker.manifest.limits.timeout.saturating_add(BLOB_GRACE);
+        Ok(Box::new(self.dispatch.world.blobs.write(&self.scope.namespace, content_type, within).await?))
+    }
+}
+
+impl AttemptHost {
+    fn database(&self, name: &str) -> Result<sql::Database, SqlError> {
+        let worker = &self.resident.worker;
+        let Some((name, Upstream::Postgres(upstream))) = worker.manifest.upstreams.get_key_value(name) else {
+            let (worker, name) = (&self.scope.worker, quoted(name));
+            let message = format!(
+                "worker \"{worker}\" has no SQL upstream {name}; to allow it, add to its manifest:\n\
+                 [upstreams.{name}]\npostgres = \"{{{{secrets.DATABASE_URL}}}}\""
+            );
+            return Err(SqlError { message, code: None });
+        };
+        let url = worker.definition.upstream_urls.get(name);
+        self.dispatch.world.databases.bind(&self.resident.scope(), name, upstream, url, &self.grants().secrets)
+    }
+}
+
+/// What a paused upstream would say, without asking it.
+fn too_many_requests(pause: Duration) -> Response<CallBody> {
+    let mut response = Response::<CallBody>::default();
+    *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
+    response.headers_mut().insert(RETRY_AFTER, (pause.as_secs() + 1).into());
+    response
+}
+
+struct OpenTransaction(sql::Transaction);
+
+#[async_trait]
+impl Transaction for OpenTransaction {
+    async fn query(&mut self, statement: &str, parameters: Vec<Value>) -> Result<Rows, SqlError> {
+        self.0.query(statement, parameters).await
+    }
+
+    async fn commit(self: Box<Self>) -> Result<(), SqlError> {
+        self.0.commit().await
+    }
+}
+
+#[async_trait]
+impl BlobSink for BlobWriter {
+    fn weight(&self) -> usize {
+        Self::weight(self)
+    }
+
+    async fn put(&mut self, bytes: Bytes) -> Result<(), Refused> {
+        Ok(Self::put(self, bytes).await?)
+    }
+
+    async fn finish(self: Box<Self>, keep_for: Option<Duration>) -> Result<Blob, Refused> {
+        Ok(Self::finish(*self, keep_for.unwrap_or_default().max(BLOB_GRACE)).await?)
+    }
+}
+
+impl From<Error> for Refused {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Bad(fault) => Self::Bad(fault),
+            Error::NotFound(text) | Error::Gone(text) => Self::Bad(BadInput::Invalid(text)),
+            other => Self::Failed(other.to_string()),
+        }
+    }
+}

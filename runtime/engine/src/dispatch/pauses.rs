@@ -1,0 +1,79 @@
+//! The pauses that upstreams ask for with `Retry-After`. They are stored, so they hold on every
+//! node and through a restart.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use wharfie_model::{
+    change::{Change, Effects},
+    name::Scope,
+    state::{StateChange, Write},
+    time::Time,
+};
+use wharfie_store::Store;
+
+/// How soon a pause that another node has been told of is noticed.
+const FRESH_FOR: Duration = Duration::from_millis(500);
+/// A wildcard upstream has any number of targets, so what is stale is dropped at this many.
+const MOST_KNOWN: usize = 10_000;
+
+pub(crate) struct Pauses {
+    store: Store,
+    known: Mutex<HashMap<(Scope, String), Known>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Known {
+    until: Option<Time>,
+    read_at: Option<Time>,
+}
+
+impl Pauses {
+    pub fn new(store: Store) -> Self {
+        Self { store, known: Mutex::default() }
+    }
+
+    /// When the pause of `target` ends for `scope`, if there is one.
+    pub async fn until(&self, scope: &Scope, target: &str) -> Option<Time> {
+        let (key, now) = ((scope.clone(), target.to_owned()), self.store.now());
+        let mut known = self.known.lock().get(&key).copied().unwrap_or_default();
+        if known.read_at.is_none_or(|read_at| now.since(read_at) > FRESH_FOR) {
+            // Without the store the call goes ahead, and at worst the upstream asks again.
+            let (scope, name) = place(scope, target);
+            let stored = self.store.state(&scope, &name).await.ok().flatten();
+            known = self.note(key, Known { until: stored.and_then(|entry| entry.expires_at), read_at: Some(now) });
+        }
+        known.until.filter(|until| *until > now)
+    }
+
+    /// Pauses `target` for `length`, unless it is paused for longer already.
+    pub async fn begin(&self, scope: &Scope, target: &str, length: Duration) -> Time {
+        let until = self.store.now() + length;
+        let known = self.note((scope.clone(), target.to_owned()), Known { until: Some(until), read_at: None });
+        if known.until == Some(until) && !length.is_zero() {
+            let (scope, name) = place(scope, target);
+            let writes = vec![(name, Write::Set { value: bytes::Bytes::new(), expires_in: Some(length) })];
+            let state = Some(Box::new(StateChange { scope, reads: Vec::new(), writes }));
+            if let Err(error) = self.store.commit(Change::Apply(Effects { state, ..Effects::default() })).await {
+                tracing::debug!("cannot tell other nodes of an upstream's pause: {error}");
+            }
+        }
+        known.until.unwrap_or(until)
+    }
+
+    fn note(&self, key: (Scope, String), news: Known) -> Known {
+        let mut all = self.known.lock();
+        if all.len() >= MOST_KNOWN {
+            all.clear();
+        }
+        let known = all.entry(key).or_default();
+        *known = Known { until: known.until.max(news.until), read_at: known.read_at.max(news.read_at) };
+        *known
+    }
+}
+
+fn place(scope: &Scope, target: &str) -> (Scope, String) {
+    let name = format!("{}/{target}", scope.connection.as_deref().unwrap_or_default());
+    (Scope::reserved(scope.namespace.clone(), scope.worker.clone(), "pauses"), name)
+}

@@ -1,0 +1,172 @@
+//! Has a guest answer a request, and commits its effects before the answer is given.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use tokio::{sync::oneshot, time::timeout};
+use wharfie_model::{
+    attempt::{LogLine, Outcome},
+    change::{Change, Refusal},
+    id::{JobId, QueueId},
+    job::{Body, JobOptions, NewJob},
+    life::{FREE_CONFLICTS, conflict_message},
+    name::Name,
+};
+use wharfie_sandbox::{Program, Slot, Task};
+
+use super::{Dispatch, host::AttemptHost, resident::Resident};
+use crate::catalog::Worker;
+
+/// How long a request waits for its worker to be compiled, and then for a free sandbox.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Runs reply hooks.
+#[derive(Clone)]
+pub struct Replies(Arc<Dispatch>);
+
+/// What came of a request to a reply hook.
+#[derive(Debug)]
+pub struct Reply {
+    /// The guest's response. Unless it is a 5xx, the guest's effects have committed.
+    pub answer: Result<Response<Bytes>, ReplyFailure>,
+    /// What the guest logged.
+    pub logs: Vec<LogLine>,
+}
+
+/// Why there is no response. The texts are for the operator, not the caller.
+#[derive(Debug, PartialEq, Eq)]
+pub enum ReplyFailure {
+    /// The guest trapped, passed a limit or gave no response. Nothing has committed.
+    Guest(String),
+    /// The request may do better later, or on another node.
+    Unavailable {
+        /// The cause.
+        cause: String,
+        /// How much later, if that is known.
+        retry_in: Option<Duration>,
+    },
+}
+
+fn unavailable(cause: impl ToString) -> ReplyFailure {
+    ReplyFailure::Unavailable { cause: cause.to_string(), retry_in: None }
+}
+
+impl From<ReplyFailure> for Reply {
+    fn from(failure: ReplyFailure) -> Self {
+        Self { answer: Err(failure), logs: Vec::new() }
+    }
+}
+
+impl Replies {
+    pub(crate) fn new(dispatch: Arc<Dispatch>) -> Self {
+        Self(dispatch)
+    }
+
+    /// Has `worker` answer a request to its `hook`. The request's URI must have an authority, or its
+    /// headers a `Host`. A run that has begun goes on if this future is dropped.
+    pub async fn run(&self, worker: &Arc<Worker>, hook: &Name, request: Request<Bytes>) -> Reply {
+        let dispatch = &self.0;
+        if let Err(cause) = dispatch.check_runs(worker) {
+            return unavailable(cause).into();
+        }
+        let resident = dispatch.residents.of(worker, &dispatch.sandbox);
+        let (mut sender, receiver) = oneshot::channel();
+        let (dispatch, hook) = (dispatch.clone(), hook.clone());
+        let serve = async move {
+            let reply = tokio::select! {
+                biased;
+                admitted = admit(&dispatch, &resident) => match admitted {
+                    Ok((program, slot)) => tokio::select! {
+                        biased;
+                        reply = answer(&dispatch, &resident, &program, &slot, hook, request) => reply,
+                        () = dispatch.out_of_time.cancelled() => return,
+                    },
+                    Err(failure) => failure.into(),
+                },
+                () = sender.closed() => return,
+            };
+            _ = sender.send(reply);
+        };
+        self.0.tasks.spawn_on(serve, self.0.sandbox.runtime());
+        receiver.await.unwrap_or_else(|_| unavailable("the node stopped the guest before it had answered").into())
+    }
+}
+
+async fn admit(dispatch: &Dispatch, resident: &Resident) -> Result<(Program, Slot), ReplyFailure> {
+    let program = match dispatch.programs.loaded(&resident.worker.version.component) {
+        Some(program) => program,
+        None => {
+            // A task of its own, so that callers who give up do not each start the work over.
+            let (programs, digest) = (dispatch.programs.clone(), resident.worker.version.component.clone());
+            let loading = timeout(PATIENCE, tokio::spawn(async move { programs.get(&digest).await })).await;
+            loading
+                .map_err(|_| unavailable("the worker is being compiled"))?
+                .map_err(unavailable)?
+                .map_err(unavailable)?
+        }
+    };
+    let slot = timeout(PATIENCE, dispatch.sandbox.slot(&resident.share)).await;
+    Ok((program, slot.map_err(|_| unavailable("the worker is using every sandbox that it may"))?))
+}
+
+/// Runs the guest, and again for as long as its reads turn out stale.
+async fn answer(
+    dispatch: &Arc<Dispatch>,
+    resident: &Arc<Resident>,
+    program: &Program,
+    slot: &Slot,
+    hook: Name,
+    request: Request<Bytes>,
+) -> Reply {
+    let Dispatch { store, sandbox, turns, .. } = &**dispatch;
+    let now = store.now();
+    let payload = Body::new("application/octet-stream", request.body().clone());
+    let job = match NewJob::new(JobId(store.mint(now)), QueueId(0), payload, JobOptions::default(), None, now) {
+        Ok(new) => new.job,
+        Err(fault) => return ReplyFailure::Guest(fault.to_string()).into(),
+    };
+    let limits = resident.worker.manifest.limits;
+    let task = Task { job, queue: hook, checkpoint: None, attempt: 1, max_attempts: 1, limits };
+
+    let mut contested = Vec::new();
+    for _ in 0..=FREE_CONFLICTS {
+        let host = AttemptHost::new(dispatch.clone(), resident.clone(), task.job.clone(), None);
+        if !contested.is_empty() {
+            Box::pin(turns.take_before_run(&host.scope, &contested, &host.turns)).await;
+        }
+        let (mut run, head) = sandbox.run_reply(slot, program, task.clone(), request.clone(), host.clone()).await;
+        let effects = host.settle(&mut run);
+        let reply = |answer| Reply { answer, logs: run.logs };
+        let stale = match (run.outcome, head) {
+            (Some(Outcome::Done(body)), Some(head)) => {
+                let response = Response::from_parts(head, body.bytes);
+                if effects.is_empty() || response.status().is_server_error() {
+                    return reply(Ok(response));
+                }
+                match turns.take_before_commit(effects.state.as_deref(), &host.turns) {
+                    Some(key) => vec![key],
+                    None => match Box::pin(store.commit(Change::Apply(effects))).await {
+                        Ok(Ok(_)) => return reply(Ok(response)),
+                        Ok(Err(Refusal::Conflict(keys))) => keys,
+                        Ok(Err(refusal)) => return reply(Err(ReplyFailure::Guest(refusal.to_string()))),
+                        Err(error) => return reply(Err(unavailable(error))),
+                    },
+                }
+            }
+            (Some(Outcome::Throttled { delay, error }), _) => {
+                return reply(Err(ReplyFailure::Unavailable { cause: error, retry_in: Some(delay) }));
+            }
+            (Some(failure), _) => {
+                return reply(Err(ReplyFailure::Guest(failure.recorded_as().1.unwrap_or_default().to_owned())));
+            }
+            (None, _) => match host.stale_keys() {
+                Some(keys) => keys,
+                None => return reply(Err(unavailable("the store failed, or the node was short of memory"))),
+            },
+        };
+        turns.note_conflict(&host.scope, &stale);
+        contested.extend(stale);
+    }
+    unavailable(conflict_message(contested.last().map_or("", String::as_str))).into()
+}

@@ -1,0 +1,107 @@
+//! Secrets, and the texts of a manifest that they are filled into.
+
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+pub use secrecy::{ExposeSecret, SecretString as Secret};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::{BadInput, name::Name, quoted, time::serde_as_text};
+
+/// A namespace's secrets at one moment.
+pub type SecretValues = BTreeMap<Name, Secret>;
+
+/// A secret that a manifest names, and that this node does not have.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("secret \"{0}\" is not set; set it with `wharfie secrets set {0}`")]
+pub struct MissingSecret(pub Name);
+
+/// The value of one of `secrets`.
+pub fn value_of<'s>(name: &Name, secrets: &'s SecretValues) -> Result<&'s str, MissingSecret> {
+    secrets.get(name).map(ExposeSecret::expose_secret).ok_or_else(|| MissingSecret(name.clone()))
+}
+
+/// Text from a manifest with places for secrets, like `Bearer {{secrets.TOKEN}}`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Template(Vec<Piece>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Piece {
+    Text(String),
+    Secret(Name),
+}
+
+impl Template {
+    /// The secrets that it names.
+    pub fn secrets(&self) -> impl Iterator<Item = &Name> {
+        self.0.iter().filter_map(|piece| if let Piece::Secret(name) = piece { Some(name) } else { None })
+    }
+
+    /// Its text, if it names no secret.
+    pub fn as_plain(&self) -> Option<&str> {
+        match &self.0[..] {
+            [] => Some(""),
+            [Piece::Text(text)] => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Fills in the secrets in one pass, so a value that looks like a place stays as it is.
+    pub fn fill(&self, secrets: &SecretValues) -> Result<Secret, MissingSecret> {
+        let pieces = self.0.iter().map(|piece| match piece {
+            Piece::Text(text) => Ok(text.as_str()),
+            Piece::Secret(name) => value_of(name, secrets),
+        });
+        Ok(pieces.collect::<Result<String, _>>()?.into())
+    }
+}
+
+impl FromStr for Template {
+    type Err = BadInput;
+
+    fn from_str(mut rest: &str) -> Result<Self, BadInput> {
+        let mut pieces = Vec::new();
+        while let Some((text, opened)) = rest.split_once("{{") {
+            let place = opened.split_once("}}");
+            let name = place.and_then(|(inside, _)| inside.trim().strip_prefix("secrets."));
+            let (Some((_, after)), Some(name)) = (place, name) else {
+                let found = quoted(&rest[text.len()..]);
+                return Err(BadInput::Invalid(format!("{found} names no secret; write it like {{{{secrets.NAME}}}}")));
+            };
+            pieces.extend((!text.is_empty()).then(|| Piece::Text(text.to_owned())));
+            pieces.push(Piece::Secret(name.parse()?));
+            rest = after;
+        }
+        pieces.extend((!rest.is_empty()).then(|| Piece::Text(rest.to_owned())));
+        Ok(Self(pieces))
+    }
+}
+
+impl fmt::Display for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|piece| match piece {
+            Piece::Text(text) => f.write_str(text),
+            Piece::Secret(name) => write!(f, "{{{{secrets.{name}}}}}"),
+        })
+    }
+}
+
+serde_as_text!(Template, "text in quotes, like \"Bearer {{secrets.TOKEN}}\"");
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_looks_like_a_place_is_not_filled_again() {
+        let secrets = [("A", "{{secrets.B}}"), ("B", "b")].map(|(name, value)| (name.parse().unwrap(), value.into()));
+        let template: Template = "<{{ secrets.A }}{{secrets.B}}>".parse().unwrap();
+        assert_eq!(template.fill(&secrets.into()).unwrap().expose_secret(), "<{{secrets.B}}b>");
+    }
+
+    #[test]
+    fn a_mistyped_place_is_refused_and_not_sent_as_text() {
+        for text in ["{{secret.A}}", "{{secrets.A}", "{{secrets.}}", "{{A}}"] {
+            assert!(text.parse::<Template>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! The outside services that a worker may call, as its manifest describes them.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use http::HeaderName;
+use serde::Deserialize;
+
+use crate::{name::Name, secret::Template};
+
+/// The longest that one `Retry-After` pauses an upstream.
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+
+/// An outside service.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Upstream {
+    /// It is called through `wasi:http`.
+    Http(Box<HttpUpstream>),
+    /// It is queried through `sql`.
+    Postgres(SqlUpstream),
+}
+
+/// A service that speaks HTTP.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HttpUpstream {
+    /// The URL that calls must lie under. Its host may be a wildcard.
+    pub url: Template,
+    /// Headers that the host sets on every call.
+    pub headers: Vec<(HeaderName, Template)>,
+    /// Query parameters that the host sets on every call.
+    pub query: BTreeMap<String, Template>,
+    /// A user and password for HTTP basic authentication.
+    pub basic: Option<Basic>,
+    /// How the host gets a bearer token for it.
+    pub oauth: Option<OAuth>,
+    /// How long it may stay silent.
+    pub timeout: Duration,
+    /// Bytes in one response's body.
+    pub max_response: usize,
+}
+
+/// The credentials of HTTP basic authentication.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Basic {
+    /// The user.
+    pub user: Template,
+    /// The password.
+    pub password: Template,
+}
+
+/// OAuth 2's client credentials grant.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OAuth {
+    /// Where tokens are issued.
+    pub token_url: Template,
+    /// The client's id.
+    pub client_id: Template,
+    /// The client's secret.
+    pub client_secret: Template,
+    /// The scopes to ask for, with spaces between them.
+    pub scope: Option<String>,
+    /// The audience to ask for.
+    pub audience: Option<String>,
+    /// Where the id and secret go.
+    #[serde(default)]
+    pub client_auth: ClientAuth,
+}
+
+/// How a client shows its id and secret to a token endpoint.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ClientAuth {
+    /// As fields of the form.
+    #[default]
+    Body,
+    /// By HTTP basic authentication.
+    Basic,
+}
+
+/// A PostgreSQL database of the user's own.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SqlUpstream {
+    /// Its connection URL.
+    pub url: Template,
+    /// How many connections each node keeps to it, at most.
+    pub connections: u32,
+    /// How long one statement may take.
+    pub timeout: Duration,
+}
+
+impl Upstream {
+    /// Its URL, as the manifest gives it.
+    pub fn url(&self) -> &Template {
+        match self {
+            Self::Http(http) => &http.url,
+            Self::Postgres(sql) => &sql.url,
+        }
+    }
+
+    /// The secrets that it needs, perhaps with repeats.
+    pub fn secrets(&self) -> impl Iterator<Item = &Name> {
+        let http = if let Self::Http(http) = self { Some(http) } else { None };
+        let credentials = http.into_iter().flat_map(|http| http.credentials());
+        credentials.chain([self.url()]).flat_map(Template::secrets)
+    }
+}
+
+impl HttpUpstream {
+    /// All that the host adds to a call, or uses to get a token for it.
+    pub fn credentials(&self) -> impl Iterator<Item = &Template> {
+        let basic = self.basic.iter().flat_map(|basic| [&basic.user, &basic.password]);
+        let oauth = self.oauth.iter().flat_map(|oauth| [&oauth.token_url, &oauth.client_id, &oauth.client_secret]);
+        self.headers.iter().map(|(_, value)| value).chain(self.query.values()).chain(basic).chain(oauth)
+    }
+}
+
+/// The body of a request to an upstream, or of its response.
+pub type CallBody = http_body_util::combinators::UnsyncBoxBody<bytes::Bytes, CallError>;
+
+/// A guest's own limits on one call, which can only shorten its upstream's.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Timeouts {
+    /// For making a connection.
+    pub connect: Option<Duration>,
+    /// For the response's head.
+    pub first_byte: Option<Duration>,
+    /// For each piece of the response's body.
+    pub between_bytes: Option<Duration>,
+}
+
+/// Why a call to an upstream, or the reading of its response, failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct CallError {
+    /// What went wrong, for a program.
+    pub kind: CallFault,
+    /// The cause and the remedy. It holds no secret.
+    pub message: String,
+}
+
+/// The kinds of failed calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallFault {
+    /// The manifest does not allow the call.
+    Denied,
+    /// The host resolves to an address that the call may not reach.
+    Prohibited,
+    /// The request cannot be sent as it is.
+    Invalid,
+    /// A secret is missing or unusable, or no token could be had.
+    Credentials,
+    /// The host's name could not be resolved.
+    Dns,
+    /// No connection could be made.
+    Connect,
+    /// The TLS handshake failed.
+    Tls,
+    /// The upstream was silent for too long.
+    Timeout,
+    /// The connection broke, or the upstream does not speak HTTP.
+    Broken,
+    /// The response is past its limit.
+    TooLarge,
+}

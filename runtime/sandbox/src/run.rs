@@ -1,0 +1,114 @@
+//! One run of a fresh instance, whichever export it enters by: its limits, and what it leaves.
+
+use std::{
+    pin::pin,
+    sync::Arc,
+    task::Poll,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use tokio::{sync::Notify, time::sleep};
+use wharfie_model::{
+    attempt::{LogLine, Outcome},
+    blob::Blob,
+    job::{Body, Job, NewJob},
+    manifest::Limits,
+    name::Name,
+    state::Draft,
+};
+
+use crate::{
+    capability::calls::Calls,
+    ending::{Stop, outcome_of},
+    guest::Guest,
+    slots::Slot,
+    ticker::Ticker,
+    turns::Pace,
+};
+
+/// A run that leaves no more than this many bytes in memory is not charged for them.
+const LIGHT_RUN: usize = 16 << 10;
+
+/// What a guest is asked to do.
+#[derive(Clone, Debug)]
+pub struct Task {
+    /// The job.
+    pub job: Arc<Job>,
+    /// The name of its queue, or of its reply hook.
+    pub queue: Name,
+    /// What the last `again` left.
+    pub checkpoint: Option<Bytes>,
+    /// Which try this is, from 1.
+    pub attempt: u32,
+    /// The try after whose failure the job is dead.
+    pub max_attempts: u32,
+    /// What the attempt may use.
+    pub limits: Limits,
+}
+
+/// What came of a run. It has effects only if its outcome commits them.
+#[derive(Debug, Default)]
+pub struct TaskRun {
+    /// None if the job goes back unspent: the host said so, or memory was short.
+    pub outcome: Option<Outcome>,
+    /// The state that it read and wrote.
+    pub state: Draft,
+    /// The jobs that it enqueued.
+    pub jobs: Vec<NewJob>,
+    /// The blobs that it wrote.
+    pub blobs: Vec<Blob>,
+    /// What it logged.
+    pub logs: Vec<LogLine>,
+}
+
+/// What may end a run from outside.
+pub(crate) struct Bounds {
+    began: Instant,
+    timeout: Duration,
+    halt: Arc<Notify>,
+}
+
+impl Bounds {
+    pub fn of(guest: &Guest) -> Self {
+        Self { began: Instant::now(), timeout: guest.task.limits.timeout, halt: guest.meter.halt() }
+    }
+
+    /// Polls a call into the guest, fairly, until it ends or must be stopped.
+    pub async fn drive<T>(
+        self,
+        ticker: &Ticker,
+        slot: &Slot,
+        call: impl Future<Output = wasmtime::Result<T>>,
+    ) -> wasmtime::Result<T> {
+        let (mut call, mut pace) = (pin!(call), Pace::new(ticker, slot.share().turns()));
+        match pace.start(call.as_mut()).await {
+            Poll::Ready(answer) => answer,
+            // A guest yields at least once a slice, so these end it whether it spins or waits.
+            Poll::Pending => tokio::select! {
+                biased;
+                () = self.halt.notified() => Err(Stop::Unspent.into()),
+                () = sleep(self.timeout.saturating_sub(self.began.elapsed())) => Err(Stop::TimedOut(self.timeout).into()),
+                answer = pace.finish(call) => answer,
+            },
+        }
+    }
+}
+
+/// Ends the instance, and gathers what it leaves.
+pub(crate) fn conclude(store: wasmtime::Store<Guest>, answer: wasmtime::Result<Outcome>, slot: &Slot) -> TaskRun {
+    let open_call = store.data().http.calls().and_then(Calls::end);
+    let Guest { task, state, children, blobs, log, meter, .. } = store.into_data();
+    let logs = log.take_lines();
+    let outcome = answer.map_or_else(|error| outcome_of(&error, &logs, open_call), Some);
+    let account = meter.into_account();
+    let Some(Outcome::Done(Body { bytes: given, .. }) | Outcome::Again { checkpoint: given, .. }) = &outcome else {
+        account.log_any_eviction(&task.queue);
+        return TaskRun { outcome, logs, ..TaskRun::default() };
+    };
+    let weight = task.job.weight() + given.len() + state.weight() + children.bytes;
+    if weight > LIGHT_RUN {
+        *slot.last_run.lock() = Some(account.settle(weight));
+    }
+    TaskRun { outcome, state, jobs: children.jobs, blobs, logs }
+}
