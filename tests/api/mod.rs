@@ -1,0 +1,42 @@
+//! The HTTP API's own promises. This file holds what the subjects share.
+
+mod bodies;
+mod hooks;
+mod jobs;
+mod repeats;
+mod resources;
+mod routes;
+
+use reqwest::{Body, Method, RequestBuilder};
+use serde_json::{Value, json};
+
+use crate::support::{Db, Reply, Server};
+
+const JOBS: &str = "/v1/queues/idle/jobs";
+const BATCH: &str = "/v1/queues/idle/jobs/batch";
+const HOOK: &str = "/hooks/hello/signups";
+const FORM: &str = "application/x-www-form-urlencoded";
+
+/// A server with the worker `hello`, its hook, and a queue `idle` that nothing consumes.
+async fn server() -> Server {
+    server_on(Db::Sqlite).await
+}
+
+async fn server_on(db: Db) -> Server {
+    let server = Server::start(db).await;
+    server.deploy("hello", "hello", "[hooks.signups]\nverify = \"none\"").await;
+    send(&server, Method::PUT, "/v1/queues/idle", "{}").await.json(200);
+    server
+}
+
+async fn send(server: &Server, method: Method, path: &str, body: impl Into<Body>) -> Reply {
+    Reply::to(server.request(method, path).body(body)).await
+}
+
+async fn get(server: &Server, path: &str) -> Reply {
+    Reply::to(server.request(Method::GET, path)).await
+}
+
+fn anonymous(server: &Server, method: Method, path: &str) -> RequestBuilder {
+    server.client.request(method, format!("{}{path}", server.url))
+}
