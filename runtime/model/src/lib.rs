@@ -7,6 +7,7 @@ pub mod attempt;
 pub mod blob;
 pub mod change;
 pub mod definition;
+pub mod destination;
 pub mod hindrance;
 pub mod hook;
 pub mod id;

@@ -5,10 +5,18 @@ use std::{collections::BTreeMap, time::Duration};
 use http::HeaderName;
 use serde::Deserialize;
 
-use crate::{name::Name, secret::Template};
+use crate::{BadInput, destination::Destination, name::Name, secret::Template};
 
 /// The longest that one `Retry-After` pauses an upstream.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+
+/// Whether only the host sets this header: it frames the message or steers the connection.
+pub fn is_host_owned(header: &HeaderName) -> bool {
+    let name = header.as_str();
+    name.starts_with("proxy-")
+        || matches!(name, "host" | "content-length" | "transfer-encoding" | "te" | "trailer" | "expect")
+        || matches!(name, "connection" | "keep-alive" | "upgrade" | "http2-settings")
+}
 
 /// An outside service.
 #[derive(Clone, Debug, PartialEq)]
@@ -98,6 +106,14 @@ impl Upstream {
         }
     }
 
+    /// Checks a URL for it, the manifest's or an operator's. What secrets will fill in is checked when they do.
+    pub fn check_url(&self, url: &Template) -> Result<(), BadInput> {
+        match self {
+            Self::Http(http) => http.check_url(url),
+            Self::Postgres(_) => check_postgres_url(url),
+        }
+    }
+
     /// The secrets that it needs, perhaps with repeats.
     pub fn secrets(&self) -> impl Iterator<Item = &Name> {
         let http = if let Self::Http(http) = self { Some(http) } else { None };
@@ -106,7 +122,56 @@ impl Upstream {
     }
 }
 
+/// What `url` has before its first secret.
+fn plain_start(url: &Template) -> String {
+    url.to_string().split("{{").next().unwrap_or_default().to_ascii_lowercase()
+}
+
+/// Whether a text that begins with `start` could be a URL of one of `schemes`.
+fn may_have_scheme(start: &str, schemes: [&str; 2]) -> bool {
+    schemes.iter().any(|scheme| start.starts_with(scheme) || scheme.starts_with(start))
+}
+
+fn check_postgres_url(url: &Template) -> Result<(), BadInput> {
+    let start = plain_start(url);
+    if may_have_scheme(&start, ["postgres://", "postgresql://"])
+        && url.as_plain().is_none_or(|text| text.contains("://") && url::Url::parse(text).is_ok())
+    {
+        return Ok(());
+    }
+    Err(BadInput::Invalid("this is not a PostgreSQL URL like postgres://user:password@host/database".into()))
+}
+
 impl HttpUpstream {
+    /// Reads `url`, with its secrets filled in, as this upstream's.
+    pub fn destination(&self, url: &str) -> Result<Destination, BadInput> {
+        let destination = Destination::parse(url)?;
+        let has_secrets = self.credentials().any(|text| text.as_plain().is_none());
+        let has_authorization = self.headers.iter().any(|(header, _)| header == http::header::AUTHORIZATION);
+        if destination.is_wildcard()
+            && (has_secrets || has_authorization || self.basic.is_some() || self.oauth.is_some())
+        {
+            let cause =
+                "a wildcard upstream takes no credentials or secrets, since a guest could send them to any host";
+            return Err(BadInput::Invalid(cause.into()));
+        }
+        Ok(destination)
+    }
+
+    fn check_url(&self, url: &Template) -> Result<(), BadInput> {
+        if let Some(text) = url.as_plain() {
+            return self.destination(text).map(drop);
+        }
+        let start = plain_start(url);
+        if start.starts_with('*') || start.contains("://*") {
+            Err(BadInput::Invalid("a URL with secrets must name one host, with no wildcard".into()))
+        } else if !may_have_scheme(&start, ["https://", "http://"]) {
+            Err(BadInput::Invalid("the URL must start with https:// or http://".into()))
+        } else {
+            Ok(())
+        }
+    }
+
     /// All that the host adds to a call, or uses to get a token for it.
     pub fn credentials(&self) -> impl Iterator<Item = &Template> {
         let basic = self.basic.iter().flat_map(|basic| [&basic.user, &basic.password]);

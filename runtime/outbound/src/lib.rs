@@ -2,6 +2,7 @@
 
 #![allow(missing_docs, unused)]
 
+mod mask;
 pub mod sql;
 
 use std::{
@@ -16,6 +17,8 @@ use wharfie_model::{
     secret::{SecretValues, Template},
     upstream::{CallBody, CallError, HttpUpstream, Timeouts},
 };
+
+pub use self::mask::Mask;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -78,15 +81,4 @@ impl Call {
 /// The pause that a 429 or 503 with a readable `Retry-After` asks for, an hour at most.
 pub fn retry_after(status: http::StatusCode, headers: &http::HeaderMap, now: SystemTime) -> Option<Duration> {
     todo!()
-}
-
-/// Masks values, in their usual encodings too.
-pub struct Mask;
-
-impl Mask {
-    pub fn of<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
-        Self
-    }
-
-    pub fn apply(&self, text: &mut String) {}
 }
