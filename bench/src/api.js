@@ -32,6 +32,14 @@ export class Api {
   }
 
   /**
+   * @param {string} name
+   * @param {string} value
+   */
+  setSecret(name, value) {
+    return this.#connection.request(204, "PUT", `/v1/secrets/${name}`, value, "text/plain");
+  }
+
+  /**
    * Asks for an action that takes no body, such as a pause.
    * @param {string} path
    */
@@ -107,6 +115,15 @@ export class Api {
       if (next === null) return;
       path = `${listing}&cursor=${encodeURIComponent(next)}`;
     }
+  }
+
+  /**
+   * Listings leave out large payloads.
+   * @param {{ id: string, payload?: unknown }} job
+   * @returns {Promise<any>}
+   */
+  async payloadOf(job) {
+    return job.payload ?? this.get(`/v1/jobs/${job.id}/payload`);
   }
 
   /** @type {(expected: number, path: string, body: unknown) => Promise<Buffer>} */

@@ -20,11 +20,11 @@ export class Connection {
   /**
    * @param {Scope} scope
    * @param {string} origin
-   * @param {string} token
+   * @param {string} [token]
    */
   constructor(scope, origin, token) {
     const { host, hostname, port } = new URL(origin);
-    this.#headers = `host: ${host}\r\nauthorization: Bearer ${token}\r\n`;
+    this.#headers = `host: ${host}\r\n${token ? `authorization: Bearer ${token}\r\n` : ""}`;
     const callback = (/** @type {number} */ length) => {
       this.#reply?.add(Buffer.from(READ_BUFFER.subarray(0, length)));
       return true;
@@ -45,12 +45,14 @@ export class Connection {
    * @param {"GET" | "POST" | "PUT"} method
    * @param {string} path
    * @param {string | Buffer} [body]
+   * @param {string} [type]
+   * @param {string} [headers] Further header lines, each ending in CRLF.
    * @returns {Promise<Buffer>}
    */
-  request(expected, method, path, body = "", type = "application/json") {
+  request(expected, method, path, body = "", type = "application/json", headers = "") {
     if (this.#failure) return Promise.reject(this.#failure);
     const content = `content-type: ${type}\r\ncontent-length: ${Buffer.byteLength(body)}`;
-    const head = `${method} ${path} HTTP/1.1\r\n${this.#headers}${content}\r\n\r\n`;
+    const head = `${method} ${path} HTTP/1.1\r\n${this.#headers}${headers}${content}\r\n\r\n`;
     return new Promise((resolve, reject) => {
       this.#reply = new Reply(reject, (status, reply) => {
         if (status === expected) resolve(reply);

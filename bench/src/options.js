@@ -25,7 +25,7 @@ export const USAGE = `Usage: bench/run [OPTIONS]
   --minutes X        Length of the steady workload (default: 10)
   --retention LENGTH How long Wharfie keeps finished jobs in the steady workload, like 30s
   --binary PATH      A wharfie binary, instead of building the release one
-  --component PATH   A built guests/hello, with any other guests beside it, instead of building them
+  --guests DIR       A folder of built guests, like hello.wasm, instead of building them
   --data DIR         Where the servers keep their data (default: target/bench)
   --json             Print JSON, with every measured value, instead of tables`;
 
@@ -42,7 +42,7 @@ export function parseOptions(args) {
       minutes: { type: "string", default: "10" },
       retention: { type: "string" },
       binary: { type: "string" },
-      component: { type: "string" },
+      guests: { type: "string" },
       data: { type: "string" },
       json: { type: "boolean", default: false },
       help: { type: "boolean", short: "h", default: false },
@@ -52,7 +52,10 @@ export function parseOptions(args) {
   const named = values.systems !== undefined;
   const chosen = choose("--systems", values.systems ?? names(SYSTEMS), SYSTEMS);
   const schedule = choose("--workloads", values.workloads, WORKLOADS)
-    .map((workload) => ({ workload, systems: workload.pick?.(chosen, named) ?? chosen }))
+    .map((workload) => {
+      const able = chosen.filter((system) => system[workload.needs ?? "start"]);
+      return { workload, systems: workload.pick?.(able, named) ?? able };
+    })
     .filter(({ systems }) => systems.length > 0);
   if (schedule.length === 0) {
     throw new Error(
@@ -68,7 +71,7 @@ export function parseOptions(args) {
     minutes: positive("--minutes", values.minutes),
     retention: values.retention,
     binary: file("--binary", values.binary),
-    component: file("--component", values.component),
+    guests: file("--guests", values.guests),
     data: values.data === undefined ? undefined : resolve(values.data),
     json: values.json,
     help: values.help,

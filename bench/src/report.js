@@ -1,4 +1,4 @@
-// Turns measured values into medians and ratios, and those into tables.
+// Turns measured values into medians, ratios and verdicts, and those into tables.
 
 import os from "node:os";
 
@@ -6,6 +6,7 @@ import { formatNumber, quantile, summarize } from "./statistics.js";
 import { COMPARISONS } from "./systems/index.js";
 
 /** @import { Series } from "./types.js" */
+/** @typedef {Record<"workload" | "metric" | "system" | "target" | "measured" | "verdict", string>} Verdict */
 
 /**
  * @param {Series[]} series
@@ -33,6 +34,7 @@ export function buildReport(series, versions, { rounds, scale, payloadBytes }) {
       values,
     })),
     ratios: series.flatMap((ours) => compare(ours, series)),
+    verdicts: series.flatMap((ours) => judge(ours, series)),
   };
 }
 
@@ -75,8 +77,34 @@ function compare({ workload, system, metric, values }, series) {
   ];
 }
 
+/**
+ * Holds Wharfie's figure against the metric's target, if it has one.
+ * @param {Series} ours
+ * @param {Series[]} series
+ */
+function judge(ours, series) {
+  const { workload, system, metric, values } = ours;
+  const { target: aim } = metric;
+  if (!aim || system.peer) return [];
+  /** @type {(target: string, measured: string, met?: boolean) => Verdict[]} */
+  const found = (target, measured, met) => {
+    const verdict = met === undefined ? "unknown" : met ? "met" : "missed";
+    return [{ workload, metric: metric.name, system: system.name, target, measured, verdict }];
+  };
+
+  if ("most" in aim) {
+    const worst = Math.max(...values);
+    return found(`at most ${aim.most}`, formatNumber(worst, metric.decimals), worst <= aim.most);
+  }
+  const target = `at least ${aim.leastRatio}x`;
+  const [comparison] = compare(ours, series);
+  if (!comparison) return found(target, `${metric.baseline ?? "its peer"} did not run`);
+  const { ratio, against } = comparison;
+  return found(target, `${formatNumber(ratio, 2)}x ${against}`, ratio >= aim.leastRatio);
+}
+
 /** @param {ReturnType<typeof buildReport>} report */
-export function formatReport({ machine, versions, settings, results, ratios }) {
+export function formatReport({ machine, versions, settings, results, ratios, verdicts }) {
   const heading = [
     `Machine: ${machine.cores} cores of ${machine.cpu}, ${machine.memoryGiB} GiB, ${machine.os}, Node ${machine.node}`,
     ...Object.entries(versions).map(([system, version]) => `${system}: ${version}`),
@@ -96,10 +124,19 @@ export function formatReport({ machine, versions, settings, results, ratios }) {
     `${formatNumber(ratio, 2)}x`,
     against,
   ]);
+  const judged = verdicts.map(({ workload, metric, system, target, measured, verdict }) => [
+    workload,
+    metric,
+    system,
+    target,
+    measured,
+    verdict,
+  ]);
   const sections = [
     heading.join("\n"),
     table(["Workload", "Metric", "System", "Median", "Min-max"], medians),
     table(["Workload", "Metric", "System", "Ratio", "Against"], comparisons),
+    table(["Workload", "Metric", "System", "Target", "Measured", "Verdict"], judged),
   ];
   return sections.filter(Boolean).join("\n\n");
 }

@@ -1,5 +1,7 @@
 // Runs the trials, interleaved so that a slow spell of the machine falls on every system alike.
 
+import assert from "node:assert/strict";
+
 import { formatNumber, quantile } from "./statistics.js";
 import { Work } from "./work.js";
 
@@ -35,7 +37,9 @@ export async function runRounds(
           .child()
           .run((trial) =>
             workload.run({
-              start: (plan) => system.start(trial, site, plan),
+              start: (plan) => system.start?.(trial, site, plan) ?? assert.fail("it runs no jobs"),
+              startEcho: () => system.startEcho?.(trial, site) ?? assert.fail("it has no echo"),
+              scope: trial,
               work,
               scale,
               minutes,

@@ -2,8 +2,9 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { chmod, mkdir, mkdtemp, rm, statfs } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 
@@ -15,12 +16,11 @@ import { startPostgres } from "./servers/postgres.js";
 /** @import { Guest, Site } from "./types.js" */
 
 const REPOSITORY = fileURLToPath(new URL("../..", import.meta.url));
-const GUESTS = { hello: "guests/hello", counter: "guests/counter", probe: "tests/guests/probe" };
 const TMPFS_MAGIC = 0x01021994;
 
 /**
  * @param {Scope} scope
- * @param {{ data?: string, binary?: string, component?: string }} options
+ * @param {{ data?: string, binary?: string, guests?: string }} options
  * @returns {Promise<Site>}
  */
 export async function openSite(scope, { data = join(REPOSITORY, "target/bench"), ...given }) {
@@ -37,12 +37,12 @@ export async function openSite(scope, { data = join(REPOSITORY, "target/bench"),
   const binary = async () => given.binary ?? (built ??= buildBinary(scope));
 
   /** @type {Partial<Record<Guest, string>>} */
-  const components = { hello: given.component };
+  const components = {};
   /** @param {Guest} guest */
   async function component(guest) {
-    return (components[guest] ??= given.component
-      ? join(dirname(given.component), `${guest}.wasm`)
-      : await build(scope, await binary(), ["build", GUESTS[guest]]));
+    return (components[guest] ??= given.guests
+      ? builtGuest(given.guests, guest)
+      : await build(scope, await binary(), ["build", sourceOf(guest)]));
   }
 
   /** @type {Promise<Postgres> | undefined} */
@@ -64,6 +64,19 @@ async function temporaryFolder(scope, parent) {
   const folder = await mkdtemp(join(parent, "data-"));
   scope.defer(() => rm(folder, { recursive: true, force: true, maxRetries: 5 }));
   return folder;
+}
+
+/** @param {Guest} guest */
+function sourceOf(guest) {
+  return guest === "probe" ? "tests/guests/probe" : `guests/${guest}`;
+}
+
+/** @type {(folder: string, guest: Guest) => string} */
+function builtGuest(folder, guest) {
+  const path = join(folder, `${guest}.wasm`);
+  if (existsSync(path)) return path;
+  const remedy = `copy in what \`wharfie build ${sourceOf(guest)}\` makes, or leave out --guests`;
+  throw new Error(`${path} does not exist: ${remedy}`);
 }
 
 /** @param {Scope} scope */

@@ -1,4 +1,4 @@
-// The two interfaces of the benchmark: a system that runs jobs, and a workload that measures one.
+// The two interfaces of the benchmark: a system that does work, and a workload that measures one.
 
 import type { Api } from "./api.js";
 import type { Scope } from "./scope.js";
@@ -10,7 +10,7 @@ export type Payload = { name: string; padding: string };
 /** What a system reports of one finished job. */
 export type Outcome = { name: string; result: unknown; attempts: number; key?: string | null };
 
-export type Guest = "hello" | "counter" | "probe";
+export type Guest = "hello" | "counter" | "echo" | "rest" | "probe";
 
 /** The kind of load to come, which lets a peer pick its fastest settings for it. */
 export type Traffic = "bulk" | "single" | "latency";
@@ -29,8 +29,10 @@ export interface System {
   peer: boolean;
   /** Builds or finds what the system needs, and names its versions. */
   prepare(site: Site): Promise<string>;
-  /** Starts the system on empty storage. It stops with `scope`. */
-  start(scope: Scope, site: Site, plan: Plan): Promise<Instance>;
+  /** Starts the system on empty storage, to run jobs. It stops with `scope`. */
+  start?(scope: Scope, site: Site, plan: Plan): Promise<Instance>;
+  /** Starts a handler that parses each request's JSON and returns it, and gives its URL. */
+  startEcho?(scope: Scope, site: Site): Promise<URL>;
 }
 
 export interface Plan {
@@ -39,6 +41,12 @@ export interface Plan {
   sample?: number;
   /** How long Wharfie keeps finished jobs. */
   retention?: string;
+  /** The guest that Wharfie gives the jobs to, if not `hello`. Its worker and queue have its name. */
+  guest?: Guest;
+  /** That worker's manifest, less its name. */
+  manifest?: string;
+  /** Stored before that worker is deployed. */
+  secrets?: Record<string, string>;
 }
 
 export interface Instance {
@@ -58,9 +66,10 @@ export interface Instance {
 
 /** What only Wharfie offers. */
 export interface Server {
+  origin(): string;
   open(): Api;
   /** Deploys a guest as a worker, which consumes the queue of the same name. */
-  deploy(worker: string, guest: Guest): Promise<void>;
+  deploy(worker: string, guest: Guest, manifest?: string): Promise<void>;
   /** In MiB, on SQLite. */
   fileSizes(): Promise<{ database: number; wal: number } | undefined>;
 }
@@ -75,6 +84,9 @@ export interface Client {
 
 export interface Trial {
   start(plan: Plan): Promise<Instance>;
+  startEcho(): Promise<URL>;
+  /** Ends with the trial, and takes its mocks and connections with it. */
+  scope: Scope;
   work: Work;
   scale: number;
   minutes: number;
@@ -89,6 +101,8 @@ export interface Metric {
   better?: "higher" | "lower";
   /** The workload whose metric of the same name this one is divided by, system by system. */
   baseline?: string;
+  /** What Wharfie aims at: the least for its ratio, or the most for any one value. */
+  target?: { leastRatio: number } | { most: number };
 }
 
 export interface Workload {
@@ -97,6 +111,8 @@ export interface Workload {
   byDefault: boolean;
   /** Whether it runs in every round, or only in the first. */
   repeats: boolean;
+  /** What a system must have to take part, if not `start`. */
+  needs?: "startEcho";
   /** Picks its systems among those chosen; `named` says whether the user chose them. */
   pick?(systems: System[], named: boolean): System[];
   /** Measures one system and checks its results. Gives values by the metric's name. */

@@ -31,7 +31,16 @@ export class Work {
 
   /** @returns {Payload} */
   next() {
-    return { name: nameOf(this.issued++), padding: this.#padding };
+    return this.payload(this.issued++);
+  }
+
+  /**
+   * What `next` gives once `index` payloads have been issued.
+   * @param {number} index
+   * @returns {Payload}
+   */
+  payload(index) {
+    return { name: nameOf(index), padding: this.#padding };
   }
 
   /** @param {number} count */

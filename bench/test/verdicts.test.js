@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
+import { parseOptions } from "../src/options.js";
 import { buildReport } from "../src/report.js";
 import { SYSTEMS } from "../src/systems/index.js";
 import { greet, Work } from "../src/work.js";
+import { WORKLOADS } from "../src/workloads/index.js";
 import { inOrderOfKeys, keys } from "../src/workloads/keys.js";
 import { bulk } from "../src/workloads/throughput.js";
 
@@ -41,7 +43,7 @@ test("a ratio divides medians, against the best rival", () => {
   /** @param {"higher" | "lower"} better */
   function ratios(better) {
     const metric = { name: "m", unit: "u", decimals: 0, better };
-    const series = SYSTEMS.map((system) => ({
+    const series = SYSTEMS.filter(({ start }) => start).map((system) => ({
       workload: "w",
       system,
       metric,
@@ -93,3 +95,51 @@ test("the rate with keys is divided by the same system's bulk rate", () => {
     ["wharfie 0.5x bulk", "wharfie-postgres 0.25x bulk"],
   );
 });
+
+test("a target is met or missed by the ratio or the worst value, and unknown without a comparison", () => {
+  /** @param {[workload: string, metric: string, system: string, ...values: number[]][]} rows */
+  function verdicts(...rows) {
+    const series = rows.map(([workload, metric, system, ...values]) => ({
+      workload,
+      metric: named(named(WORKLOADS, workload).metrics, metric),
+      system: named(SYSTEMS, system),
+      values,
+    }));
+    const report = buildReport(series, {}, { rounds: 3, scale: 1, payloadBytes: 220 });
+    return report.verdicts.map(({ measured, verdict }) => `${measured}: ${verdict}`);
+  }
+
+  assert.deepEqual(
+    verdicts(
+      ["reply", "rate", "wharfie", 1, 20, 900],
+      ["reply", "rate", "workerd", 10],
+      ["single", "rate", "wharfie", 100],
+      ["hooks", "rate", "wharfie", 79],
+      ["hooks", "rate", "wharfie-postgres", 79],
+      ["upstream", "connections", "wharfie", 64, 64, 64],
+      ["upstream", "connections", "wharfie-postgres", 10, 65, 10],
+    ),
+    [
+      "2.00x workerd: met",
+      "0.79x single: missed",
+      "single did not run: unknown",
+      "64: met",
+      "65: missed",
+    ],
+  );
+});
+
+test("a workload runs only on the systems that can do its work", () => {
+  const args = ["--workloads", "single,reply,steady", "--systems", "wharfie,bullmq,workerd"];
+  assert.deepEqual(
+    parseOptions(args).schedule.map(
+      ({ workload, systems }) => `${workload.name}: ${systems.map(({ name }) => name)}`,
+    ),
+    ["single: wharfie,bullmq", "reply: wharfie,workerd", "steady: wharfie,bullmq"],
+  );
+});
+
+/** @type {<T extends { name: string }>(items: T[], name: string) => T} */
+function named(items, name) {
+  return items.find((item) => item.name === name) ?? assert.fail(`nothing is named ${name}`);
+}

@@ -1,8 +1,9 @@
 import { bullmq } from "./bullmq.js";
 import { graphileWorker } from "./graphile-worker.js";
 import { wharfie, wharfiePostgres } from "./wharfie.js";
+import { workerd } from "./workerd.js";
 
-export const SYSTEMS = [wharfie, wharfiePostgres, bullmq, graphileWorker];
+export const SYSTEMS = [wharfie, wharfiePostgres, bullmq, graphileWorker, workerd];
 
 /** Each of Wharfie's set-ups is compared with the best of its rivals, metric by metric. */
 export const COMPARISONS = [

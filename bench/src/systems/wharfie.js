@@ -1,6 +1,6 @@
 // Wharfie at its default settings, on SQLite or PostgreSQL, driven through its HTTP API.
 
-import { randomUUID } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
 import { readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
 
@@ -11,7 +11,9 @@ import { output, startProcess } from "../processes.js";
 /** @import { Scope } from "../scope.js" */
 /** @import { Client, Instance, Outcome, Plan, Server, Site, System } from "../types.js" */
 
-const QUEUE = "hello";
+const ECHO_MANIFEST = `[hooks.echo]
+verify = "none"
+reply = true`;
 
 /** @type {System} */
 export const wharfie = {
@@ -19,6 +21,11 @@ export const wharfie = {
   peer: false,
   prepare: async (site) => `${await version(site)} on SQLite`,
   start: (scope, site, plan) => start(scope, site, plan),
+  async startEcho(scope, site) {
+    const { server } = await start(scope, site, { traffic: "single" });
+    await server.deploy("echo", "echo", ECHO_MANIFEST);
+    return new URL("/hooks/echo/echo", server.origin());
+  },
 };
 
 /** @type {System} */
@@ -43,16 +50,21 @@ async function version(site) {
  * @param {Site} site
  * @param {Plan} plan
  * @param {string} [database] A PostgreSQL URL.
- * @returns {Promise<Instance>}
+ * @returns {Promise<Instance & { server: Server }>}
  */
-async function start(scope, site, { retention }, database) {
+async function start(scope, site, plan, database) {
+  const { retention, guest: queue = "hello", secrets = {} } = plan;
   const [binary, data] = [await site.binary(), await site.folder(scope)];
   const args = ["serve", "--listen", "127.0.0.1:0", "--data", data];
   if (database) args.push("--database", database);
   const token = randomUUID();
   // The user's own settings would change what is measured, or point at a real database.
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("WHARFIE_"));
-  const env = { ...Object.fromEntries(inherited), WHARFIE_ADMIN_TOKEN: token };
+  const env = {
+    ...Object.fromEntries(inherited),
+    WHARFIE_ADMIN_TOKEN: token,
+    WHARFIE_SECRETS_KEY: randomBytes(32).toString("hex"),
+  };
 
   async function serve() {
     const { pid, printed, stop } = startProcess(scope, binary, args, {
@@ -61,17 +73,17 @@ async function start(scope, site, { retention }, database) {
     });
     const [, origin = ""] = await printed(/listening on (http:\S+)\n/);
     const open = () => new Connection(scope, origin, token);
-    return { pid, stop, open, control: new Api(open()) };
+    return { pid, stop, origin, open, control: new Api(open()) };
   }
 
   let server = await serve();
   const open = () => new Api(server.open());
 
   /** @type {Server["deploy"]} */
-  async function deploy(worker, guest) {
+  async function deploy(worker, guest, manifest = "") {
     const form = new FormData();
     form.set("component", new Blob([await readFile(await site.component(guest))]));
-    form.set("manifest", `name = "${worker}"`);
+    form.set("manifest", `name = "${worker}"\n${manifest}`);
     const encoded = new Response(form);
     const [body, type] = [
       Buffer.from(await encoded.arrayBuffer()),
@@ -83,20 +95,22 @@ async function start(scope, site, { retention }, database) {
   /** @param {string} name */
   const sizeOf = async (name) => (await stat(join(data, name))).size / 2 ** 20;
 
-  await deploy(QUEUE, "hello");
-  if (retention) await server.control.configure(QUEUE, { retention });
+  for (const [name, value] of Object.entries(secrets)) await server.control.setSecret(name, value);
+  await deploy(queue, queue, plan.manifest);
+  if (retention) await server.control.configure(queue, { retention });
 
   let accepted = 0;
   return {
-    connect: () => client(open(), (jobs) => (accepted += jobs)),
+    connect: () => client(open(), queue, (jobs) => (accepted += jobs)),
     async finished() {
       const acceptedBefore = accepted;
-      const { dead, done, ready, running, scheduled } = await server.control.counts(QUEUE);
+      const { dead, done, ready, running, scheduled } = await server.control.counts(queue);
       if (dead > 0) throw new Error(`${dead} jobs are dead`);
       // Retention takes jobs out of `done`.
       return retention ? acceptedBefore - ready - running - scheduled : done;
     },
     server: {
+      origin: () => server.origin,
       open,
       deploy,
       fileSizes: async () =>
@@ -104,7 +118,7 @@ async function start(scope, site, { retention }, database) {
           ? undefined
           : { database: await sizeOf("wharfie.db"), wal: await sizeOf("wharfie.db-wal") },
     },
-    outcomes: () => outcomes(server.control),
+    outcomes: () => outcomes(server.control, queue),
     pids: () => [server.pid],
     async stop() {
       await server.stop();
@@ -117,28 +131,29 @@ async function start(scope, site, { retention }, database) {
 
 /**
  * @param {Api} api
+ * @param {string} queue
  * @param {(jobs: number) => void} onAccepted
  * @returns {Client}
  */
-function client(api, onAccepted) {
+function client(api, queue, onAccepted) {
   return {
-    enqueue: (payload) => api.enqueue(QUEUE, payload).then(() => onAccepted(1)),
+    enqueue: (payload) => api.enqueue(queue, payload).then(() => onAccepted(1)),
     enqueueMany(payloads) {
       const members = payloads.map((payload) => ({ payload }));
-      return api.enqueueMany(QUEUE, members).then(() => onAccepted(members.length));
+      return api.enqueueMany(queue, members).then(() => onAccepted(members.length));
     },
-    enqueueAndWait: (payload) => api.enqueueAndWait(QUEUE, payload).then(() => onAccepted(1)),
+    enqueueAndWait: (payload) => api.enqueueAndWait(queue, payload).then(() => onAccepted(1)),
   };
 }
 
 /**
  * @param {Api} api
+ * @param {string} queue
  * @returns {AsyncIterable<Outcome>}
  */
-async function* outcomes(api) {
-  for await (const job of api.doneJobs(QUEUE)) {
-    // Listings leave out large payloads.
-    const payload = job.payload ?? (await api.get(`/v1/jobs/${job.id}/payload`));
+async function* outcomes(api, queue) {
+  for await (const job of api.doneJobs(queue)) {
+    const payload = await api.payloadOf(job);
     yield { name: payload.name, result: job.result, attempts: job.attempt_count, key: job.key };
   }
 }

@@ -40,7 +40,7 @@ function throughput(name, shape) {
 
 /**
  * Warms up, then times one burst.
- * @param {Load} load
+ * @param {Pick<Load, "burst">} load
  * @param {Shape} shape
  * @param {number} scale
  */

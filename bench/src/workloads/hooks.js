@@ -1,0 +1,85 @@
+// `hooks`: the load of `single`, as webhooks that GitHub might have signed.
+
+import assert from "node:assert/strict";
+import { createHmac, randomUUID } from "node:crypto";
+
+import { Connection } from "../http.js";
+import { Load, SINGLE } from "../load.js";
+import { ownSystems } from "../systems/index.js";
+import { measureRate, RATE, SIZE } from "./throughput.js";
+
+/** @import { Payload, Workload } from "../types.js" */
+
+const MANIFEST = `[hooks.events]
+verify = { scheme = "github", secret = "HOOK_SECRET" }`;
+
+/** @type {Workload} */
+export const hooks = {
+  name: "hooks",
+  byDefault: false,
+  repeats: true,
+  pick: ownSystems,
+  metrics: [{ ...RATE, baseline: "single", target: { leastRatio: 0.8 } }, SIZE],
+
+  async run({ start, scope, work, scale }) {
+    const secret = randomUUID();
+    const secrets = { HOOK_SECRET: secret };
+    const instance = await start({ traffic: "single", manifest: MANIFEST, secrets });
+    const { server } = instance;
+    assert(server, "this system has no hooks");
+    const open = () => new Connection(scope, server.origin());
+
+    /** The headers of each delivery, by the index of its payload. @type {string[]} */
+    const signed = [];
+    const connect = () => {
+      const connection = open();
+      return {
+        ...instance.connect(),
+        /** @param {Payload} payload The one that was issued last. */
+        enqueue: (payload) => deliver(connection, 200, payload, signed[work.issued - 1]),
+      };
+    };
+    const load = new Load({ ...instance, connect }, work, SINGLE);
+
+    /** @param {number} jobs */
+    function burst(jobs) {
+      while (signed.length < work.issued + jobs) {
+        signed.push(sign(secret, work.payload(signed.length)));
+      }
+      return load.burst(jobs);
+    }
+    const measured = await measureRate({ burst }, SINGLE, scale);
+
+    // The rate counts only if the hook was checking signatures and remembering deliveries.
+    const [connection, first] = [open(), work.payload(0)];
+    await deliver(connection, 401, first, sign("another secret", first));
+    await deliver(connection, 200, first, signed[0]);
+    const counts = Object.values(await server.open().counts("hello"));
+    const jobs = counts.reduce((sum, count) => sum + count, 0);
+    assert.equal(jobs, work.issued, "a forged or repeated delivery made a job");
+
+    await work.check(instance.outcomes());
+    return measured;
+  },
+};
+
+/**
+ * The header lines of a new delivery.
+ * @param {string} secret
+ * @param {Payload} payload
+ */
+function sign(secret, payload) {
+  const signature = createHmac("sha256", secret).update(JSON.stringify(payload)).digest("hex");
+  return [
+    "x-github-event: issues",
+    `x-github-delivery: ${randomUUID()}`,
+    `x-hub-signature-256: sha256=${signature}`,
+    "",
+  ].join("\r\n");
+}
+
+/** @type {(connection: Connection, expected: number, payload: Payload, headers?: string) => Promise<Buffer>} */
+function deliver(connection, expected, payload, headers) {
+  const body = JSON.stringify(payload);
+  return connection.request(expected, "POST", "/hooks/hello/events", body, undefined, headers);
+}
