@@ -1,19 +1,22 @@
-//! The workers and queues of one revision of the definitions, ready for look-up.
+//! The workers, queues and secrets of one revision of the definitions, ready for look-up.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    mem::discriminant,
     sync::Arc,
 };
 
 use foldhash::HashMap;
 use wharfie_model::{
-    definition::{QueueDefinition, Revision, WorkerDefinition, WorkerVersion},
+    definition::{QueueDefinition, Revision, SealedSecret, WorkerDefinition, WorkerVersion},
     hindrance::{Consumer, Surroundings},
     id::QueueId,
     manifest::Manifest,
     name::{Name, nearest},
     policy::{KeyRules, QueuePolicy, QueueRules, QueueSettings, Rulebook},
     quoted,
+    secret::Template,
+    upstream::Upstream,
 };
 
 use crate::{Error, Result};
@@ -34,18 +37,27 @@ pub struct Worker {
 impl Worker {
     /// Every secret that it needs, with the operator's URLs in place of the manifest's.
     pub fn secrets(&self) -> BTreeSet<&Name> {
-        let urls = self.definition.upstream_urls.iter().filter(|(name, _)| self.manifest.upstreams.contains_key(*name));
-        self.manifest.secrets().into_iter().chain(urls.flat_map(|(_, url)| url.secrets())).collect()
+        let Manifest { upstreams, hooks, readable_secrets, .. } = &self.manifest;
+        let templates = upstreams.iter().flat_map(|(name, upstream)| {
+            let http = if let Upstream::Http(http) = upstream { Some(http) } else { None };
+            let url = self.definition.upstream_urls.get(name).unwrap_or(upstream.url());
+            http.into_iter().flat_map(|http| http.credentials()).chain([url])
+        });
+        let of_hooks = hooks.values().flat_map(|hook| hook.secrets());
+        templates.flat_map(Template::secrets).chain(of_hooks).chain(readable_secrets).collect()
     }
 
-    /// The config value that its guest sees.
+    /// The config value that its guest sees. The operator's applies only while the manifest declares
+    /// the key with the same type: otherwise it was meant for another version.
     pub fn config_value(&self, key: &str) -> Option<&serde_json::Value> {
-        self.definition.config.get(key).or(self.manifest.config.get(key))
+        let declared = self.manifest.config.get(key)?;
+        let chosen = self.definition.config.get(key).filter(|value| discriminant(*value) == discriminant(declared));
+        Some(chosen.unwrap_or(declared))
     }
 
     /// All of them.
     pub fn config(&self) -> BTreeMap<&String, &serde_json::Value> {
-        self.manifest.config.iter().chain(&self.definition.config).collect()
+        self.manifest.config.keys().filter_map(|key| Some((key, self.config_value(key)?))).collect()
     }
 }
 
@@ -139,11 +151,15 @@ impl Catalog {
     }
 }
 
+/// A namespace's stored secrets. It is the same `Arc` until one of them changes.
+pub(crate) type SealedSecrets = Arc<BTreeMap<Name, SealedSecret>>;
+
 #[derive(Default)]
 pub(crate) struct Namespace {
     pub workers: BTreeMap<Name, Arc<Worker>>,
     pub queues: BTreeMap<Name, Arc<Queue>>,
     pub queues_by_id: HashMap<QueueId, Arc<Queue>>,
+    pub secrets: SealedSecrets,
 }
 
 impl Namespace {
@@ -161,7 +177,7 @@ impl Namespace {
         });
         let queues: BTreeMap<Name, Arc<Queue>> = queues.collect();
         let queues_by_id = queues.values().map(|queue| (queue.id(), queue.clone())).collect();
-        Self { workers, queues, queues_by_id }
+        Self { workers, queues, queues_by_id, secrets: Arc::default() }
     }
 
     /// What [`Self::new`] made this of.

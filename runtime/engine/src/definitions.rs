@@ -1,12 +1,15 @@
 //! Keeps the catalog in step with the store's documents, and writes changes to them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::{Mutex, watch};
 use wharfie_model::{
     change::{self, Change, Refusal},
-    definition::{Document, Kind, QueueDefinition, Revision, WorkerDefinition, WorkerVersion},
+    definition::{Document, Kind, QueueDefinition, Revision, SealedSecret, WorkerDefinition, WorkerVersion},
     id::QueueId,
     manifest::Manifest,
     name::Name,
@@ -18,6 +21,8 @@ use crate::{
     catalog::{Catalog, Namespace, Worker},
 };
 
+type Observer = Box<dyn Fn(&Catalog) + Send + Sync>;
+
 #[derive(Clone)]
 pub(crate) struct Definitions {
     store: Store,
@@ -25,6 +30,7 @@ pub(crate) struct Definitions {
     refreshing: Arc<Mutex<()>>,
     /// This node's edits take turns, so that only other nodes' can make one start over.
     editing: Arc<Mutex<()>>,
+    observer: Arc<OnceLock<Observer>>,
 }
 
 /// A change to one namespace's definitions.
@@ -33,6 +39,8 @@ pub(crate) struct Edit {
     /// A worker as it is to be, or nothing to delete it.
     pub worker: Option<(Name, Option<Arc<Worker>>)>,
     pub queues: Vec<(Name, QueueDefinition)>,
+    /// Secrets as they are to be, or nothing to delete them.
+    pub secrets: Vec<(Name, Option<SealedSecret>)>,
     pub require_drained: Vec<QueueId>,
 }
 
@@ -77,6 +85,9 @@ impl Edit {
         for (name, queue) in &self.queues {
             documents.push(document(Kind::Queue, name, Some(encode(queue)?)));
         }
+        for (name, secret) in &self.secrets {
+            documents.push(document(Kind::Secret, name, secret.as_ref().map(encode).transpose()?));
+        }
         Ok(change::Definitions {
             based_on: catalog.revision,
             documents,
@@ -90,13 +101,21 @@ impl Definitions {
     pub async fn load(store: Store) -> Result<Self> {
         let namespaces = BTreeMap::from([(Name::default_namespace(), Arc::default())]);
         let catalog = watch::Sender::new(Arc::new(Catalog { namespaces, ..Catalog::default() }));
-        let definitions = Self { store, catalog, refreshing: Arc::default(), editing: Arc::default() };
+        let definitions =
+            Self { store, catalog, refreshing: Arc::default(), editing: Arc::default(), observer: Arc::default() };
         definitions.refresh().await?;
         Ok(definitions)
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Arc<Catalog>> {
         self.catalog.subscribe()
+    }
+
+    /// Shows the one `observer` the present catalog, and each later one before anyone else sees it.
+    /// That way no worker is ever known ahead of its secrets.
+    pub async fn observe(&self, observer: impl Fn(&Catalog) + Send + Sync + 'static) {
+        let _one_at_a_time = self.refreshing.lock().await;
+        self.observer.get_or_init(|| Box::new(observer))(&self.catalog.borrow());
     }
 
     pub fn revision(&self) -> Revision {
@@ -146,12 +165,16 @@ impl Definitions {
         }
         let catalog = Arc::new(Catalog { revision, namespaces });
         self.store.set_rules(catalog.rulebook());
+        if let Some(observer) = self.observer.get() {
+            observer(&catalog);
+        }
         self.catalog.send_replace(catalog.clone());
         Ok(catalog)
     }
 
     async fn updated(&self, namespace: &Name, before: &Namespace, documents: Vec<Document>) -> Result<Namespace> {
         let (mut workers, mut queues) = before.parts();
+        let mut secrets = before.secrets.clone();
         for Document { kind, name, body, .. } in documents {
             match (kind, body) {
                 (Kind::Worker, Some(body)) => {
@@ -159,11 +182,15 @@ impl Definitions {
                     workers.insert(name, Arc::new(worker));
                 }
                 (Kind::Queue, Some(body)) => _ = queues.insert(name.clone(), decode(&name, &body)?),
+                (Kind::Secret, Some(body)) => {
+                    _ = Arc::make_mut(&mut secrets).insert(name.clone(), decode(&name, &body)?)
+                }
+                (Kind::Secret, None) => _ = Arc::make_mut(&mut secrets).remove(&name),
                 (Kind::Worker, None) => _ = workers.remove(&name),
                 (Kind::Queue, None) => _ = queues.remove(&name),
             }
         }
-        Ok(Namespace::new(namespace, workers, queues))
+        Ok(Namespace { secrets, ..Namespace::new(namespace, workers, queues) })
     }
 
     /// Reads the manifest of a definition's active version.

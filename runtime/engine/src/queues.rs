@@ -80,7 +80,7 @@ impl Queues {
                 let worker = known.queues.get(name).and_then(|queue| queue.worker.clone());
                 let queue = Queue::new(namespace.clone(), name.clone(), definition.clone(), worker);
                 let require_drained = Vec::from_iter((!queue.is_declared()).then(|| queue.id()));
-                (Edit { worker: None, queues: vec![(name.clone(), definition)], require_drained }, queue)
+                (Edit { queues: vec![(name.clone(), definition)], require_drained, ..Edit::default() }, queue)
             }))
         };
         self.status(self.definitions.edit(namespace, decide).await?).await

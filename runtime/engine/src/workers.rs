@@ -152,7 +152,7 @@ impl Workers {
             let queues = Vec::from_iter(queues.map(|queue| (queue.name.clone(), QueueDefinition::new(queue.id()))));
             let require_drained = queues.iter().map(|(_, queue)| queue.id).filter(|_| !force).collect();
             let names = Vec::from_iter(queues.iter().map(|(name, _)| name.clone()));
-            Ok((Edit { worker: Some((name.clone(), None)), queues, require_drained }, names))
+            Ok((Edit { worker: Some((name.clone(), None)), queues, require_drained, ..Edit::default() }, names))
         };
         let queues = self.definitions.edit(namespace, decide).await.map_err(|error| match error {
             Error::Unfinished(cause) => Error::Unfinished(format!("{cause}, or force the deletion")),

@@ -1,4 +1,4 @@
-//! Definitions: the documents that say which workers and queues exist.
+//! Definitions: the documents that say which workers, queues and secrets exist.
 
 use std::collections::BTreeMap;
 
@@ -39,11 +39,13 @@ pub enum Kind {
     Worker = 0,
     /// A [`QueueDefinition`].
     Queue = 1,
+    /// A [`SealedSecret`].
+    Secret = 2,
 }
 
 impl Kind {
     /// Every kind, in the order of their numbers.
-    pub const ALL: [Self; 2] = [Self::Worker, Self::Queue];
+    pub const ALL: [Self; 3] = [Self::Worker, Self::Queue, Self::Secret];
 }
 
 /// A worker's versions, and which of them is active.
@@ -147,6 +149,17 @@ impl QueueDefinition {
     pub fn new(id: QueueId) -> Self {
         Self { id, overrides: None, is_paused: false, last_retention: None }
     }
+}
+
+/// A secret as it is stored. It is of no use without a key that the store never sees.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SealedSecret {
+    /// The id of the key that opens it.
+    pub key: String,
+    /// The nonce and the encrypted value, in hex.
+    pub sealed: String,
+    /// When it was last set.
+    pub set_at: Time,
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 pub use secrecy::{ExposeSecret, SecretString as Secret};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{BadInput, name::Name, quoted, time::serde_as_text};
+use crate::{BadInput, limits, name::Name, quoted, time::serde_as_text};
 
 /// A namespace's secrets at one moment.
 pub type SecretValues = BTreeMap<Name, Secret>;
@@ -18,6 +18,24 @@ pub struct MissingSecret(pub Name);
 /// The value of one of `secrets`.
 pub fn value_of<'s>(name: &Name, secrets: &'s SecretValues) -> Result<&'s str, MissingSecret> {
     secrets.get(name).map(ExposeSecret::expose_secret).ok_or_else(|| MissingSecret(name.clone()))
+}
+
+/// The most bytes that a source of a secret holds: the value, a byte order mark and a line ending.
+pub const SOURCE_BYTES: usize = limits::SECRET_BYTES + "\u{feff}\r\n".len();
+
+/// The secret in a file, a variable or a request. What editors and `echo` add is not part of it.
+pub fn read(source: &[u8]) -> Result<Secret, BadInput> {
+    let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
+    let value = source.strip_suffix(b"\r\n").or(source.strip_suffix(b"\n")).unwrap_or(source);
+    if value.len() > limits::SECRET_BYTES {
+        let limit = limits::show_bytes(limits::SECRET_BYTES);
+        return Err(BadInput::TooLarge(format!("the value is past the limit of {limit} for a secret")));
+    }
+    match str::from_utf8(value) {
+        Ok("") => Err(BadInput::Invalid("the value is empty; check what it was read from".into())),
+        Ok(text) if !text.contains('\0') => Ok(text.into()),
+        _ => Err(BadInput::Invalid("the value is not UTF-8 text; save it as UTF-8, or binary data as base64".into())),
+    }
 }
 
 /// Text from a manifest with places for secrets, like `Bearer {{secrets.TOKEN}}`.
@@ -43,6 +61,30 @@ impl Template {
             [Piece::Text(text)] => Some(text),
             _ => None,
         }
+    }
+
+    /// Its text as a database's URL, less any password that is written out in it.
+    pub fn without_password(&self) -> String {
+        let hidden = |password: &str| match password.parse::<Self>().as_ref().map(|template| &template.0[..]) {
+            Ok([Piece::Secret(_)]) => password.to_owned(),
+            _ => "***".to_owned(),
+        };
+        let mut text = self.to_string();
+        if let Some((base, query)) = text.split_once('?') {
+            let pairs = query.split('&').map(|pair| match pair.strip_prefix("password=") {
+                Some(password) => format!("password={}", hidden(password)),
+                None => pair.to_owned(),
+            });
+            text = format!("{base}?{}", Vec::from_iter(pairs).join("&"));
+        }
+        // The last `@`, since a password may hold characters that should have been escaped.
+        if let Some((scheme, rest)) = text.split_once("://")
+            && let Some((login, place)) = rest.rsplit_once('@')
+            && let Some((user, password)) = login.split_once(':')
+        {
+            text = format!("{scheme}://{user}:{}@{place}", hidden(password));
+        }
+        text
     }
 
     /// Fills in the secrets in one pass, so a value that looks like a place stays as it is.
@@ -90,6 +132,26 @@ serde_as_text!(Template, "text in quotes, like \"Bearer {{secrets.TOKEN}}\"");
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_byte_order_mark_and_one_line_ending_are_dropped() {
+        for (source, value) in [("\u{feff}a\r\n", "a"), ("a\n", "a"), (" a \n\n", " a \n"), ("a\r\nb", "a\r\nb")] {
+            assert_eq!(read(source.as_bytes()).unwrap().expose_secret(), value);
+        }
+        for source in [&b""[..], b"\r\n", b"\xff\xfea\0", b"a\0b\0"] {
+            assert!(read(source).is_err(), "{source:?}");
+        }
+    }
+
+    #[test]
+    fn a_password_is_shown_only_if_it_is_a_place() {
+        let shown = |text: &str| text.parse::<Template>().unwrap().without_password();
+        assert_eq!(shown("postgres://me:p@s/s@db:5432/a"), "postgres://me:***@db:5432/a");
+        assert_eq!(shown("postgres://db/a?user=me&password=x"), "postgres://db/a?user=me&password=***");
+        for text in ["postgres://me:{{secrets.P}}@db/a", "postgres://me@db:5432/a", "{{secrets.URL}}"] {
+            assert_eq!(shown(text), text);
+        }
+    }
 
     #[test]
     fn a_value_that_looks_like_a_place_is_not_filled_again() {

@@ -1,19 +1,102 @@
 //! `wharfie secrets`.
 
-use anyhow::Result;
-use clap::Subcommand;
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
 
-use super::Format;
-use crate::client::Client;
+use anyhow::{Context, Result};
+use clap::Subcommand;
+use console::Term;
+use reqwest::Method;
+use serde::Deserialize;
+use wharfie_model::{name::Name, secret::SOURCE_BYTES, time::Time};
+
+use super::{Format, input};
+use crate::{
+    client::Client,
+    exit::Status,
+    output::{self, table, words},
+};
 
 #[derive(Subcommand)]
 pub enum Verb {
-    /// List
+    /// Set a secret from a hidden prompt, standard input or a file
+    Set {
+        /// The secret's name
+        name: String,
+        /// Read the value from this file
+        #[arg(long, value_name = "FILE")]
+        file: Option<PathBuf>,
+        /// Taken only so that it can be refused without being printed.
+        #[arg(hide = true)]
+        value: Vec<String>,
+    },
+    /// List secrets, without their values
     List,
+    /// Delete a stored secret
+    Delete {
+        /// The secret's name
+        name: Name,
+        /// Delete it even if a worker needs it
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+#[derive(Deserialize)]
+struct Secret {
+    name: String,
+    source: String,
+    set_at: Option<Time>,
+    workers: Vec<String>,
 }
 
 impl Verb {
-    pub(super) async fn run(self, _client: &Client, _format: Format) -> Result<()> {
-        Ok(())
+    pub(super) async fn run(self, client: &Client, format: Format) -> Result<()> {
+        match self {
+            Self::Set { name, file, value } => {
+                if !value.is_empty() || name.contains('=') {
+                    return Err(Status::Usage.because(
+                        "a secret is never an argument, since the shell's history and `ps` would show it; \
+                         give only the name, and type the value at the prompt, pipe it in or use --file",
+                    ));
+                }
+                let name: Name = name.parse()?;
+                let value = read_value(&name, file)?;
+                client.send(client.request(Method::PUT, &["secrets", &name]).body(value)).await?;
+                output::note(format_args!("Set secret {name}."));
+                Ok(())
+            }
+            Self::List => {
+                let listing = client.list(&["secrets"], &(), "secrets", usize::MAX).await?;
+                format.many(listing, "No secrets. Set one with `wharfie secrets set NAME`.", |secrets| {
+                    let rows = secrets.into_iter().map(|Secret { name, source, set_at, workers }| {
+                        [name, source, words::optional(set_at.map(words::time)), workers.join(",")]
+                    });
+                    table::sparse(["NAME", "SOURCE", "SET", "WORKERS"], rows)
+                })
+            }
+            Self::Delete { name, force } => {
+                client.send(client.request(Method::DELETE, &["secrets", &name]).query(&[("force", force)])).await?;
+                output::note(format_args!("Deleted secret {name}."));
+                Ok(())
+            }
+        }
     }
+}
+
+fn read_value(name: &Name, file: Option<PathBuf>) -> Result<Vec<u8>> {
+    if let Some(path) = file {
+        return input::file(&path, SOURCE_BYTES);
+    }
+    if !io::stdin().is_terminal() {
+        return input::argument_or_stdin("-".into(), SOURCE_BYTES);
+    }
+    let terminal = Term::stderr();
+    if !terminal.is_term() {
+        return Err(Status::Usage.because("there is no terminal to prompt on; pipe the value in, or use --file"));
+    }
+    terminal.write_str(&format!("Value of {name} (one line, hidden): "))?;
+    Ok(terminal.read_secure_line().context("cannot read the value")?.into_bytes())
 }

@@ -60,6 +60,10 @@ async fn add_target_if_missing(folder: &Path) -> Result<()> {
 fn tool(program: impl AsRef<OsStr>, folder: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder).stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true);
+    // Build scripts have no need of the server's secrets, or of their key.
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"WHARFIE_SECRET")) {
+        command.env_remove(name);
+    }
     command
 }
 

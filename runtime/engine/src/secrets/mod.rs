@@ -1,52 +1,246 @@
-//! Secrets.
+//! Secrets: setting, listing and deleting them, and giving their values to the rest of the engine.
+//!
+//! Stored secrets are sealed documents, so they reach every node with the catalog and no job reads
+//! the store for one.
 
-#![allow(missing_docs, unused)]
+mod folder;
+mod key;
+mod vault;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc};
 
-use wharfie_model::{manifest::Manifest, name::Name, secret::SecretValues};
+use tokio_util::sync::CancellationToken;
+use wharfie_model::{
+    name::Name,
+    secret::{Secret, SecretValues},
+    time::Time,
+};
 use wharfie_store::Store;
 
-use crate::{Result, definitions::Definitions};
+pub use self::key::SecretsKey;
+use self::{folder::Folder, vault::Vault};
+use crate::{
+    Error, Result, Worker,
+    catalog::{Namespace, not_found},
+    definitions::{Definitions, Edit},
+};
 
-/// The installation's key, which is kept outside the database.
-#[derive(Clone)]
-pub struct SecretsKey;
-
-impl SecretsKey {
-    /// A key for another purpose, from which this one cannot be learnt.
-    pub fn derive(&self, purpose: &str) -> [u8; 32] {
-        todo!()
-    }
-}
-
-#[derive(Clone, Default)]
+/// Where a node's secrets come from.
+#[derive(Default)]
 pub struct SecretSources {
+    /// Without one, no secret can be stored.
     pub key: Option<SecretsKey>,
+    /// If `key` was generated just now, this saves it. It is called only if no secret needs another.
+    pub save_new_key: Option<Box<dyn FnOnce() -> io::Result<()> + Send>>,
+    /// The id of a key that is lost for good. The secrets that it sealed are deleted.
+    pub lost_key: Option<String>,
+    /// The values from the environment.
     pub environment: SecretValues,
+    /// A folder with a file for each secret.
     pub folder: Option<PathBuf>,
 }
 
+/// Where a secret's value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SecretSource {
+    /// The database.
+    Stored,
+    /// This node's secrets folder.
+    Folder,
+    /// This node's environment.
+    Environment,
+}
+
+/// All that may be told of a secret.
+#[derive(Clone, Debug)]
+pub struct SecretStatus {
+    /// Its name.
+    pub name: Name,
+    /// The source whose value is in force.
+    pub source: SecretSource,
+    /// When it was last set, if it is stored.
+    pub set_at: Option<Time>,
+    /// The workers whose active versions need it.
+    pub workers: Vec<Name>,
+}
+
+/// Keeps secrets.
 #[derive(Clone)]
-pub struct Secrets;
+pub struct Secrets {
+    store: Store,
+    definitions: Definitions,
+    vault: Arc<Vault>,
+}
 
 impl Secrets {
     pub(crate) async fn start(
         store: Store,
         definitions: Definitions,
         sources: SecretSources,
-        stopping: tokio_util::sync::CancellationToken,
+        stopping: CancellationToken,
     ) -> Result<Self> {
-        Ok(Self)
+        let SecretSources { key, save_new_key, lost_key, environment, folder } = sources;
+        let secrets = Self { store, definitions, vault: Arc::new(Vault::new(key, environment)) };
+        if let Some(lost_key) = lost_key {
+            secrets.discard(&lost_key).await?;
+        }
+        secrets.check_key(secrets.vault.key.as_ref().filter(|_| save_new_key.is_none()))?;
+        if let Some(save) = save_new_key {
+            save().map_err(|error| Error::Internal(error.to_string()))?;
+        }
+        let vault = secrets.vault.clone();
+        secrets.definitions.observe(move |catalog| vault.follow_catalog(catalog)).await;
+        if let Some(path) = folder {
+            let folder = Folder::open(path, &secrets.vault).map_err(Error::Internal)?;
+            tokio::spawn(stopping.run_until_cancelled_owned(folder.follow(secrets.vault.clone())));
+        }
+        Ok(secrets)
     }
 
-    /// Cheap, and the same `Arc` until a value changes.
+    /// A namespace's values. It is cheap, and gives the same `Arc` until a value changes.
     pub fn values(&self, namespace: &Name) -> Arc<SecretValues> {
-        Arc::default()
+        self.vault.values(namespace)
+    }
+
+    /// Every secret, by name.
+    pub async fn list(&self, namespace: &Name) -> Result<Vec<SecretStatus>> {
+        let known = self.definitions.current(namespace).await?;
+        let mut needs = needs(&known);
+        let mut sources = BTreeMap::from_iter(known.secrets.keys().map(|name| (name.clone(), SecretSource::Stored)));
+        sources.extend(self.vault.provided(namespace));
+        let statuses = sources.into_iter().map(|(name, source)| SecretStatus {
+            set_at: known.secrets.get(&name).filter(|_| source == SecretSource::Stored).map(|sealed| sealed.set_at),
+            workers: needs.remove(&name).unwrap_or_default(),
+            name,
+            source,
+        });
+        Ok(statuses.collect())
+    }
+
+    /// Stores a secret. This node's next job uses the new value.
+    pub async fn set(&self, namespace: &Name, name: &Name, value: &Secret) -> Result<()> {
+        if let Some(&source) = self.vault.provided(namespace).get(name) {
+            return Err(provided_elsewhere(name, source, "change"));
+        }
+        let key = self.vault.key.as_ref().ok_or_else(|| {
+            Error::Conflict(
+                "this server has no key to encrypt secrets with; make one with `openssl rand -hex 32`, \
+                 and give it to every node in WHARFIE_SECRETS_KEY or --secrets-key-file"
+                    .into(),
+            )
+        })?;
+        let decide = |_| async move {
+            // Nodes with different keys can all start on a database that has no secrets yet.
+            self.check_key(Some(key))?;
+            let sealed = key.seal(namespace, name, value, self.store.now())?;
+            Ok((Edit { secrets: vec![(name.clone(), Some(sealed))], ..Edit::default() }, ()))
+        };
+        self.definitions.edit(namespace, decide).await
+    }
+
+    /// Deletes a stored secret. Without `force`, a worker that needs it is a reason to refuse.
+    pub async fn delete(&self, namespace: &Name, name: &Name, force: bool) -> Result<()> {
+        let decide = |known: Arc<Namespace>| async move {
+            let provided = self.vault.provided(namespace).get(name).copied();
+            if !known.secrets.contains_key(name) {
+                return Err(match provided {
+                    Some(source) => provided_elsewhere(name, source, "remove"),
+                    None => not_found("secret", name, known.secrets.keys(), "there is nothing to delete"),
+                });
+            }
+            if let Some(workers) = needs(&known).get(name).filter(|_| !force && provided.is_none()) {
+                return Err(Error::Conflict(format!(
+                    "secret \"{name}\" is needed by {}; deploy without it first, or force the deletion",
+                    listed("worker", workers)
+                )));
+            }
+            Ok((Edit { secrets: vec![(name.clone(), None)], ..Edit::default() }, ()))
+        };
+        self.definitions.edit(namespace, decide).await
     }
 
     /// Refuses a worker that needs secrets which are not set, and names them all.
-    pub(crate) fn check_present(&self, worker: &crate::Worker) -> Result<()> {
+    pub(crate) fn check_present(&self, worker: &Worker) -> Result<()> {
+        self.check_set(worker, worker.secrets())
+    }
+
+    /// Like [`Self::check_present`], for some of what `worker` needs.
+    pub(crate) fn check_set<'a>(&self, worker: &Worker, needed: impl IntoIterator<Item = &'a Name>) -> Result<()> {
+        let (namespace, values) = (&worker.namespace, self.values(&worker.namespace));
+        let missing = Vec::from_iter(needed.into_iter().filter(|name| !values.contains_key(*name)).cloned());
+        if missing.is_empty() {
+            return Ok(());
+        }
+        self.check_key(self.vault.key.as_ref())?;
+        let flag = (*namespace != Name::default_namespace()).then(|| format!(" --namespace {namespace}"));
+        let flag = flag.unwrap_or_default();
+        Err(Error::Conflict(format!(
+            "worker \"{}\" needs {}, which {} not set; first run:{}",
+            worker.manifest.name,
+            listed("secret", &missing),
+            if missing.len() == 1 { "is" } else { "are" },
+            String::from_iter(missing.iter().map(|name| format!("\n  wharfie secrets set {name}{flag}")))
+        )))
+    }
+
+    /// Fails if any stored secret was sealed with another key than `own`.
+    fn check_key(&self, own: Option<&SecretsKey>) -> Result<()> {
+        let (own, catalog) = (own.map(SecretsKey::id), self.definitions.subscribe().borrow().clone());
+        let keys = catalog.namespaces.values().flat_map(|known| known.secrets.values()).map(|sealed| &sealed.key);
+        let Some(other) = keys.into_iter().find(|key| Some(*key) != own.as_ref()) else { return Ok(()) };
+        let has = own.map_or("has no key".into(), |own| format!("has another key (id {own})"));
+        Err(Error::Conflict(format!(
+            "the stored secrets are encrypted with the key whose id is {other}, and this node {has}; give it that \
+             key in WHARFIE_SECRETS_KEY or --secrets-key-file, or on SQLite restore the file secrets-key in the data \
+             folder. If the key is lost for good, start once with `--lost-secrets-key {other}`, which deletes those \
+             secrets, and set them again"
+        )))
+    }
+
+    async fn discard(&self, lost_key: &str) -> Result<()> {
+        if self.vault.key.as_ref().is_some_and(|key| key.id() == lost_key) {
+            return Err(Error::Conflict(format!("key {lost_key} is this node's own; leave --lost-secrets-key out")));
+        }
+        let sealed_with_it = |known: &Namespace| {
+            let lost = known.secrets.iter().filter(|(_, sealed)| sealed.key == lost_key);
+            Vec::from_iter(lost.map(|(name, _)| name.clone()))
+        };
+        let decide = |known: Arc<Namespace>| async move {
+            let names = sealed_with_it(&known);
+            Ok((Edit { secrets: names.iter().map(|name| (name.clone(), None)).collect(), ..Edit::default() }, names))
+        };
+        let catalog = self.definitions.refresh().await?;
+        for (namespace, _) in catalog.namespaces.iter().filter(|(_, known)| !sealed_with_it(known).is_empty()) {
+            let names = self.definitions.edit(namespace, decide).await?;
+            tracing::warn!(%namespace, "the key is lost, so {} had to go; set each again", listed("secret", &names));
+        }
         Ok(())
     }
+}
+
+/// For each secret, the workers that need it.
+fn needs(known: &Namespace) -> BTreeMap<&Name, Vec<Name>> {
+    let mut needs = BTreeMap::<_, Vec<_>>::new();
+    for (name, worker) in &known.workers {
+        for secret in worker.secrets() {
+            needs.entry(secret).or_default().push(name.clone());
+        }
+    }
+    needs
+}
+
+fn provided_elsewhere(name: &Name, source: SecretSource, action: &str) -> Error {
+    let place = match source {
+        SecretSource::Environment => format!("variable WHARFIE_SECRET_{name}"),
+        _ => "--secrets-dir".into(),
+    };
+    Error::Conflict(format!(
+        "secret \"{name}\" comes from the server's {place}, which wins over a stored value; {action} it there"
+    ))
+}
+
+/// Like `secrets "A", "B"`.
+fn listed(noun: &str, names: &[Name]) -> String {
+    let plural = if names.len() == 1 { "" } else { "s" };
+    format!("{noun}{plural} {}", Vec::from_iter(names.iter().map(|name| format!("\"{name}\""))).join(", "))
 }
