@@ -19,35 +19,71 @@ pub fn task(options: proc_macro::TokenStream, item: proc_macro::TokenStream) -> 
     quote!(#item #registration).into()
 }
 
+/// Makes a function answer the requests to the worker's `reply = true` hooks. A worker has one at most.
+///
+/// It may take `&Context`, then a `Request`, a `Body`, or any `Deserialize` type for a JSON body. It
+/// returns nothing, a `Response`, or a `Result` of a `Response`, a `Body` or a `Serialize` type.
+#[proc_macro_attribute]
+pub fn reply(options: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    let item = TokenStream::from(item);
+    let export = export_reply(options.into(), item.clone()).unwrap_or_else(Error::into_compile_error);
+    quote!(#item #export).into()
+}
+
+/// The two kinds of handler.
+#[derive(Clone, Copy)]
+enum Role {
+    Task,
+    Reply,
+}
+
+fn export_reply(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
+    if !options.is_empty() {
+        return Err(Error::new_spanned(options, "`#[reply]` has no options; one function answers every reply hook"));
+    }
+    let (_, run) = adapt(item, Role::Reply)?;
+    Ok(quote!(::wharfie_sdk::__export_reply!(#run);))
+}
+
 fn register(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let queue = match parse_queue(options)? {
         Some(queue) => quote!(::core::option::Option::Some(#queue)),
         None => quote!(::core::option::Option::None),
     };
+    let (name, run) = adapt(item, Role::Task)?;
+    Ok(quote! {
+        ::wharfie_sdk::__private::submit! {
+            ::wharfie_sdk::__private::Handler {
+                queue: #queue,
+                name: ::core::concat!(::core::module_path!(), "::", ::core::stringify!(#name)),
+                run: #run,
+            }
+        }
+    })
+}
+
+/// The function's name, and a closure that decodes its input, calls it and encodes its answer.
+fn adapt(item: TokenStream, role: Role) -> Result<(Ident, TokenStream)> {
     let Item::Fn(function) = syn::parse2(item)? else {
-        return Err(Error::new(Span::call_site(), "`#[task]` goes on a function"));
+        return Err(Error::new(Span::call_site(), "this attribute goes on a function"));
     };
     let signature = &function.sig;
     check_plain(signature)?;
 
     // Hygienic, so that they cannot shadow a handler of the same name.
     let [context, payload] = ["__context", "__payload"].map(|name| Ident::new(name, Span::mixed_site()));
-    let arguments = arguments(signature, &context, &payload)?;
+    let arguments = arguments(signature, role, &context, &payload)?;
     let name = &signature.ident;
     let answer_span = match &signature.output {
         ReturnType::Type(_, answer) => answer.span(),
         ReturnType::Default => name.span(),
     };
-    let call = quote_spanned!(answer_span=> ::wharfie_sdk::__private::Answer::encode(#name(#(#arguments),*)));
-    Ok(quote! {
-        ::wharfie_sdk::__private::submit! {
-            ::wharfie_sdk::__private::Handler {
-                queue: #queue,
-                name: ::core::concat!(::core::module_path!(), "::", ::core::stringify!(#name)),
-                run: |#context, #payload| #call,
-            }
-        }
-    })
+    let answer = match role {
+        Role::Task => Ident::new("Answer", answer_span),
+        Role::Reply => Ident::new("ReplyAnswer", answer_span),
+    };
+    let call = quote_spanned!(answer_span=> ::wharfie_sdk::__private::#answer::encode(#name(#(#arguments),*)));
+    Ok((name.clone(), quote!(|#context, #payload| #call)))
 }
 
 fn parse_queue(options: TokenStream) -> Result<Option<LitStr>> {
@@ -83,7 +119,7 @@ fn check_plain(signature: &Signature) -> Result<()> {
 }
 
 /// The expression that supplies each of the handler's arguments.
-fn arguments(signature: &Signature, context: &Ident, payload: &Ident) -> Result<Vec<TokenStream>> {
+fn arguments(signature: &Signature, role: Role, context: &Ident, payload: &Ident) -> Result<Vec<TokenStream>> {
     let mut has_payload = false;
     let supply = |(index, input): (usize, &FnArg)| {
         let FnArg::Typed(input) = input else {
@@ -104,6 +140,9 @@ fn arguments(signature: &Signature, context: &Ident, payload: &Ident) -> Result<
                 Err(Error::new_spanned(kind, "take the context by reference: `&Context`"))
             }
             Type::Tuple(unit) if unit.elems.is_empty() => Ok(quote!(())),
+            _ if matches!(role, Role::Reply) => Ok(quote_spanned! {kind.span()=>
+                <#kind as ::wharfie_sdk::FromRequest>::from_request(#payload)?
+            }),
             _ => Ok(quote_spanned! {kind.span()=>
                 <#kind as ::wharfie_sdk::FromPayload>::from_payload(#context, #payload)?
             }),

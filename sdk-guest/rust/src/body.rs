@@ -72,18 +72,27 @@ impl<T: Serialize> IntoBody for T {
 }
 
 fn parse_payload<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let parsed = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes) {
+    parse_json(bytes).map_err(|fault| Error::Fatal(format!("the payload {fault}")))
+}
+
+/// Parses JSON as people send it. The cause reads on from a subject, such as "the payload".
+pub(crate) fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Cause> {
+    match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes) {
         // No payload suits an `Option`, and a struct whose fields all have defaults.
         blank if blank.trim_ascii().is_empty() => from_json(b"null")
             .or_else(|_| from_json(b"{}"))
             .map_err(|fault| Cause::invalid(format!("is empty, and as `{{}}` {fault}"))),
         json => from_json(json),
-    };
-    parsed.map_err(|fault| Error::Fatal(format!("the payload {fault}")))
+    }
 }
 
-/// Parses JSON. The cause reads on from a subject, such as "the payload".
-fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Cause> {
+/// Parses a query or a URL-encoded form. The cause reads on from a subject.
+pub(crate) fn from_form<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Cause> {
+    serde_urlencoded::from_bytes(bytes)
+        .map_err(|error| Cause::invalid(format!("does not fit the handler's type: {error}")))
+}
+
+pub(crate) fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Cause> {
     serde_json::from_slice(bytes).map_err(|error| explain::<T>(bytes, &error))
 }
 

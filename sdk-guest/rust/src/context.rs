@@ -1,14 +1,16 @@
-//! A handler's way to the host: its job, new jobs and the log. Nothing is fetched until asked for.
+//! A handler's way to the host: its job, new jobs, the outside and the log. Nothing is fetched until asked for.
 
 use std::fmt::Display;
 
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Body, CallError, IntoBody, Options, State,
+    Blobs, Body, CallError, IntoBody, Options, Refusal, State,
     body::{decode, unwritable},
     error::Cause,
     host::Host,
+    http::Client,
+    sql::Sql,
 };
 
 /// What a handler can see and do during one attempt.
@@ -38,6 +40,48 @@ impl Context {
     /// The worker's own key-value store.
     pub fn state(&self) -> State<'_> {
         State { host: &self.host }
+    }
+
+    /// The `[config]` value of `key`. Ask for an `Option` if it may be absent. A failure is retried
+    /// under `?`, since an operator can change the value.
+    pub fn config<T: DeserializeOwned>(&self, key: &str) -> Result<T, CallError> {
+        let value = match self.host.config(key) {
+            Some(json) => decode(json.as_bytes()).map_err(|cause| cause.to_string()),
+            None => decode(b"null").map_err(|_| "it is not set; add it under [config] in wharfie.toml".into()),
+        };
+        value.map_err(|message| Cause::new(Refusal::Denied, message).during("reading the config key", key))
+    }
+
+    /// All of `[config]` as one struct or map.
+    pub fn all_config<T: DeserializeOwned>(&self) -> Result<T, CallError> {
+        decode(self.host.all_config().as_bytes())
+            .map_err(|cause| Cause::new(Refusal::Denied, cause.to_string()).during("reading", "[config]"))
+    }
+
+    /// A secret that the manifest lists under `[allow]`. An upstream's credentials need no such grant:
+    /// the host adds them.
+    pub fn secret(&self, name: &str) -> Result<String, CallError> {
+        self.host.secret(name).map_err(|cause| cause.during("reading the secret", name))
+    }
+
+    /// A client for paths below the URL of `[upstreams.NAME]`.
+    pub fn upstream<'a>(&'a self, name: &'a str) -> Client<'a> {
+        Client { host: &self.host, upstream: Some(name) }
+    }
+
+    /// A client for whole URLs, each of which one of the manifest's upstreams must cover.
+    pub fn http(&self) -> Client<'_> {
+        Client { host: &self.host, upstream: None }
+    }
+
+    /// The PostgreSQL database of `[upstreams.NAME]`.
+    pub fn sql<'a>(&'a self, name: &'a str) -> Sql<'a> {
+        Sql { host: &self.host, upstream: name }
+    }
+
+    /// Bytes too large for a payload.
+    pub fn blobs(&self) -> Blobs<'_> {
+        Blobs { host: &self.host }
     }
 
     /// Adds a job to `queue` and returns its id. The job comes to exist only if this attempt commits.
@@ -105,7 +149,7 @@ impl Job<'_> {
         self.host.id()
     }
 
-    /// The queue that the job came from.
+    /// The queue that the job came from. It is empty in a reply handler.
     pub fn queue(self) -> String {
         self.host.queue.clone()
     }

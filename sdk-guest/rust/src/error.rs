@@ -1,6 +1,6 @@
 //! The ways in which an attempt ends with nothing committed, and which errors lead to which.
 
-use std::{error::Error as StdError, fmt, iter, time::Duration};
+use std::{error::Error as StdError, fmt, io, iter, time::Duration};
 
 /// What a handler returns.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -19,6 +19,9 @@ pub enum Error {
     Abandon(String),
     /// Run the job after this long, as if this attempt had not happened.
     Snooze(Duration),
+    /// The caller's mistake. A reply hook answers 400 with this text, and commits as after any 4xx.
+    /// A job is dead at once.
+    BadRequest(String),
 }
 
 impl Error {
@@ -42,6 +45,11 @@ impl Error {
         Self::Snooze(delay)
     }
 
+    /// Makes an [`Error::BadRequest`].
+    pub fn bad_request(cause: impl fmt::Display) -> Self {
+        Self::BadRequest(format!("{cause:#}"))
+    }
+
     #[cold]
     fn from_chain(error: &(dyn StdError + 'static)) -> Self {
         let chain = || iter::successors(Some(error), |&error| error.source());
@@ -61,7 +69,7 @@ impl<E: Into<Box<dyn StdError>>> From<E> for Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Retry(text) | Self::Fatal(text) | Self::Abandon(text) => f.write_str(text),
+            Self::Retry(text) | Self::Fatal(text) | Self::Abandon(text) | Self::BadRequest(text) => f.write_str(text),
             Self::Snooze(delay) => write!(f, "snoozed for {delay:?}"),
         }
     }
@@ -71,7 +79,7 @@ impl fmt::Display for Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Refusal {
-    /// The manifest does not grant it.
+    /// The manifest, the config or an upstream does not allow it, which an operator can change.
     Denied,
     /// An argument, or the stored value that it refers to, is malformed.
     Invalid,
@@ -81,7 +89,7 @@ pub enum Refusal {
     Other,
 }
 
-/// A call of the SDK that was refused, and so had no effect. Its source gives the cause and the remedy.
+/// A call of the SDK that was refused or that failed. Its source gives the cause and the remedy.
 #[derive(Debug)]
 pub struct CallError {
     action: String,
@@ -92,6 +100,23 @@ impl CallError {
     /// Why the call was refused.
     pub fn refusal(&self) -> Refusal {
         self.cause.refusal
+    }
+
+    /// The status, if [`error_for_status`](crate::http::Incoming::error_for_status) made this error.
+    pub fn status(&self) -> Option<u16> {
+        self.cause.status
+    }
+
+    /// The SQLSTATE, such as `23505`, if a database gave one.
+    pub fn sql_state(&self) -> Option<&str> {
+        self.cause.sql_state.as_deref()
+    }
+}
+
+/// The cause stays the source, so `?` judges the `io::Error` as it would the call's own.
+impl From<CallError> for io::Error {
+    fn from(error: CallError) -> Self {
+        Self::other(error)
     }
 }
 
@@ -110,15 +135,32 @@ impl StdError for CallError {
 
 /// The source of a [`CallError`]. Wrappers such as `anyhow` hide the type of the error that they
 /// hold but not that of its source, so this is what tells a retry from a fatal failure.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Cause {
     refusal: Refusal,
     message: String,
+    status: Option<u16>,
+    sql_state: Option<String>,
 }
 
 impl Cause {
     pub(crate) fn new(refusal: Refusal, message: String) -> Self {
-        Self { refusal, message }
+        Self { refusal, message, status: None, sql_state: None }
+    }
+
+    pub(crate) fn with_status(self, status: u16) -> Self {
+        Self { status: Some(status), ..self }
+    }
+
+    pub(crate) fn with_sql_state(self, sql_state: Option<String>) -> Self {
+        Self { sql_state, ..self }
+    }
+
+    /// The failure of the reader that a request's body comes from.
+    #[cold]
+    pub(crate) fn unreadable_source(error: &io::Error) -> Self {
+        let refusal = error.source().and_then(<dyn StdError>::downcast_ref).map(|cause: &Self| cause.refusal);
+        Self::new(refusal.unwrap_or(Refusal::Other), format!("the body's source broke off: {error:#}"))
     }
 
     /// Whether no retry or deploy can mend it.

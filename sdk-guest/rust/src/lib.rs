@@ -20,25 +20,33 @@
 //! State writes and new jobs commit together when the handler returns `Ok`, and not at all otherwise.
 //! Built for anything but WebAssembly, the crate runs handlers in memory: see `testing::TestWorker`.
 
+mod blobs;
 mod body;
 mod context;
 mod error;
 mod handler;
-#[cfg_attr(target_arch = "wasm32", path = "host/component.rs")]
-#[cfg_attr(not(target_arch = "wasm32"), path = "host/memory.rs")]
+#[cfg_attr(target_arch = "wasm32", path = "host/component/mod.rs")]
+#[cfg_attr(not(target_arch = "wasm32"), path = "host/memory/mod.rs")]
 mod host;
+pub mod http;
 mod options;
 mod outcome;
+mod pieces;
+mod reply;
+pub mod sql;
 mod state;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
+pub use blobs::{BlobReader, BlobWriter, Blobs};
 pub use body::{Body, FromPayload, IntoBody};
 pub use context::{Context, Job, Level};
 pub use error::{CallError, Error, Refusal, Result};
 pub use options::Options;
 pub use outcome::Outcome;
+pub use reply::{FromRequest, IntoResponse, Request, Response};
 pub use state::{Keys, State};
+pub use wharfie_sdk_macro::reply;
 #[cfg(feature = "task")]
 pub use wharfie_sdk_macro::task;
 
@@ -46,10 +54,17 @@ pub use wharfie_sdk_macro::task;
 #[doc(hidden)]
 pub mod __private {
     pub use inventory::submit;
+    #[cfg(target_arch = "wasm32")]
+    pub use wasip2;
 
+    #[cfg(not(target_arch = "wasm32"))]
+    pub use crate::host::Replier;
+    #[cfg(target_arch = "wasm32")]
+    pub use crate::host::serve;
     pub use crate::{
         handler::{Handler, dispatch},
         outcome::Answer,
+        reply::ReplyAnswer,
     };
 }
 

@@ -1,11 +1,14 @@
 //! A worker that does what its payload says, so that tests can drive every part of the host.
 //!
-//! The payload is `{"steps": […], "then": …}`. The result is an array of each step's output.
+//! The payload is `{"steps": […], "then": …}`. The result is an array of each step's output. As a
+//! reply handler it takes the same script as the request's body.
 
 mod excess;
+mod outside;
 
 use std::{
     collections::BTreeMap,
+    fs,
     hint::black_box,
     net::{SocketAddr, TcpStream},
     sync::atomic::{AtomicU32, Ordering},
@@ -15,7 +18,7 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use wharfie_sdk::{Body, Context, Error, Options, Outcome, Result};
+use wharfie_sdk::{Body, Context, Error, Options, Outcome, Request, Response, Result};
 
 static RUNS: AtomicU32 = AtomicU32::new(0);
 
@@ -24,6 +27,11 @@ struct Script {
     #[serde(default)]
     steps: Vec<Step>,
     then: Option<Ending>,
+    /// This and the rest shape a reply.
+    status: Option<u16>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    body_bytes: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -78,6 +86,27 @@ enum Step {
     AwaitKey(String),
     /// Fails fatally unless the key exists.
     RequireKey(String),
+    /// Outputs `{"ok": output}` or `{"error": text}`.
+    Try(Box<Step>),
+    Http(outside::Call),
+    Download(String),
+    Sql(outside::Query),
+    Transaction(outside::Transaction),
+    Config(String),
+    Secret(String),
+    LogSecret(String),
+    PanicWithSecret(String),
+    WriteBlob(outside::NewBlob),
+    ReadBlob {
+        id: String,
+        offset: Option<u64>,
+    },
+    ReadFile(String),
+    WriteFile {
+        path: String,
+        text: String,
+    },
+    ListFolder(String),
     Job,
     InstanceRuns,
     Environment,
@@ -114,6 +143,25 @@ struct Child {
 #[wharfie_sdk::task(queue = "raw")]
 fn mirror(body: Body) -> Result<Body> {
     Ok(body)
+}
+
+#[wharfie_sdk::reply]
+fn answer(ctx: &Context, request: Request) -> Result<Response> {
+    let mut script: Script = request.json()?;
+    let (status, headers, body_bytes) = (script.status, std::mem::take(&mut script.headers), script.body_bytes);
+    let Outcome::Done(outputs) = follow(ctx, script)? else { return Err(Error::fatal("a reply cannot run again")) };
+    let response = match body_bytes {
+        Some(length) => Body::new("application/octet-stream", vec![b'x'; length]).into(),
+        None => Response::json(&json!({
+            "outputs": outputs,
+            "method": request.method(),
+            "path": request.path(),
+            "query": request.raw_query(),
+            "headers": BTreeMap::from_iter(request.headers()),
+        }))?,
+    };
+    let response = response.with_status(status.unwrap_or(200));
+    Ok(headers.into_iter().fold(response, |response, (name, value)| response.with_header(&name, value)))
 }
 
 #[wharfie_sdk::task]
@@ -179,6 +227,24 @@ fn perform(ctx: &Context, step: Step) -> Result<Outcome<Value>> {
             }
         }
         Step::RequireKey(key) => output = state.get(&key)?.ok_or(Error::Fatal(format!("{key} is missing")))?,
+        Step::Try(step) => match perform(ctx, *step) {
+            Ok(Outcome::Done(done)) => output = json!({"ok": done}),
+            Ok(again) => return Ok(again),
+            Err(error) => output = json!({"error": error.to_string()}),
+        },
+        Step::Http(call) => output = outside::call(ctx, call)?,
+        Step::Download(url) => output = outside::download(ctx, &url)?.into(),
+        Step::Sql(query) => output = outside::query(ctx, query)?,
+        Step::Transaction(transaction) => outside::transact(ctx, transaction)?,
+        Step::Config(key) => output = ctx.config(&key)?,
+        Step::Secret(name) => output = ctx.secret(&name)?.into(),
+        Step::LogSecret(name) => ctx.info(ctx.secret(&name)?),
+        Step::PanicWithSecret(name) => explode(&ctx.secret(&name)?),
+        Step::WriteBlob(blob) => output = outside::write_blob(ctx, blob)?.into(),
+        Step::ReadBlob { id, offset } => output = outside::read_blob(ctx, &id, offset)?,
+        Step::ReadFile(path) => output = fs::read_to_string(path)?.into(),
+        Step::WriteFile { path, text } => fs::write(path, text)?,
+        Step::ListFolder(path) => output = outside::list_folder(&path)?.into(),
         Step::Job => output = describe_job(ctx),
         Step::InstanceRuns => output = RUNS.load(Ordering::Relaxed).into(),
         Step::Environment => output = describe_environment(),
@@ -256,6 +322,6 @@ fn describe_environment() -> Value {
     json!({
         "env": BTreeMap::from_iter(std::env::vars()),
         "args": Vec::from_iter(std::env::args()),
-        "can_read_root": std::fs::read_dir("/").is_ok(),
+        "can_read_root": fs::read_dir("/").is_ok(),
     })
 }

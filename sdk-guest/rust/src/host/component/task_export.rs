@@ -27,7 +27,7 @@ impl task::Guest for Worker {
             Err(Error::Snooze(delay)) => task::Outcome::Snooze(milliseconds(delay)),
             Err(Error::Abandon(reason)) => task::Outcome::Abandon(reason),
             Err(Error::Retry(cause)) => task::Outcome::Retry(cause),
-            Err(Error::Fatal(cause)) => task::Outcome::Fatal(cause),
+            Err(Error::Fatal(cause) | Error::BadRequest(cause)) => task::Outcome::Fatal(cause),
         }
     }
 }

@@ -1,7 +1,15 @@
-//! The host of unit tests, held in memory. `component.rs` has the same methods.
+//! The host of unit tests, held in memory. `component` has the same methods.
 
-use std::{cell::RefCell, collections::BTreeMap, time::Duration};
+mod outside;
+mod reply;
 
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
+
+pub use self::reply::Replier;
+pub(crate) use self::{
+    outside::{BlobSink, BlobSource, OpenTransaction, Outside, ResponseBody},
+    reply::RequestHead,
+};
 use crate::{
     Body, Level, Options,
     error::Cause,
@@ -12,6 +20,7 @@ pub(crate) struct Host {
     pub(crate) queue: String,
     pub(crate) job: TestJob,
     pub(crate) effects: RefCell<Effects>,
+    pub(crate) outside: Rc<RefCell<Outside>>,
     pub(crate) log: RefCell<Vec<(Level, String)>>,
     pub(crate) progress: RefCell<Vec<(f64, String)>>,
 }

@@ -2,18 +2,23 @@
 //!
 //! It knows no manifest and no limits on size: every queue is granted, and no job has a twin.
 
+mod outside;
+
 use std::{
+    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
+    rc::Rc,
     time::Duration,
 };
 
 use serde::{Serialize, de::DeserializeOwned};
 
+pub use self::outside::{SentRequest, SqlError, Statement};
 use crate::{
     Body, Context, IntoBody, Level, Options, Outcome, Result,
     body::decode,
     handler::dispatch,
-    host::{Effects, Entry, Host},
+    host::{Effects, Entry, Host, Outside},
 };
 
 /// A worker's state, new jobs and log, kept from one run to the next.
@@ -22,6 +27,7 @@ pub struct TestWorker {
     /// What the next run learns from [`Context::job`].
     pub job: TestJob,
     committed: Effects,
+    outside: Rc<RefCell<Outside>>,
     log: Vec<(Level, String)>,
     progress: Vec<(f64, String)>,
 }
@@ -80,17 +86,21 @@ impl TestWorker {
         Self::default()
     }
 
-    /// Calls `handler` as one attempt. Its state writes and jobs are kept only if it returns `Ok`.
+    /// Calls `handler` as one attempt. Its state writes, jobs and blobs are kept only if it returns `Ok`.
     pub fn call<T, E>(&mut self, handler: impl FnOnce(&Context) -> Result<T, E>) -> Result<T, E> {
         let effects = self.committed.clone().into();
         let (log, progress) = Default::default();
-        let host = Host { queue: self.job.queue.clone(), job: self.job.clone(), effects, log, progress };
+        let outside = self.outside.clone();
+        let blobs: BTreeSet<String> = outside.borrow().blobs.keys().cloned().collect();
+        let host = Host { queue: self.job.queue.clone(), job: self.job.clone(), effects, outside, log, progress };
         let context = Context { host };
         let answer = handler(&context);
         self.log.append(&mut context.host.log.into_inner());
         self.progress = context.host.progress.into_inner();
         if answer.is_ok() {
             self.committed = context.host.effects.into_inner();
+        } else {
+            self.outside.borrow_mut().blobs.retain(|id, _| blobs.contains(id));
         }
         answer
     }

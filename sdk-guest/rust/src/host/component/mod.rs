@@ -1,14 +1,25 @@
-//! The real host, reached through the component's imports. `memory.rs` has the same methods.
+//! The real host, reached through the component's imports. `memory` has the same methods.
 //!
 //! The linker drops the methods that a worker never calls, and their imports with them.
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use self::bindings::wharfie::worker::{job, jobs, log, state, types};
+use self::bindings::wharfie::worker::{config, job, jobs, log, secrets, state, types};
+pub use self::reply::serve;
+pub(crate) use self::{
+    blobs::{BlobSink, BlobSource},
+    http::ResponseBody,
+    reply::RequestHead,
+    sql::OpenTransaction,
+};
 use crate::{Body, Level, Options, Refusal, error::Cause, options::Due};
 
+mod blobs;
+mod http;
+mod reply;
+mod sql;
+mod streams;
 #[cfg(feature = "task")]
-#[path = "task_export.rs"]
 mod task_export;
 
 #[allow(unsafe_code, reason = "generated calls across the component boundary")]
@@ -59,6 +70,18 @@ impl Host {
 
     pub(crate) fn report_progress(&self, fraction: f64, message: &str) {
         job::report_progress(fraction, message);
+    }
+
+    pub(crate) fn config(&self, key: &str) -> Option<String> {
+        config::get(key)
+    }
+
+    pub(crate) fn all_config(&self) -> String {
+        config::all()
+    }
+
+    pub(crate) fn secret(&self, name: &str) -> Result<String, Cause> {
+        Ok(secrets::get(name)?)
     }
 
     pub(crate) fn get(&self, key: &str) -> Result<Option<Vec<u8>>, Cause> {
