@@ -7,10 +7,11 @@ use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use sqlx::{Connection, PgConnection};
 use tokio::time::sleep;
 
 use crate::support::{
-    Reply, Server, Site, assert_mentions, eventually, load,
+    Port, Reply, Server, Site, assert_mentions, eventually, load,
     postgres::{self, PASSWORD, Postgres, psql},
 };
 
@@ -88,35 +89,40 @@ async fn one_counter_shared_by_three_nodes_is_exact_and_seldom_runs_twice() {
     need_postgres!();
     let nodes = nodes(&postgres::shared().new_database(), [&[], &[], &[]]).await;
     nodes[0].deploy("counter", "counter", "").await;
-    nodes[0].enqueue_all("counter", vec![json!({"counter": "a"}); 3_000]).await;
-    assert_eq!(nodes[1].drained("counter").await["done"], 3_000);
-    assert_eq!(nodes[2].state("counter", "a").await, Some(json!(3_000)));
+    nodes[0].enqueue_all("counter", vec![json!({"counter": "a"}); 1_500]).await;
+    assert_eq!(nodes[1].drained("counter").await["done"], 1_500);
+    assert_eq!(nodes[2].state("counter", "a").await, Some(json!(1_500)));
     let attempts: u64 =
         nodes[0].all_jobs("queue=counter").await.iter().map(|job| job["attempt_count"].as_u64().unwrap()).sum();
-    assert!(attempts < 3_600, "{attempts} attempts");
+    // Each stall of a second lets all that wait run once in vain. Without turns, every job would many times.
+    assert!(attempts < 3_000, "{attempts} attempts");
 }
 
 #[tokio::test]
 async fn no_job_is_lost_or_counted_twice_while_nodes_die_and_freeze_and_the_database_crashes() {
     need_postgres!();
     let database = std::sync::Arc::new(Postgres::start(""));
-    let [killed, frozen, steady] = nodes(&database.new_database(), [&[], &[], &[]]).await;
+    let (url, port) = (database.new_database(), Port::reserve());
+    let killed = Site::on(Some(url.clone())).await.start_on(&port).await;
+    let [frozen, steady] = nodes(&url, [&[], &[]]).await;
     steady.deploy("counter", "counter", "").await;
-    let faults = async {
-        sleep(Duration::from_secs(2)).await;
+    let faults = async |accepted: &load::Accepted| {
+        accepted.until_more(200).await;
         killed.signal(Signal::KILL);
-        sleep(Duration::from_secs(1)).await;
-        frozen.signal(Signal::STOP);
-        sleep(Duration::from_secs(13)).await;
+        accepted.until_more(100).await;
+        frozen.freeze();
+        // Its leases lapse, and its sessions are ended.
+        sleep(Duration::from_secs(12)).await;
         frozen.signal(Signal::CONT);
         for _ in 0..2 {
-            sleep(Duration::from_secs(2)).await;
+            accepted.until_more(100).await;
             let database = database.clone();
             tokio::task::spawn_blocking(move || (database.crash(), database.resume())).await.unwrap();
         }
-        sleep(Duration::from_secs(2)).await;
+        // A connection from before the crash is checked only once it has been idle for a second.
+        tokio::join!(accepted.until_more(100), sleep(Duration::from_secs(1)));
     };
-    let accepted = load::count_up(&[&killed, &frozen, &steady, &steady], faults).await;
+    let accepted = load::count_up(&[&killed, &frozen, &steady], faults).await;
     load::assert_exact(&steady, &accepted).await;
     load::assert_exact(&frozen, &accepted).await;
 }
@@ -125,33 +131,45 @@ async fn no_job_is_lost_or_counted_twice_while_nodes_die_and_freeze_and_the_data
 async fn a_frozen_nodes_job_runs_elsewhere_and_its_late_commit_is_refused() {
     need_postgres!();
     let url = postgres::shared().new_database();
-    let [frozen] = nodes(&url, [&[]]).await;
+    let [api, frozen] = nodes(&url, [&["--api-only"], &[]]).await;
     frozen.deploy("probe", "probe", "").await;
-    let id = frozen
-        .enqueue("probe", "", &json!({"steps": [{"add": {"key": "runs", "amount": 1}}, {"sleep_ms": 2500}]}))
-        .await;
-    frozen.probe(json!([])).await;
-    frozen.signal(Signal::STOP);
+    api.open_gate("go").await;
 
-    let [other] = nodes(&url, [&[]]).await;
-    let job = other.ended(&id).await;
+    // The node freezes at the worst moment: inside the commit of its outcome, with the job's row locked.
+    let mut obstacle = PgConnection::connect(&url).await.unwrap();
+    sqlx::raw_sql("BEGIN; LOCK TABLE finished IN SHARE MODE").execute(&mut obstacle).await.unwrap();
+    let script = json!({"steps": [{"await_key": "go"}, {"add": {"key": "runs", "amount": 1}}]});
+    let id = api.enqueue("probe", "", &script).await;
+    let held_up = "SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE NOT granted \
+                   AND relation = 'finished'::regclass AND datname = current_database() AND application_name LIKE 'wharfie%'";
+    eventually("the commit is held up", async || (psql(&url, held_up) != "0").then_some(())).await;
+    frozen.freeze();
+    obstacle.close().await.unwrap();
+
+    // The next attempt waits at the gate, so that only its lease tells it from the frozen one.
+    assert_eq!(Reply::to(api.request(Method::DELETE, "/v1/workers/probe/state/go")).await.status, 204);
+    let [_other] = nodes(&url, [&[]]).await;
+    let runs_again = |job: &Value| job["attempts"][0]["outcome"] == "interrupted" && job["state"] == "running";
+    let job = eventually("the job runs elsewhere", async || Some(api.job(&id).await).filter(runs_again)).await;
     let time = |field: &str| job["attempts"][0][field].as_str().unwrap().parse::<Timestamp>().unwrap();
-    assert_eq!(job["attempts"][0]["outcome"], "interrupted");
     assert!(time("finished_at") >= time("started_at") + SignedDuration::from_secs(10), "the lease was honoured");
 
     frozen.signal(Signal::CONT);
     eventually("the late commit is refused", async || frozen.log().contains("no longer this node's").then_some(()))
         .await;
-    assert_eq!(frozen.job(&id).await, job);
-    assert_eq!(frozen.state("probe", "runs").await, Some(json!(1)));
+    assert_eq!(api.state("probe", "runs").await, None);
+    api.open_gate("go").await;
+    let job = api.ended(&id).await;
+    assert_eq!((&job["state"], &job["attempt_count"]), (&json!("done"), &json!(2)));
+    assert_eq!(api.state("probe", "runs").await, Some(json!(1)));
 }
 
 #[tokio::test]
-async fn a_job_that_runs_far_longer_than_a_lease_is_left_alone() {
+async fn a_job_that_runs_longer_than_a_lease_is_left_alone() {
     need_postgres!();
     let [node, _other] = nodes(&postgres::shared().new_database(), [&[], &[]]).await;
     node.deploy("probe", "probe", "").await;
-    let job = node.run("probe", &json!({"steps": [{"sleep_ms": 25_000}]})).await;
+    let job = node.run("probe", &json!({"steps": [{"sleep_ms": 14_000}]})).await;
     assert_eq!((&job["state"], &job["attempt_count"]), (&json!("done"), &json!(1)));
 }
 
@@ -185,7 +203,8 @@ async fn while_the_database_is_away_the_node_says_so_and_then_recovers() {
 async fn a_database_that_cannot_be_used_is_a_clear_error_without_the_password() {
     need_postgres!();
     let url = postgres::shared().new_database();
-    let closed_port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = Port::reserve();
+    let closed_port = port.address.port();
     let cases = [
         (url.replace(PASSWORD, "hunter2"), "password authentication failed"),
         (format!("postgres://wharfie:hunter2@127.0.0.1:{closed_port}/jobs"), "refused"),

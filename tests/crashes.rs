@@ -1,10 +1,9 @@
 //! What survives `kill -9`, and who may use a data folder.
 
-use std::time::Duration;
-
 use rustix::process::Signal;
 use serde_json::json;
-use tokio::time::sleep;
+use sqlx::{Connection, SqliteConnection};
+use wharfie_model::job::JobState;
 
 use crate::support::{Db, Server, Site, assert_mentions, eventually, load};
 
@@ -15,9 +14,11 @@ async fn every_accepted_job_counts_once_however_often_the_server_is_killed(db: D
     let mut server = site.start(&[]).await;
     server.deploy("counter", "counter", "").await;
     let mut accepted = Vec::new();
-    for round in 0..25 {
-        let kill = async {
-            sleep(Duration::from_millis(150 + round * 37 % 200)).await;
+    // A tenth kill could make a job dead.
+    for round in 0..9 {
+        let kill = async |accepted: &load::Accepted| {
+            server.run("counter", &json!({"counter": "c0"})).await;
+            accepted.until_more(30 + 11 * round).await;
             server.signal(Signal::KILL);
         };
         accepted.extend(load::count_up(&[&server], kill).await);
@@ -34,7 +35,13 @@ async fn a_job_that_is_interrupted_ten_times_is_dead() {
     server.deploy("probe", "probe", "").await;
     let id = server.enqueue("probe", "", &json!({"steps": ["sleep_forever"]})).await;
     // The first attempt is written down after a second; those after a crash before they start.
-    server.probe(json!([{"sleep_ms": 1500}])).await;
+    let mut database = SqliteConnection::connect(site.data().join("wharfie.db").to_str().unwrap()).await.unwrap();
+    eventually("the attempt is written down", async || {
+        let running = sqlx::query("SELECT 1 FROM pending WHERE state = $1").bind(JobState::Running as i64);
+        running.fetch_all(&mut database).await.unwrap().pop()
+    })
+    .await;
+    database.close().await.unwrap();
     for interruptions in 1..=10 {
         server.stop(Signal::KILL).await;
         server = site.start(&[]).await;

@@ -28,14 +28,14 @@ async fn roll_back(server: &Server, query: &str) -> Reply {
 
 async fn an_upload_takes_over_while_running_attempts_finish_on_the_old_version(db: Db) {
     let server = Server::with_probe(db, "").await;
-    let slow = server.enqueue("probe", "", &json!({"steps": [{"sleep_ms": 2000}, {"echo": "old"}]})).await;
-    server.probe(json!([])).await;
+    let slow = server.under_way(json!([{"await_key": "go"}, {"echo": "old"}])).await;
     server.deploy("probe", "hello", "").await;
 
     let new = server.run("probe", &json!({"name": "Ada"})).await;
     assert_eq!((&new["result"]["greeting"], &new["attempts"][0]["version"]), (&json!("Hello, Ada!"), &json!(2)));
+    server.open_gate("go").await;
     let old = server.ended(&slow).await;
-    assert_eq!((&old["result"][1], &old["attempts"][0]["version"]), (&json!("old"), &json!(1)));
+    assert_eq!((&old["result"][2], &old["attempts"][0]["version"]), (&json!("old"), &json!(1)));
 }
 
 async fn deploys_under_load_lose_and_fail_no_job(db: Db) {

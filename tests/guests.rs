@@ -1,10 +1,10 @@
 //! The sandbox as a guest meets it: fresh, closed, and able to fail only its own job.
 
-use std::net::TcpListener;
+use std::{net::TcpListener, time::Duration};
 
 use serde_json::{Value, json};
 
-use crate::support::{Db, Server, Site, assert_mentions};
+use crate::support::{Db, Server, Site, assert_mentions, given_enough_time};
 
 const ONE_TRY: &str = "[queues.probe]\nretry = { attempts = 1 }\n";
 
@@ -13,7 +13,9 @@ async fn fails_alone(limits: &str, step: Value) -> Value {
     let server = Server::with_probe(Db::Sqlite, &format!("{ONE_TRY}[limits]\n{limits}")).await;
     let job = server.run("probe", &json!({"steps": [step]})).await;
     assert_eq!(job["state"], "dead");
-    assert_eq!(server.probe(json!([{"list": ""}])).await, json!([[]]));
+    // On a busy machine, a short time limit may catch this job too.
+    let next = server.enqueue("probe", "?attempts=10", &json!({"steps": [{"list": ""}]})).await;
+    assert_eq!(server.ended(&next).await["result"], json!([[]]));
     assert_eq!(server.all_jobs("queue=probe").await.len(), 2);
     job
 }
@@ -61,9 +63,9 @@ async fn a_panic_gives_its_message_and_a_backtrace_with_names() {
 #[tokio::test]
 async fn spinning_or_sleeping_times_out_and_names_the_limit() {
     for step in ["spin", "sleep_forever"] {
-        let job = fails_alone("timeout = '1s 500ms'", json!(step)).await;
+        let job = fails_alone("timeout = '300ms'", json!(step)).await;
         assert_eq!(job["attempts"][0]["outcome"], "failed");
-        assert_mentions(&job["error"], &["time", "1s 500ms"]);
+        assert_mentions(&job["error"], &["time", "300ms"]);
     }
 }
 
@@ -82,10 +84,14 @@ async fn recursing_without_end_overflows_only_the_guests_stack() {
 #[tokio::test]
 async fn a_flood_of_log_lines_is_kept_within_the_limit() {
     for step in ["flood_log", "flood_stdout"] {
-        let job = fails_alone("timeout = '2s'", json!(step)).await;
-        let lines = job["attempts"][0]["logs"].as_array().unwrap();
-        let kept: usize = lines.iter().map(|line| line["message"].as_str().unwrap().len()).sum();
-        assert!((16 << 10..=64 << 10).contains(&kept), "{kept} bytes");
+        let (lines, kept) = given_enough_time(Duration::from_millis(500), async |limit| {
+            let mut job = fails_alone(&format!("timeout = '{}ms'", limit.as_millis()), json!(step)).await;
+            let lines = job["attempts"][0]["logs"].take();
+            let kept: usize = lines.as_array()?.iter().map(|line| line["message"].as_str().unwrap().len()).sum();
+            (kept >= 16 << 10).then_some((lines, kept))
+        })
+        .await;
+        assert!(kept <= 64 << 10, "{kept} bytes");
         assert_mentions(&lines[0]["message"], &["0 xxx"]);
     }
 }

@@ -22,7 +22,7 @@ on_both_stores!(
     one_at_a_time_runs_by_priority_and_then_in_order,
     large_payloads_and_results_arrive_whole,
     a_hook_stores_its_request_as_a_job,
-    a_stop_lets_short_attempts_finish_and_hands_back_the_rest,
+    a_stop_lets_attempts_finish_within_its_grace_and_hands_back_the_rest,
 );
 
 fn outcomes(job: &Value) -> Vec<&str> {
@@ -201,20 +201,18 @@ async fn a_hook_stores_its_request_as_a_job(db: Db) {
     assert_eq!(site.start(&[]).await.ended(id.as_str().unwrap()).await["result"]["greeting"], "Hello, Ada!");
 }
 
-async fn a_stop_lets_short_attempts_finish_and_hands_back_the_rest(db: Db) {
+async fn a_stop_lets_attempts_finish_within_its_grace_and_hands_back_the_rest(db: Db) {
     let site = Site::new(db).await;
-    let server = site.start(&["--shutdown-grace", "4s"]).await;
+    let server = site.start(&["--shutdown-grace", "1h"]).await;
     server.deploy("probe", "probe", "").await;
-    let ids = server
-        .enqueue_all("probe", [json!({"steps": [{"sleep_ms": 2500}]}), json!({"steps": ["sleep_forever"]})])
-        .await;
-    server.until_count("probe", "running", 2).await;
-    // A job that is claimed a moment before the stop may never start.
-    server.probe(json!([])).await;
+    let short = server.under_way(json!([{"sleep_ms": 1500}])).await;
     assert!(server.stop(Signal::TERM).await.success());
 
-    let server = site.start(&["--api-only"]).await;
-    assert_eq!(outcomes(&server.job(&ids[0]).await), ["done"]);
-    let handed_back = server.job(&ids[1]).await;
+    let server = site.start(&["--shutdown-grace", "500ms"]).await;
+    assert_eq!(outcomes(&server.job(&short).await), ["done"]);
+    let endless = server.under_way(json!(["sleep_forever"])).await;
+    assert!(server.stop(Signal::TERM).await.success());
+
+    let handed_back = site.start(&["--api-only"]).await.job(&endless).await;
     assert_eq!((handed_back["state"].as_str(), outcomes(&handed_back)), (Some("ready"), vec![]));
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 use wharfie_model::rate::EARLY_BY;
 
-use crate::support::{Db, Reply, Server, assert_mentions};
+use crate::support::{Db, Reply, Server, assert_mentions, given_enough_time};
 
 on_both_stores!(
     a_long_poll_wakes_for_a_new_job_and_completes_it,
@@ -148,15 +148,23 @@ async fn a_failure_is_retried_unless_it_is_fatal(db: Db) {
 
 async fn an_extended_lease_outlasts_its_first_term_and_shows_progress(db: Db) {
     let server = server(db, json!({"retry": {"delay": "1ms"}})).await;
-    let id = server.enqueue("out", "", &json!(1)).await;
-    let lease = take(&server, "duration=3s").await.remove(0);
-    let extend = async |body| post(&server, &path(&lease, "extend?duration=1h"), body).await.json(200);
-    let extended = extend(r#"{"progress": {"fraction": 0.5, "message": "halfway"}}"#).await;
-    assert!(time(&extended["expires_at"]) > time(&lease["expires_at"]) + SignedDuration::from_mins(59));
-    extend("").await;
+    let extend = async |lease: &Value, body| post(&server, &path(lease, "extend?duration=1h"), body).await;
+    let (id, lease, term) = given_enough_time(Duration::from_secs(1), async |term| {
+        let id = server.enqueue("out", "", &json!(1)).await;
+        let lease = take(&server, &format!("duration={}s", term.as_secs())).await.remove(0);
+        let reply = extend(&lease, r#"{"progress": {"fraction": 0.5, "message": "halfway"}}"#).await;
+        if reply.status == 409 && Timestamp::now() >= time(&lease["expires_at"]) {
+            post(&server, &format!("/v1/jobs/{id}/cancel"), "").await.json(200);
+            return None;
+        }
+        assert!(time(&reply.json(200)["expires_at"]) > time(&lease["expires_at"]) + SignedDuration::from_mins(59));
+        Some((id, lease, term))
+    })
+    .await;
+    extend(&lease, "").await.json(200);
     assert_eq!(server.job(&id).await["progress"], json!({"fraction": 0.5, "message": "halfway"}));
 
-    assert!(take(&server, "wait=5s").await.is_empty());
+    assert!(take(&server, &format!("wait={}s", term.as_secs() + 2)).await.is_empty());
     answer(&server, &lease, "complete", "").await;
     assert_eq!(of_attempts(&server.job(&id).await, "outcome"), json!(["done"]));
 }
@@ -270,9 +278,10 @@ async fn no_more_is_on_loan_than_the_concurrency(db: Db) {
 async fn jobs_are_lent_no_faster_than_the_rate(db: Db) {
     let server = server(db, json!({"rate": "10/s"})).await;
     server.enqueue_all("out", (0..12).map(Value::from)).await;
-    let started = Instant::now();
+    let started = server.now().await;
     let leases = join_all((0..12).map(|_| next(&server))).await;
-    assert!(started.elapsed() >= Duration::from_millis(1100) - EARLY_BY, "{:?}", started.elapsed());
+    let elapsed = server.now().await.duration_since(started).unsigned_abs();
+    assert!(elapsed >= Duration::from_millis(1100) - EARLY_BY, "{elapsed:?}");
     assert!(leases.iter().all(|lease| lease["job"]["attempt_count"] == 0));
 }
 

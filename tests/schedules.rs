@@ -144,7 +144,7 @@ async fn each_tick_makes_one_job_across_crashes(db: Db) {
 async fn a_tick_during_a_run_is_skipped_or_waits_or_runs_beside_it(db: Db) {
     let sections = ["skip", "wait", "allow"].map(|overlap| {
         let payload = "{ steps = [{ await_key = 'go' }] }";
-        format!("[schedules.{overlap}]\nevery = '1s'\noverlap = '{overlap}'\npayload = {payload}\n")
+        format!("[schedules.{overlap}]\nevery = '1s'\nmissed = 'all'\noverlap = '{overlap}'\npayload = {payload}\n")
     });
     let server = Server::with_probe(db, &sections.concat()).await;
     let in_state = async |name, state| server.all_jobs(&format!("tag=schedule:{name}&state={state}")).await.len();
@@ -158,7 +158,7 @@ async fn a_tick_during_a_run_is_skipped_or_waits_or_runs_beside_it(db: Db) {
     assert!(shown(&server, "skip").await["last_skipped"].is_string());
     assert!(jobs(&server, "wait").await[1..].iter().all(|job| job["state"] == "blocked"));
 
-    Reply::to(server.request(Method::PUT, "/v1/workers/probe/state/go").body("1")).await;
+    server.open_gate("go").await;
     eventually("skipping ends with the run", async || (jobs(&server, "skip").await.len() > 1).then_some(())).await;
     wind_down(&server).await;
     assert!(steps(&server, "skip").await[0] >= 3 * SECOND);
@@ -190,7 +190,7 @@ async fn ticks_missed_while_down_run_all_or_once_or_not_at_all(db: Db) {
 }
 
 async fn a_redeploy_keeps_an_unchanged_rhythm_and_stops_a_removed_schedule(db: Db) {
-    let kept = "[schedules.kept]\nevery = '1s'\noverlap = 'allow'\n[schedules.rare]\nevery = '1h'\n";
+    let kept = "[schedules.kept]\nevery = '1s'\nmissed = 'all'\noverlap = 'allow'\n[schedules.rare]\nevery = '1h'\n";
     let server = Server::with_probe(db, &format!("{kept}[schedules.removed]\nevery = '1s'")).await;
     until_tick(&server, "removed", SignedDuration::ZERO).await;
     let next = shown(&server, "rare").await["next"].take();

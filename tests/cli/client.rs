@@ -2,11 +2,11 @@
 
 use std::{fs, process::Stdio};
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{Ran, client, run, with_input};
-use crate::support::{Db, Server, assert_mentions, eventually, guests};
+use super::{Ran, client, run, start, with_input};
+use crate::support::{Db, Port, Server, assert_mentions, eventually, guests};
 
 #[tokio::test]
 async fn deploy_names_checks_and_rolls_back() {
@@ -65,18 +65,22 @@ async fn the_exit_status_tells_how_a_command_failed() {
     run(&server, r#"enqueue probe {"then":{"fatal":"hopeless"}} --wait"#).await.assert_fails(4, &["dead", "hopeless"]);
     run(&server, "enqueue probe --delay 1h --wait=10ms").await.assert_fails(5, &["still scheduled", "jobs show job_"]);
 
-    let mut orphan = client(&server);
-    let _site = server.site.clone();
-    server.stop(Signal::TERM).await;
-    Ran::of(orphan.args(["jobs", "list"])).await.assert_fails(3, &["cannot reach", "wharfie serve"]);
+    let unused = Port::reserve();
+    let orphan = run(&server, &format!("jobs list --url http://{}", unused.address)).await;
+    orphan.assert_fails(3, &["cannot reach", "wharfie serve"]);
 }
 
 #[tokio::test]
 async fn a_wait_reports_the_attempt_that_failed() {
-    let server = Server::with_probe(Db::Sqlite, "[queues.probe]\nretry = { delay = '4s' }").await;
-    let ran = run(&server, r#"enqueue probe {"steps":[{"fail_before_attempt":2}]} --wait"#).await;
-    assert_mentions(&json!(ran.stderr), &["Attempt 1", "will be retried", "attempt 1 is before 2"]);
-    assert_eq!(ran.text(), "[2]\n");
+    let server = Server::with_probe(Db::Sqlite, "[queues.probe]\nretry = { delay = '1h' }").await;
+    let mut waiter = start(&server, r#"enqueue probe {"steps":[{"fail_before_attempt":2}]} --wait"#);
+    let mut remarks = BufReader::new(waiter.stderr.take().unwrap()).lines();
+    let mut remark = String::new();
+    while remark.is_empty() || remark.starts_with("Waiting for") {
+        remark = remarks.next_line().await.unwrap().unwrap();
+    }
+    assert_mentions(&json!(remark), &["Attempt 1", "will be retried", "attempt 1 is before 2"]);
+    assert!(waiter.try_wait().unwrap().is_none(), "the wait goes on");
 }
 
 #[tokio::test]

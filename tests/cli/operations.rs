@@ -5,7 +5,7 @@ use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{Ran, run, start, with_outside_queue};
-use crate::support::{Db, Server, TOKEN, assert_mentions, eventually, wharfie};
+use crate::support::{Db, Port, Server, Site, assert_mentions, eventually};
 
 async fn id_of(server: &Server, line: &str) -> String {
     run(server, line).await.text().trim_end().to_owned()
@@ -49,18 +49,17 @@ async fn unfinished_jobs_show_their_labels_progress_and_what_they_wait_for() {
 
 #[tokio::test]
 async fn a_wait_names_the_pause_and_outlasts_a_restart() {
-    let server = Server::with_probe(Db::Sqlite, "").await;
+    let (site, port) = (Site::new(Db::Sqlite).await, Port::reserve());
+    let server = site.start_on(&port).await;
+    server.deploy("probe", "probe", "").await;
     assert_eq!(run(&server, "queues pause probe").await.text(), "Paused probe\n");
     let mut waiter = start(&server, r#"enqueue probe {"steps":[{"echo":7}]} --wait"#);
     let mut remarks = BufReader::new(waiter.stderr.take().unwrap()).lines();
     assert_mentions(&json!(remarks.next_line().await.unwrap()), &["Waiting for job_", "paused"]);
 
-    let (site, address) = (server.site.clone(), server.url.replace("http://", ""));
     server.stop(Signal::KILL).await;
     assert_mentions(&json!(remarks.next_line().await.unwrap()), &["Lost the server"]);
-    let mut serve = wharfie(site.home());
-    serve.args(["serve", "--data", "data", "--listen", &address]).env("WHARFIE_ADMIN_TOKEN", TOKEN);
-    let server = site.start_with(&mut serve).await;
+    let server = site.start_on(&port).await;
     assert_shows(&server, "queues list", &["paused"]).await;
     run(&server, "queues resume probe").await.text();
     assert_eq!(Ran::from(waiter.wait_with_output().await.unwrap()).text(), "[7]\n");

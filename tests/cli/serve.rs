@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::{io::AsyncReadExt, net::TcpListener, process::Command};
 
 use super::{Ran, run, stranger};
-use crate::support::{Db, Server, Site, TOKEN, eventually, guests, wharfie};
+use crate::support::{Db, Port, Server, Site, TOKEN, eventually, guests, wharfie};
 
 async fn start_with_generated_token(site: &Site) -> Server {
     site.start_with(site.serve_command().env_remove("WHARFIE_ADMIN_TOKEN")).await
@@ -40,23 +40,28 @@ async fn four_commands_lead_from_nothing_to_a_result() {
 async fn dev_deploys_each_save_and_survives_a_broken_one() {
     let site = Site::bare(None);
     Ran::of(wharfie(site.home()).args(["new", "saver"])).await.text();
+    // Building the dependencies may take longer than `eventually` waits.
+    Ran::of(wharfie(site.home()).args(["build", "saver"]).env("CARGO_TARGET_DIR", guests::target_folder()))
+        .await
+        .text();
     let mut dev = wharfie(site.home());
     dev.args(["dev", "--listen", "127.0.0.1:0", "--enqueue", r#"{"name":"Ada"}"#]);
     dev.current_dir(site.home().join("saver")).env("CARGO_TARGET_DIR", guests::target_folder());
     let server = site.start_with(dev.env("WHARFIE_ADMIN_TOKEN", TOKEN)).await;
-    let until_build = async |number: usize| {
-        let has_ended = async || (server.log().matches("Watching").count() >= number).then_some(());
-        eventually("the build has ended", has_ended).await;
-    };
     let source = site.home().join("saver/src/lib.rs");
     let original = fs::read_to_string(&source).unwrap();
+    // Writing in place is two changes, which a stall would part into two builds.
+    let save = |text: &str| {
+        let draft = site.home().join("draft");
+        fs::write(&draft, text).and_then(|()| fs::rename(&draft, &source)).unwrap();
+    };
 
-    until_build(1).await;
-    fs::write(&source, "fn broken(").unwrap();
+    eventually("the first build has ended", async || server.log().contains("Watching").then_some(())).await;
+    save("fn broken(");
     eventually("the build has failed", async || server.log().contains("Not deployed").then_some(())).await;
     assert_eq!(server.run("saver", &json!({"name": "Bo"})).await["result"]["greeting"], "Hello, Bo!");
 
-    fs::write(&source, original.replace("Hello", "Ahoy")).unwrap();
+    save(&original.replace("Hello", "Ahoy"));
     server.until_count("saver", "done", 3).await;
     let jobs = server.all_jobs("queue=saver").await;
     let greetings = Vec::from_iter(jobs.iter().map(|job| &job["result"]["greeting"]));
@@ -90,8 +95,9 @@ async fn a_generated_token_is_private_and_is_found_only_by_its_user() {
 
 #[tokio::test]
 async fn a_generated_token_goes_to_no_other_port_no_proxy_and_no_successor() {
-    let site = Site::bare(None);
-    let server = start_with_generated_token(&site).await;
+    let (site, port) = (Site::bare(None), Port::reserve());
+    let mut serve = site.serve_command_at(&port.address.to_string());
+    let server = site.start_with(serve.env_remove("WHARFIE_ADMIN_TOKEN")).await;
     let assert_gets_no_token = async |mock: &TcpListener| {
         let mut command = wharfie(site.home());
         command.args(["jobs", "list", "--url", &format!("http://{}", mock.local_addr().unwrap())]);
@@ -115,9 +121,8 @@ async fn a_generated_token_goes_to_no_other_port_no_proxy_and_no_successor() {
         _ = mock.accept() => panic!("the request went to the proxy"),
     }
 
-    let address = server.url.replace("http://", "");
     server.stop(Signal::KILL).await;
-    assert_gets_no_token(&TcpListener::bind(address).await.unwrap()).await;
+    assert_gets_no_token(&TcpListener::bind(port.address).await.unwrap()).await;
 }
 
 #[tokio::test]

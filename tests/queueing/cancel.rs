@@ -85,7 +85,7 @@ async fn a_filter_cancels_only_what_it_matches(db: Db) {
     batch(&server, (0..2_510).map(member)).await;
     post(&server, "/v1/jobs/cancel").await.assert_problem(400, &["all=true"]);
     assert_eq!(post(&server, "/v1/jobs/cancel?tag=unwanted").await.json(200)["count"], 2_500);
-    open(&server, "go").await;
+    server.open_gate("go").await;
     let counts = server.drained("probe").await;
     assert_eq!((&counts["cancelled"], &counts["done"]), (&json!(2_500), &json!(10)));
 }

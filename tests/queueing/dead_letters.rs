@@ -50,7 +50,7 @@ async fn a_filter_retries_or_deletes_only_the_dead_jobs_that_it_matches(db: Db) 
     };
     batch(&server, (0..3_300).map(member).chain([json!({"payload": fatal("junk")})])).await;
     server.drained("probe").await;
-    open(&server, "mended").await;
+    server.open_gate("mended").await;
     assert_eq!(post(&server, "/v1/jobs/retry?queue=probe&error=mended").await.json(200)["count"], 1_100);
     assert_eq!(post(&server, "/v1/jobs/delete?tag=t").await.json(200)["count"], 1_100);
     let counts = server.drained("probe").await;
@@ -73,7 +73,7 @@ async fn a_bulk_retry_keeps_a_keys_order(db: Db) {
     let server = Server::with_probe(db, "").await;
     let ids = batch(&server, vec![json!({"payload": failing_until("mended"), "key": "k"}); 20]).await;
     server.drained("probe").await;
-    open(&server, "mended").await;
+    server.open_gate("mended").await;
     assert_eq!(post(&server, "/v1/jobs/retry?queue=probe").await.json(200)["count"], 20);
     assert_in_sequence(all_ended(&server, &ids).await.iter().map(|job| &job["attempts"][1]));
 }

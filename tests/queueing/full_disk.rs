@@ -54,7 +54,7 @@ async fn fill(server: &Server) -> Vec<String> {
 }
 
 async fn assert_each_ran_once(server: &Server, accepted: &[String]) {
-    open(server, "go").await;
+    server.open_gate("go").await;
     assert_eq!(server.drained("probe").await["done"], accepted.len());
     assert_eq!(listed(server, "state=done").await, accepted);
     assert_eq!(server.state("probe", "runs").await, Some(json!(accepted.len())));

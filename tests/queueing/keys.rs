@@ -37,7 +37,7 @@ async fn different_keys_run_side_by_side(db: Db) {
     batch(&server, (0..8).map(|number| json!({"payload": held_at("go"), "key": format!("k{}", number % 4)}))).await;
     server.until_count("probe", "running", 4).await;
     assert_eq!(server.count("probe", "blocked").await, 4);
-    open(&server, "go").await;
+    server.open_gate("go").await;
     assert_eq!(server.drained("probe").await["done"], 8);
 }
 
@@ -56,7 +56,7 @@ async fn a_job_joins_its_key_when_it_falls_due(db: Db) {
     let soon = server.enqueue("probe", "?key=k&delay=100ms", &json!({})).await;
     until_state(&server, &soon, "blocked").await;
     let last = server.enqueue("probe", "?key=k", &json!({})).await;
-    open(&server, "go").await;
+    server.open_gate("go").await;
     assert_in_sequence(all_ended(&server, &[head, soon, last]).await.iter().flat_map(attempts));
     assert_eq!(server.job(&next_year).await["state"], "scheduled");
 }
@@ -96,7 +96,7 @@ async fn a_dead_head_holds_its_key_until_it_is_retried(db: Db) {
     assert_eq!((&blocked["state"], &blocked["waiting_for"]["job"]), (&json!("blocked"), &json!(head)));
     assert_mentions(&blocked["waiting_for"]["detail"], &[&head, "retry or delete"]);
 
-    open(&server, "mended").await;
+    server.open_gate("mended").await;
     post(&server, &format!("/v1/jobs/{head}/retry")).await.json(200);
     assert_in_sequence(all_ended(&server, &[head, next]).await.iter().flat_map(attempts));
     assert_eq!(server.count("probe", "done").await, 2);
@@ -137,14 +137,14 @@ async fn keys_that_a_guest_gives_keep_the_order_of_its_calls(db: Db) {
 async fn a_key_keeps_its_order_through_a_crash(db: Db) {
     let server = Server::with_probe(db, "").await;
     let payload = |number| steps(json!([{"await_key": if number == 5 { "go" } else { "start" }}, {"increment": "n"}]));
-    open(&server, "start").await;
+    server.open_gate("start").await;
     let ids = batch(&server, (0..10).map(|number| json!({"payload": payload(number), "key": "k"}))).await;
     until_state(&server, &ids[5], "running").await;
     let site = server.site.clone();
     server.stop(rustix::process::Signal::KILL).await;
 
     let server = site.start(&[]).await;
-    open(&server, "go").await;
+    server.open_gate("go").await;
     for (place, job) in (1..).zip(all_ended(&server, &ids).await) {
         assert_eq!(job["result"][1], place);
     }
@@ -157,12 +157,15 @@ async fn keys_keep_their_order_over_three_nodes() {
     }
     let nodes = cluster(&[&[], &[], &[]], "[queues.probe]\nretry = { delay = '1ms' }").await;
     let client = async |key: usize| {
-        let mut ids = Vec::new();
+        let (mut ids, turn) = (Vec::new(), json!({"increment": format!("k{key}")}));
         for number in 0..30 {
-            let payload = steps(json!([{"sleep_ms": 1}, {"fail_before_attempt": 1 + number % 2}]));
+            let payload = steps(json!([{"sleep_ms": 1}, {"fail_before_attempt": 1 + number % 2}, turn]));
             ids.push(nodes[(key + number) % 3].enqueue("probe", &format!("?key=k{key}"), &payload).await);
         }
-        assert_in_sequence(all_ended(&nodes[0], &ids).await.iter().flat_map(attempts));
+        // The nodes' clocks differ a little, so the key's counter is the witness.
+        for (place, job) in (1..).zip(all_ended(&nodes[0], &ids).await) {
+            assert!(job["result"][2] == place && !outcomes(&job).contains(&"conflict"), "{job}");
+        }
     };
     futures_util::future::join_all((0..6).map(client)).await;
     assert_eq!(nodes[0].drained("probe").await["done"], 180);

@@ -77,7 +77,7 @@ async fn progress_shows_while_a_job_runs_and_is_bounded(db: Db) {
     for (gate, fraction, message) in [("first", 0.25, "nul \0 é".to_owned()), ("second", 1.0, "é".repeat(512))] {
         let shown = async || Some(server.job(&id).await["progress"].take()).filter(|it| it["fraction"] == fraction);
         assert_eq!(eventually("the progress shows", shown).await["message"], message);
-        open(&server, gate).await;
+        server.open_gate(gate).await;
     }
     assert_eq!(outcomes(&server.ended(&id).await), ["done"]);
 }
@@ -87,7 +87,7 @@ async fn a_failure_clears_progress(db: Db) {
     let steps = json!([{"progress": {"fraction": 0.5, "message": ""}}, {"await_key": "go"}]);
     let id = server.enqueue("probe", "", &json!({"steps": steps, "then": {"retry": "no"}})).await;
     eventually("the progress shows", async || server.job(&id).await["progress"].is_object().then_some(())).await;
-    open(&server, "go").await;
+    server.open_gate("go").await;
     assert_eq!(until_state(&server, &id, "scheduled").await["progress"], Value::Null);
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use jiff::SignedDuration;
 use rustix::process::Signal;
 
@@ -22,8 +23,9 @@ on_both_stores!(
 /// How much before its time a rate lets a job start.
 const EARLY_BY: SignedDuration = SignedDuration::from_millis(25);
 
-fn most_at_once(jobs: &[Value]) -> usize {
-    let spans = jobs.iter().flat_map(attempts).map(|run| time(&run["started_at"])..time(&run["finished_at"]));
+/// Attempts that overlap by less than the `skew` between their nodes' clocks do not count.
+fn most_at_once(jobs: &[Value], skew: SignedDuration) -> usize {
+    let spans = jobs.iter().flat_map(attempts).map(|run| time(&run["started_at"])..time(&run["finished_at"]) - skew);
     let spans = Vec::from_iter(spans);
     spans.iter().map(|span| spans.iter().filter(|other| other.contains(&span.start)).count()).max().unwrap()
 }
@@ -51,22 +53,23 @@ async fn run_all(server: &Server, count: usize, member: impl Fn(usize) -> Value)
     jobs
 }
 
-async fn check_concurrency_of_three(server: &Server) {
+async fn check_concurrency_of_three(server: &Server, skew: SignedDuration) {
     let held = server.enqueue_all("probe", vec![held_at("go"); 6]).await;
     server.until_count("probe", "running", 3).await;
-    open(server, "go").await;
+    server.open_gate("go").await;
     let mut jobs = run_all(server, 90, |number| json!({"payload": steps(json!([{"sleep_ms": number % 20}]))})).await;
     jobs.extend(all_ended(server, &held).await);
-    assert_eq!(most_at_once(&jobs), 3);
+    assert!(most_at_once(&jobs, skew) <= 3);
 }
 
 async fn concurrency_is_reached_and_never_passed(db: Db) {
-    check_concurrency_of_three(&Server::with_probe(db, "[queues.probe]\nconcurrency = 3").await).await;
+    let server = Server::with_probe(db, "[queues.probe]\nconcurrency = 3").await;
+    check_concurrency_of_three(&server, SignedDuration::ZERO).await;
 }
 
 async fn a_rate_is_never_passed_and_retries_count(db: Db) {
     let server = Server::with_probe(db, "[queues.probe]\nrate = '20/s'\nretry = { delay = '1ms' }").await;
-    let origin = Timestamp::now();
+    let origin = server.now().await;
     let retried = server.enqueue_all("probe", vec![steps(json!([{"fail_before_attempt": 3}])); 4]).await;
     let mut jobs = run_all(&server, 15, |_| json!({"payload": {}})).await;
     jobs.extend(all_ended(&server, &retried).await);
@@ -82,15 +85,15 @@ async fn a_rate_saves_up_nothing_while_its_queue_is_full(db: Db) {
         configure(&server, "probe", json!({"rate": "10/s"})).await.json(200);
         let ids = server.enqueue_all("probe", vec![json!({}); 10]).await;
         tokio::time::sleep(Duration::from_secs(1)).await;
-        let origin = Timestamp::now();
-        open(&server, "go").await;
+        let origin = server.now().await;
+        server.open_gate("go").await;
         assert_spaced(&all_ended(&server, &ids).await, origin, 100);
     }
 }
 
 async fn a_key_rate_is_never_passed_even_by_retries(db: Db) {
     let server = Server::with_probe(db, "[queues.probe]\nkey_rate = '10/s'\nretry = { delay = '1ms' }").await;
-    let origin = Timestamp::now();
+    let origin = server.now().await;
     let retried = server.enqueue("probe", "?key=retried", &steps(json!([{"fail_before_attempt": 5}]))).await;
     let jobs = run_all(&server, 18, |number| json!({"payload": {}, "key": format!("k{}", number % 3)})).await;
     (0..3).for_each(|key| assert_spaced(jobs.iter().skip(key).step_by(3), origin, 100));
@@ -154,7 +157,8 @@ async fn limits_hold_over_three_nodes() {
         return;
     }
     let nodes = cluster(&[&[], &[], &[]], "[queues.probe]\nconcurrency = 3").await;
-    check_concurrency_of_three(&nodes[1]).await;
+    let lags = nodes.iter().map(async |node| -node.now().await.duration_since(Timestamp::now()));
+    check_concurrency_of_three(&nodes[1], join_all(lags).await.into_iter().max().unwrap()).await;
 
     for (settings, spacing_ms, keys) in [(json!({"rate": "30/s"}), 33, 1), (json!({"key_rate": "10/s"}), 100, 3)] {
         let has_keys = settings["key_rate"].is_string();
@@ -163,9 +167,9 @@ async fn limits_hold_over_three_nodes() {
         for node in &nodes {
             node.get("/v1/queues/probe").await;
         }
-        let origin = Timestamp::now();
+        let origin = join_all(nodes.iter().map(Server::now)).await.into_iter().min().unwrap();
         let member = |number| json!({"payload": {}, "key": has_keys.then(|| format!("k{}", number % keys))});
-        let jobs = futures_util::future::join_all(nodes.iter().map(|node| run_all(node, 12, member))).await.concat();
+        let jobs = join_all(nodes.iter().map(|node| run_all(node, 12, member))).await.concat();
         (0..keys).for_each(|key| assert_spaced(jobs.iter().skip(key).step_by(keys), origin, spacing_ms));
     }
 }

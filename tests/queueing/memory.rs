@@ -16,7 +16,7 @@ async fn two_workers_that_do_not_fit_together_take_turns_and_the_log_says_so_spa
     let rivals = server.enqueue_all("rival", vec![steps(json!([{"allocate_mib": 120}, {"sleep_ms": 200}])); 4]).await;
     eventually("an eviction is logged", async || server.log().contains("--memory-budget").then_some(())).await;
 
-    open(&server, "go").await;
+    server.open_gate("go").await;
     for job in all_ended(&server, &[vec![first], rivals].concat()).await {
         assert_eq!(outcomes(&job), ["done"]);
     }

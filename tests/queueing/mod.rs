@@ -31,19 +31,14 @@ fn fatal(error: &str) -> Value {
     json!({"then": {"fatal": error}})
 }
 
-/// A job that runs until [`open`] is called with `gate`.
+/// A job that runs until [`Server::open_gate`] is called with `gate`.
 fn held_at(gate: &str) -> Value {
     steps(json!([{"await_key": gate}]))
 }
 
-/// A job that dies unless [`open`] has been called with `gate`.
+/// A job that dies unless [`Server::open_gate`] has been called with `gate`.
 fn failing_until(gate: &str) -> Value {
     steps(json!([{"require_key": gate}]))
-}
-
-async fn open(server: &Server, gate: &str) {
-    let request = server.request(Method::PUT, &format!("/v1/workers/probe/state/{gate}")).body("1");
-    assert_eq!(Reply::to(request).await.status, 204);
 }
 
 async fn post(server: &Server, path: &str) -> Reply {

@@ -35,7 +35,10 @@ async fn a_pause_lets_running_jobs_end_and_starts_none_that_were_in_line(db: Db)
     server.until_count("probe", "done", 500).await;
     until_state(&server, &ids[0], "running").await;
     post(&server, "/v1/queues/probe/pause").await.json(200);
-    open(&server, "go").await;
+    // Jobs that were claimed ahead go back a moment after the pause, and at the latest after 250 ms.
+    server.get(&format!("/v1/jobs/{}?wait=300ms", ids[199])).await;
+    eventually("no spare job is claimed", async || (server.count("probe", "running").await <= 64).then_some(())).await;
+    server.open_gate("go").await;
     server.until_count("probe", "running", 0).await;
     let done = server.count("probe", "done").await - 500;
     assert!(done <= 64, "{done} ran");

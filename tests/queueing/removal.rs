@@ -27,7 +27,7 @@ async fn a_purge_removes_waiting_jobs_and_frees_their_keys_and_twins(db: Db) {
     assert!(!exists(&server, &ids[0]).await);
     assert_eq!(listed(&server, "").await, [done, running]);
 
-    open(&server, "go").await;
+    server.open_gate("go").await;
     for query in ["?key=k", "?key=other", "?unique=3"] {
         server.ended(&server.enqueue("probe", query, &json!({})).await).await;
     }

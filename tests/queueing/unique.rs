@@ -29,7 +29,7 @@ async fn an_unfinished_twin_stands_for_a_job_and_a_finished_one_does_not(db: Db)
     assert_eq!(second["payload"], held_at("go"));
     assert_ne!(server.enqueue("other", "?unique=u", &json!({})).await, id_of(&first));
 
-    open(&server, "go").await;
+    server.open_gate("go").await;
     server.ended(&id_of(&first)).await;
     assert_eq!(server.ended(&id_of(&submit(&server, "", &echo(3)).await)).await["result"], json!([3]));
     assert_eq!(server.count("probe", "done").await, 2);
@@ -58,7 +58,7 @@ async fn a_running_twin_is_followed_by_one_more_run(db: Db) {
     assert_eq!((&second["state"], &second["duplicate"]), (&json!("blocked"), &Value::Null));
     assert_eq!(submit(&server, "&replace=true", &echo(3)).await["id"], second["id"]);
 
-    open(&server, "go").await;
+    server.open_gate("go").await;
     let jobs = all_ended(&server, &[first, id_of(&second)]).await;
     assert_eq!((&jobs[0]["payload"], &jobs[1]["result"]), (&held_at("go"), &json!([3])));
     assert_in_sequence(jobs.iter().flat_map(attempts));
@@ -137,6 +137,6 @@ async fn retrying_a_dead_job_does_not_run_it_beside_its_twin(db: Db) {
     let twin = id_of(&submit(&server, "", &held_at("go")).await);
     until_state(&server, &twin, "running").await;
     assert_eq!(post(&server, &format!("/v1/jobs/{dead}/retry")).await.json(200)["state"], "blocked");
-    open(&server, "go").await;
+    server.open_gate("go").await;
     assert_eq!(server.drained("probe").await["done"], 2);
 }

@@ -33,7 +33,7 @@ async fn a_job_names_its_time_its_keys_head_or_its_attempt(db: Db) {
     let behind = server.post("/v1/queues/probe/jobs?key=k", &json!({})).await.json(202);
     assert_eq!(behind["waiting_for"]["job"], head);
     assert_eq!(waits_for(&server, &id_of(&behind), "key").await, behind["waiting_for"]);
-    open(&server, "go").await;
+    server.open_gate("go").await;
     assert_eq!(server.ended(&id_of(&behind)).await["waiting_for"], Value::Null);
 }
 

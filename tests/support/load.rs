@@ -1,46 +1,60 @@
 //! Clients that keep enqueueing to the `counter` example, and the check that nothing was lost.
 
-use std::{collections::HashSet, time::Duration};
+use std::{cell::RefCell, collections::HashSet, time::Duration};
 
 use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Reply, Server};
+use super::{Reply, Server, eventually};
 
 const COUNTERS: usize = 16;
 
-/// Enqueues from four clients until `during` ends, and gives the ids that were accepted. Each
-/// client waits for some of its jobs, which bounds the backlog.
-pub async fn count_up(servers: &[&Server], during: impl Future<Output = ()>) -> Vec<String> {
-    let accepted = std::sync::Mutex::new(Vec::new());
+/// The ids of the jobs that have been accepted so far.
+#[derive(Default)]
+pub struct Accepted(RefCell<Vec<String>>);
+
+impl Accepted {
+    pub async fn until_more(&self, more: usize) {
+        let wanted = self.0.borrow().len() + more;
+        eventually("more jobs are accepted", async || (self.0.borrow().len() >= wanted).then_some(())).await;
+    }
+}
+
+/// Enqueues from four clients for each server until `during` ends, and gives the ids that were
+/// accepted. Each client waits a little for its jobs, which bounds the backlog.
+pub async fn count_up(servers: &[&Server], during: impl AsyncFnOnce(&Accepted)) -> Vec<String> {
+    let accepted = Accepted::default();
     let client = async |client: usize| {
+        let (server, sends_batches) = (servers[client / 4], client.is_multiple_of(4));
         for turn in client.. {
-            let server = servers[turn % servers.len()];
             let payload = |offset: usize| json!({"counter": format!("c{}", (turn + offset) % COUNTERS)});
-            let request = if client == 0 {
+            let request = if sends_batches {
                 let members = Value::from_iter((0..20).map(|offset| json!({"payload": payload(offset)})));
-                tokio::time::sleep(Duration::from_millis(100)).await;
                 server.request(Method::POST, "/v1/queues/counter/jobs/batch").json(&members)
             } else {
-                server.request(Method::POST, "/v1/queues/counter/jobs?wait=20ms").json(&payload(0))
+                server.request(Method::POST, "/v1/queues/counter/jobs?wait=100ms").json(&payload(0))
             };
-            match Reply::if_any(request.timeout(Duration::from_millis(500))).await {
+            match Reply::if_any(request).await {
                 Ok(reply) if reply.status < 300 => {
                     let body = reply.json(reply.status);
                     let ids = body["ids"].as_array().cloned().unwrap_or_else(|| vec![body["id"].clone()]);
-                    accepted.lock().unwrap().extend(ids.iter().map(|id| id.as_str().unwrap().to_owned()));
+                    accepted.0.borrow_mut().extend(ids.iter().map(|id| id.as_str().unwrap().to_owned()));
+                    if sends_batches {
+                        let last = format!("/v1/jobs/{}?wait=2s", ids[ids.len() - 1].as_str().unwrap());
+                        _ = Reply::if_any(server.request(Method::GET, &last)).await;
+                    }
                 }
                 Ok(reply) => reply.assert_problem(503, &["database"]),
-                Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             }
         }
     };
     tokio::select! {
-        () = during => {}
-        _ = join_all((0..4).map(client)) => {}
+        () = during(&accepted) => {}
+        _ = join_all((0..4 * servers.len()).map(client)) => {}
     }
-    accepted.into_inner().unwrap()
+    accepted.0.into_inner()
 }
 
 /// Asserts that every accepted job is done, and that each counter counted each of its jobs once.

@@ -2,13 +2,19 @@
 
 pub mod guests;
 pub mod load;
+mod port;
 pub mod postgres;
 mod server;
 pub mod upstream;
 
 use std::time::{Duration, Instant};
 
-pub use self::server::{Db, Reply, Server, Site, TOKEN, binary, wharfie};
+pub use self::{
+    port::Port,
+    server::{Db, Reply, Server, Site, TOKEN, binary, wharfie},
+};
+
+const POLL: Duration = Duration::from_millis(20);
 
 /// Makes a test on each store from each `async fn name(db: Db)`.
 macro_rules! on_both_stores {
@@ -37,7 +43,20 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
             return found;
         }
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        tokio::time::sleep(Duration::from_millis(20)).await;
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+/// For a test that must act within some time that it sets itself: tries `trial` with ever longer
+/// times, from `shortest`, until the machine has kept up and it gives something.
+pub async fn given_enough_time<T>(shortest: Duration, mut trial: impl AsyncFnMut(Duration) -> Option<T>) -> T {
+    let mut time = shortest;
+    loop {
+        if let Some(found) = trial(time).await {
+            return found;
+        }
+        assert!(time < Duration::from_secs(15), "even {time:?} was not enough");
+        time *= 3;
     }
 }
 

@@ -3,7 +3,6 @@
 use std::{
     fs,
     io::Write,
-    net::TcpListener,
     os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
@@ -12,6 +11,8 @@ use std::{
         atomic::{AtomicU32, Ordering},
     },
 };
+
+use super::Port;
 
 pub const PASSWORD: &str = "correct-horse";
 const NOBODY: u32 = 65534;
@@ -48,6 +49,7 @@ pub fn shared() -> &'static Postgres {
 pub struct Postgres {
     folder: PathBuf,
     pub port: u16,
+    _reserved: Port,
     databases: AtomicU32,
     /// Stops the server and removes its folder when its input closes, even if the tests are killed.
     warden: Child,
@@ -64,8 +66,9 @@ impl Postgres {
         warden.args(["-c", cleanup]).arg(program("pg_ctl")).process_group(0);
         let warden = warden.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
 
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let server = Self { folder, port, databases: AtomicU32::new(0), warden };
+        let reserved = Port::reserve();
+        let port = reserved.address.port();
+        let server = Self { folder, port, _reserved: reserved, databases: AtomicU32::new(0), warden };
         server.run(
             "initdb",
             &[
@@ -81,6 +84,8 @@ impl Postgres {
                 "UTF8",
             ],
         );
+        // No test crashes the machine itself, and a busy disk must not stall them all.
+        server.configure("fsync = off");
         server.configure(&format!("listen_addresses = '127.0.0.1'\nport = {port}\nunix_socket_directories = ''\nmax_connections = 500\n{settings}"));
         server.resume();
         server

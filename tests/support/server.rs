@@ -7,12 +7,13 @@ use std::{
     sync::Arc,
 };
 
+use jiff::Timestamp;
 use reqwest::{
     Method, RequestBuilder,
     header::HeaderMap,
     multipart::{Form, Part},
 };
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 use tokio::{
@@ -21,7 +22,7 @@ use tokio::{
     sync::OnceCell,
 };
 
-use super::{eventually, guests, postgres};
+use super::{Port, eventually, guests, postgres};
 
 /// The admin token of every test server.
 pub const TOKEN: &str = "test-admin-token-0123456789abcdef";
@@ -100,8 +101,12 @@ impl Site {
 
     /// `wharfie serve` on this site and a free port.
     pub fn serve_command(&self) -> Command {
+        self.serve_command_at("127.0.0.1:0")
+    }
+
+    pub fn serve_command_at(&self, address: &str) -> Command {
         let mut command = wharfie(self.home());
-        command.args(["serve", "--listen", "127.0.0.1:0", "--data"]).arg(self.data()).env("WHARFIE_ADMIN_TOKEN", TOKEN);
+        command.args(["serve", "--listen", address, "--data"]).arg(self.data()).env("WHARFIE_ADMIN_TOKEN", TOKEN);
         if let Some(url) = &self.database {
             command.env("WHARFIE_DATABASE", url).env("WHARFIE_SECRETS_KEY", SECRETS_KEY);
             command.env("WHARFIE_BLOBS", self.home().join("blobs"));
@@ -111,6 +116,11 @@ impl Site {
 
     pub async fn start(&self, arguments: &[&str]) -> Server {
         self.start_with(self.serve_command().args(arguments)).await
+    }
+
+    /// For a server whose address is still used once it has stopped.
+    pub async fn start_on(&self, port: &Port) -> Server {
+        self.start_with(&mut self.serve_command_at(&port.address.to_string())).await
     }
 
     /// Starts `command`, and waits until it says where it listens.
@@ -282,8 +292,43 @@ impl Server {
         let is_drained = |counts: &Value| {
             ["scheduled", "blocked", "ready", "running", "waiting"].iter().all(|state| counts[state] == 0)
         };
-        let counts = async || Some(self.get(&format!("/v1/queues/{queue}")).await["counts"].take()).filter(is_drained);
-        eventually(&format!("{queue} is drained"), counts).await
+        let (what, mut finished) = (format!("{queue} is drained"), None);
+        // The time limit starts again whenever a job has ended.
+        loop {
+            let counts = eventually(&what, async || {
+                let counts = self.get(&format!("/v1/queues/{queue}")).await["counts"].take();
+                let now = ["done", "dead", "cancelled", "expired"].map(|state| counts[state].as_u64());
+                (finished.replace(now) != Some(now) || is_drained(&counts)).then_some(counts)
+            });
+            let counts = counts.await;
+            if is_drained(&counts) {
+                return counts;
+            }
+            tokio::time::sleep(super::POLL).await;
+        }
+    }
+
+    /// Enqueues a job that has `probe` perform `steps`, and gives its id once its guest is running.
+    pub async fn under_way(&self, steps: Value) -> String {
+        let mut steps: Vec<Value> = serde_json::from_value(steps).unwrap();
+        steps.insert(0, json!({"progress": {"fraction": 0, "message": ""}}));
+        let id = self.enqueue("probe", "", &json!({ "steps": steps })).await;
+        let has_run = |job: &Value| job["progress"].is_object() || job["finished_at"].is_string();
+        eventually("the guest is running", async || Some(self.job(&id).await).filter(has_run)).await;
+        id
+    }
+
+    /// Lets the jobs of `probe` that await the key `gate` go on.
+    pub async fn open_gate(&self, gate: &str) {
+        let request = self.request(Method::PUT, &format!("/v1/workers/probe/state/{gate}")).body("1");
+        assert_eq!(Reply::to(request).await.status, 204);
+    }
+
+    /// The time by this node's clock, which on PostgreSQL is behind the machine's by a message's delay.
+    pub async fn now(&self) -> Timestamp {
+        let nodes = self.get("/v1/nodes").await["nodes"].take();
+        let own = nodes.as_array().unwrap().iter().rfind(|node| node["listen"] == self.url["http://".len()..]);
+        own.unwrap()["seen_at"].as_str().unwrap().parse().unwrap()
     }
 
     /// The JSON value of a worker's state key.
@@ -297,8 +342,18 @@ impl Server {
         fs::read_to_string(&self.log).unwrap()
     }
 
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.process.id().unwrap().try_into().unwrap()).unwrap()
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_raw(self.process.id().unwrap().try_into().unwrap()).unwrap(), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
+    }
+
+    /// Stops all of the server's threads until it is sent `CONT`.
+    pub fn freeze(&self) {
+        self.signal(Signal::STOP);
+        waitid(WaitId::Pid(self.pid()), WaitIdOptions::STOPPED).unwrap();
     }
 
     /// Sends `signal`, and waits until the server has exited.

@@ -66,14 +66,18 @@ impl Trial {
     /// Looks behind the store's face, since a row that is left over does not show through it.
     pub async fn assert_no_rows_are_left(&self) {
         self.store.close().await;
+        // A dropped connection closes on a thread of its own, where it could race with the next one.
+        let mut sqlite = None;
+        if let Location::Sqlite(path) = &self.store.location {
+            sqlite = Some(SqliteConnection::connect(path.to_str().unwrap()).await.unwrap());
+        }
         for table in ["jobs", "pending", "finished", "tags", "attempts", "checkpoints", "state", "counts"] {
             let measure = if table == "counts" { "coalesce(sum(jobs), 0)" } else { "count(*)" };
             let sql = format!("SELECT {measure} FROM {table}");
             let left: i64 = match &self.store.location {
                 Location::Postgres(url) => psql(url, &sql).parse().unwrap(),
-                Location::Sqlite(path) => {
-                    let mut connection = SqliteConnection::connect(path.to_str().unwrap()).await.unwrap();
-                    sqlx::query_scalar(AssertSqlSafe(sql)).fetch_one(&mut connection).await.unwrap()
+                Location::Sqlite(_) => {
+                    sqlx::query_scalar(AssertSqlSafe(sql)).fetch_one(sqlite.as_mut().unwrap()).await.unwrap()
                 }
             };
             assert_eq!(left, 0, "left in {table}");

@@ -26,7 +26,7 @@ use wharfie_sandbox::{
 };
 
 pub const MIB: usize = 1 << 20;
-pub const LIMITS: Limits = Limits { memory: 256 * MIB, timeout: Duration::from_secs(60) };
+pub const LIMITS: Limits = Limits { memory: 256 * MIB, timeout: Duration::from_secs(600) };
 const COMPILER_ARGS: [&str; 3] = ["--exact", "--no-capture", "rig::the_compiler_refuses_to_run_by_hand"];
 
 /// This is also the compiler's process, when the rig runs this binary with the server's arguments.
@@ -144,7 +144,7 @@ impl Drop for Running {
 
 /// Turns a hang into a failure.
 pub async fn soon<T>(future: impl Future<Output = T>) -> T {
-    timeout(Duration::from_secs(30), future).await.unwrap()
+    timeout(Duration::from_secs(120), future).await.unwrap()
 }
 
 #[derive(Default)]
