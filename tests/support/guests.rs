@@ -6,8 +6,11 @@ use std::{
     sync::Once,
 };
 
-/// Every guest, by the name of its crate.
+/// The guests that every site has compiled already, by the names of their crates.
 pub const ALL: [&str; 3] = ["counter", "hello", "probe"];
+
+/// It takes longer to build than all the others, so only its own test waits for it.
+const SLOW: &str = "thumbnails";
 
 /// The root of the repository.
 pub fn repository() -> PathBuf {
@@ -25,13 +28,22 @@ pub fn component(name: &str) -> Vec<u8> {
     BUILD.call_once(|| {
         // If this fails and the target is missing, the build below says so.
         _ = Command::new("rustup").args(["--quiet", "target", "add", "wasm32-wasip2"]).output();
-        let build = Command::new(env!("CARGO"))
-            .args(["build", "--locked", "--release", "--target", "wasm32-wasip2"])
-            .current_dir(repository().join("guests"))
-            .env("CARGO_TARGET_DIR", target_folder())
-            .output()
-            .unwrap();
-        assert!(build.status.success(), "{}", String::from_utf8_lossy(&build.stderr));
+        build(&["--workspace", "--exclude", SLOW]);
     });
-    std::fs::read(target_folder().join(format!("wasm32-wasip2/release/{name}.wasm"))).unwrap()
+    if name == SLOW {
+        build(&["--package", SLOW]);
+    }
+    let file = format!("wasm32-wasip2/release/{}.wasm", name.replace('-', "_"));
+    std::fs::read(target_folder().join(file)).unwrap()
+}
+
+fn build(selection: &[&str]) {
+    let build = Command::new(env!("CARGO"))
+        .args(["build", "--locked", "--release", "--target", "wasm32-wasip2"])
+        .args(selection)
+        .current_dir(repository().join("guests"))
+        .env("CARGO_TARGET_DIR", target_folder())
+        .output()
+        .unwrap();
+    assert!(build.status.success(), "{}", String::from_utf8_lossy(&build.stderr));
 }

@@ -23,6 +23,7 @@
 mod blobs;
 mod body;
 mod context;
+mod delivery;
 mod error;
 mod handler;
 #[cfg_attr(target_arch = "wasm32", path = "host/component/mod.rs")]
@@ -41,6 +42,7 @@ pub mod testing;
 pub use blobs::{BlobReader, BlobWriter, Blobs};
 pub use body::{Body, FromPayload, IntoBody};
 pub use context::{Context, Job, Level};
+pub use delivery::Delivery;
 pub use error::{CallError, Error, Refusal, Result};
 pub use options::Options;
 pub use outcome::Outcome;
