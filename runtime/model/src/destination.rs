@@ -62,6 +62,14 @@ impl Destination {
         !matches!(self, Self::Exact(_))
     }
 
+    /// Its URL, unless it is [`Self::Anywhere`].
+    pub fn base(&self) -> Option<&Url> {
+        match self {
+            Self::Exact(url) | Self::Subdomains(url) => Some(url),
+            Self::Anywhere => None,
+        }
+    }
+
     /// Greater for the narrower of two destinations that both hold a URL.
     pub fn specificity(&self) -> impl Ord + use<> {
         let lengths = |url: &Url| (url.host_str().map_or(0, str::len), url.path().trim_end_matches('/').len());

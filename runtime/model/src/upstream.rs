@@ -109,7 +109,9 @@ impl Upstream {
     /// Checks a URL for it, the manifest's or an operator's. What secrets will fill in is checked when they do.
     pub fn check_url(&self, url: &Template) -> Result<(), BadInput> {
         match self {
-            Self::Http(http) => http.check_url(url),
+            Self::Http(http) => {
+                url.as_plain().map_or_else(|| check_exact_url(url), |text| http.destination(text).map(drop))
+            }
             Self::Postgres(_) => check_postgres_url(url),
         }
     }
@@ -130,6 +132,20 @@ fn plain_start(url: &Template) -> String {
 /// Whether a text that begins with `start` could be a URL of one of `schemes`.
 fn may_have_scheme(start: &str, schemes: [&str; 2]) -> bool {
     schemes.iter().any(|scheme| start.starts_with(scheme) || scheme.starts_with(start))
+}
+
+/// Checks an HTTP URL that must name one host.
+pub(crate) fn check_exact_url(url: &Template) -> Result<(), BadInput> {
+    let start = plain_start(url);
+    if let Some(text) = url.as_plain() {
+        Destination::parse_exact(text).map(drop)
+    } else if start.starts_with('*') || start.contains("://*") {
+        Err(BadInput::Invalid("a URL with secrets must name one host, with no wildcard".into()))
+    } else if !may_have_scheme(&start, ["https://", "http://"]) {
+        Err(BadInput::Invalid("the URL must start with https:// or http://".into()))
+    } else {
+        Ok(())
+    }
 }
 
 fn check_postgres_url(url: &Template) -> Result<(), BadInput> {
@@ -156,20 +172,6 @@ impl HttpUpstream {
             return Err(BadInput::Invalid(cause.into()));
         }
         Ok(destination)
-    }
-
-    fn check_url(&self, url: &Template) -> Result<(), BadInput> {
-        if let Some(text) = url.as_plain() {
-            return self.destination(text).map(drop);
-        }
-        let start = plain_start(url);
-        if start.starts_with('*') || start.contains("://*") {
-            Err(BadInput::Invalid("a URL with secrets must name one host, with no wildcard".into()))
-        } else if !may_have_scheme(&start, ["https://", "http://"]) {
-            Err(BadInput::Invalid("the URL must start with https:// or http://".into()))
-        } else {
-            Ok(())
-        }
     }
 
     /// All that the host adds to a call, or uses to get a token for it.

@@ -1,45 +1,69 @@
 //! The one client for the outside: address rules, pools and credentials.
+//!
+//! A call goes from [`Outbound::bind`], which fills in a worker's secrets, through [`Upstreams::route`],
+//! which allows or refuses it, to [`Call::send`].
 
-#![allow(missing_docs, unused)]
-
+mod address;
+mod client;
+pub mod jwt;
 mod mask;
+mod retry_after;
 pub mod sql;
+pub mod token;
+mod upstream;
 
-use std::{
-    collections::BTreeMap,
-    path::PathBuf,
-    time::{Duration, SystemTime},
-};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use http::{Request, StatusCode};
 use wharfie_model::{
+    destination::Destination,
     name::{Name, Scope},
     secret::{SecretValues, Template},
-    upstream::{CallBody, CallError, HttpUpstream, Timeouts},
+    upstream::{CallError, CallFault, HttpUpstream},
 };
 
-pub use self::mask::Mask;
+use self::{
+    address::Reach,
+    client::{Client, Endpoint, Peer, origin_of},
+    token::{TokenSlot, Tokens},
+    upstream::Upstream,
+};
+pub use self::{
+    mask::Mask,
+    retry_after::retry_after,
+    upstream::{Call, Upstreams},
+};
 
+const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What the operator sets.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// PEM files of certificate authorities to trust beside the system's.
     pub extra_cas: Vec<PathBuf>,
 }
 
+/// A setting that cannot be used.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct StartError(String);
 
 /// Pools and cached tokens. Clones share them.
 #[derive(Clone)]
-pub struct Outbound;
+pub struct Outbound {
+    client: Arc<Client>,
+    tokens: Arc<Tokens>,
+}
 
 impl Outbound {
+    /// Reads and checks the extra CAs.
     pub fn new(settings: &Settings) -> Result<Self, StartError> {
-        Ok(Self)
+        Ok(Self { client: Arc::new(Client::new(settings)?), tokens: Arc::default() })
     }
 
-    /// Fills `secrets` into one worker's HTTP upstreams; `urls` are the operator's overrides. An upstream that cannot be filled fails when called.
+    /// Fills `secrets` into one worker's HTTP upstreams; `urls` are the operator's overrides. An upstream that
+    /// cannot be filled fails when called.
     pub fn bind(
         &self,
         owner: &Scope,
@@ -47,38 +71,31 @@ impl Outbound {
         urls: &BTreeMap<Name, Template>,
         secrets: &SecretValues,
     ) -> Upstreams {
-        Upstreams
+        let all = upstreams.iter().map(|&upstream| Upstream::bind(self, owner, upstream, urls.get(upstream.0), secrets));
+        Upstreams::new(self.client.clone(), owner, all.collect())
     }
 
-    /// A GET that the host makes for itself, of a URL that a manifest names outright (a JWKS). Fails unless the status is 200.
+    /// Where `owner` keeps the token that it gets with `credentials`: all that its request for one is made of.
+    pub fn token_slot(&self, owner: &Scope, credentials: &[&str]) -> Arc<TokenSlot> {
+        self.tokens.slot(owner, format!("{credentials:?}"))
+    }
+
+    /// A GET that the host makes for itself, of a URL that a manifest names outright (a JWKS). Fails unless the
+    /// status is 200.
     pub async fn fetch(&self, url: &str, most_bytes: usize) -> Result<Bytes, CallError> {
-        todo!()
+        let url = Destination::parse_exact(url)
+            .map_err(|fault| CallError { kind: CallFault::Invalid, message: fault.to_string() })?;
+        let peer = Arc::new(Peer {
+            endpoint: Endpoint::of(&url, None, Reach::Named),
+            title: "the server".into(),
+            origin: Some(origin_of(&url)),
+            section: None,
+            timeout: FETCH_TIMEOUT,
+            max_response: most_bytes,
+        });
+        match self.client.ask(peer.clone(), &url, Request::default()).await? {
+            (StatusCode::OK, body) => Ok(body),
+            (status, _) => Err(peer.error(CallFault::Broken, format!("answered {status}, not 200"))),
+        }
     }
-}
-
-pub struct Upstreams;
-
-impl Upstreams {
-    /// Finds the upstream of a guest's request, or refuses it. No I/O.
-    pub fn route(&self, request: http::Request<CallBody>) -> Result<Call, CallError> {
-        todo!()
-    }
-}
-
-pub struct Call;
-
-impl Call {
-    /// What a pause applies to: the upstream's name, and for a wildcard `NAME/HOST`.
-    pub fn target(&self) -> &str {
-        todo!()
-    }
-
-    pub async fn send(self, timeouts: Timeouts) -> Result<http::Response<CallBody>, CallError> {
-        todo!()
-    }
-}
-
-/// The pause that a 429 or 503 with a readable `Retry-After` asks for, an hour at most.
-pub fn retry_after(status: http::StatusCode, headers: &http::HeaderMap, now: SystemTime) -> Option<Duration> {
-    todo!()
 }

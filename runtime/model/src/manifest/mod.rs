@@ -192,8 +192,6 @@ impl Manifest {
         let targets = Targets { queues: &queues, alias };
         let hooks =
             file.hooks.into_iter().map(|(name, section)| Ok((name.clone(), hooks::check(&name, section, &targets)?)));
-        let upstreams =
-            file.upstreams.into_iter().map(|(name, section)| Ok((name.clone(), upstreams::check(&name, section)?)));
         let schedules =
             file.schedules.into_iter().map(|(name, section)| Ok((name.clone(), targets.schedule(&name, section)?)));
         let manifest = Self {
@@ -201,7 +199,7 @@ impl Manifest {
             limits: check_limits(file.limits)?,
             hooks: hooks.collect::<Result<_, Fault>>()?,
             schedules: schedules.collect::<Result<_, Fault>>()?,
-            upstreams: upstreams.collect::<Result<_, Fault>>()?,
+            upstreams: upstreams::check(file.upstreams)?,
             has_implicit_queue: alias.is_some(),
             queues,
             allowed_queues: file.allow.queues,

@@ -1,7 +1,8 @@
 //! The `[upstreams.NAME]` sections.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
+use http::{HeaderName, HeaderValue, header::AUTHORIZATION};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -10,12 +11,14 @@ use crate::{
     name::Name,
     secret::Template,
     time::Period,
-    upstream::{Basic, HttpUpstream, OAuth, SqlUpstream, Upstream},
+    upstream::{Basic, HttpUpstream, OAuth, SqlUpstream, Upstream, check_exact_url, is_host_owned},
 };
 
 const TIMEOUT: Period = Period::seconds(60);
 const MAX_RESPONSE: Size = Size(1 << 30);
 const CONNECTIONS: u32 = 10;
+
+type Headers = BTreeMap<Spanned<String>, Template>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,42 +26,185 @@ pub(super) struct UpstreamSection {
     url: Option<Spanned<Template>>,
     postgres: Option<Spanned<Template>>,
     #[serde(default)]
-    headers: BTreeMap<Spanned<String>, Template>,
+    headers: Headers,
     #[serde(default)]
-    query: BTreeMap<String, Template>,
-    basic: Option<Basic>,
-    oauth: Option<OAuth>,
+    query: BTreeMap<Spanned<String>, Template>,
+    basic: Option<Spanned<Basic>>,
+    oauth: Option<Spanned<OAuth>>,
     timeout: Option<Spanned<Period>>,
-    max_response: Option<Size>,
+    max_response: Option<Spanned<Size>>,
     connections: Option<Spanned<u32>>,
 }
 
-pub(super) fn check(name: &Name, section: Spanned<UpstreamSection>) -> Result<Upstream, Fault> {
-    let (span, section) = (section.span(), section.into_inner());
-    let timeout = section.timeout.map_or(TIMEOUT, Spanned::into_inner).0;
-    match (section.url, section.postgres) {
-        (Some(url), None) => {
-            let headers = section.headers.into_iter().map(|(header, value)| match header.get_ref().parse() {
-                Ok(header) => Ok((header, value)),
-                Err(_) => Err(Fault::new("this is not a header's name", header.span(), "use letters, digits and `-`")),
-            });
-            Ok(Upstream::Http(Box::new(HttpUpstream {
-                url: url.into_inner(),
-                headers: headers.collect::<Result<_, _>>()?,
-                query: section.query,
-                basic: section.basic,
-                oauth: section.oauth,
-                timeout,
-                max_response: section.max_response.unwrap_or(MAX_RESPONSE).0,
-            })))
+pub(super) fn check(sections: BTreeMap<Name, Spanned<UpstreamSection>>) -> Result<BTreeMap<Name, Upstream>, Fault> {
+    let mut upstreams = BTreeMap::<Name, _>::new();
+    for (name, section) in sections {
+        if let Some(twin) = upstreams.keys().find(|other| other.eq_ignore_ascii_case(&name)) {
+            let cause = format!("upstreams \"{twin}\" and \"{name}\" differ only in case");
+            return Err(Fault::new(cause, section.span(), "rename one: a name is used as a host, which ignores case"));
         }
-        (None, Some(url)) => {
-            let connections = section.connections.map_or(CONNECTIONS, Spanned::into_inner);
-            Ok(Upstream::Postgres(SqlUpstream { url: url.into_inner(), connections, timeout }))
-        }
+        let upstream = check_one(&name, section)?;
+        upstreams.insert(name, upstream);
+    }
+    Ok(upstreams)
+}
+
+fn check_one(name: &Name, section: Spanned<UpstreamSection>) -> Result<Upstream, Fault> {
+    let (span, mut section) = (section.span(), section.into_inner());
+    let timeout = above_zero("timeout", section.timeout.take(), |timeout| timeout.0.is_zero())?.unwrap_or(TIMEOUT).0;
+    let (span, upstream, help) = match (section.url.take(), section.postgres.take()) {
+        (Some(url), None) => (
+            url.span(),
+            Upstream::Http(Box::new(section.into_http(url.into_inner(), timeout)?)),
+            "name one host, like \"https://api.example.com/v1\"; or, with no credentials, \"https://*.example.com\" or \"*\"",
+        ),
+        (None, Some(url)) => (
+            url.span(),
+            Upstream::Postgres(section.into_sql(url.into_inner(), timeout)?),
+            "to keep the password out of the manifest, write postgres = \"{{secrets.DATABASE_URL}}\"",
+        ),
         _ => {
             let help = "give one of url = \"https://api.example.com\" and postgres = \"{{secrets.DATABASE_URL}}\"";
-            Err(Fault::new(format!("upstream \"{name}\" needs either `url` or `postgres`"), span, help))
+            return Err(Fault::new(format!("upstream \"{name}\" needs either `url` or `postgres`"), span, help));
         }
+    };
+    upstream.check_url(upstream.url()).map_err(|fault| Fault::new(fault.to_string(), span, help))?;
+    Ok(upstream)
+}
+
+impl UpstreamSection {
+    fn into_http(self, url: Template, timeout: Duration) -> Result<HttpUpstream, Fault> {
+        if let Some(connections) = self.connections {
+            let help = "remove it: the concurrency of the worker's queues bounds its HTTP connections";
+            return Err(Fault::new("`connections` is for an upstream with `postgres`", connections.span(), help));
+        }
+        let header = self.headers.keys().find(|header| header.get_ref().eq_ignore_ascii_case(AUTHORIZATION.as_str()));
+        let authorizations = [header.map(Spanned::span), span_of(&self.basic), span_of(&self.oauth)];
+        if let Some(second) = authorizations.into_iter().flatten().nth(1) {
+            let help = "keep one of `basic`, `oauth` and an Authorization header";
+            return Err(Fault::new("the Authorization header is set twice", second, help));
+        }
+        if let Some(oauth) = &self.oauth {
+            let help = "give the issuer's URL, like \"https://login.example.com/oauth/token\"";
+            check_exact_url(&oauth.get_ref().token_url)
+                .map_err(|fault| Fault::new(fault.at("`token_url`").to_string(), oauth.span(), help))?;
+        }
+        Ok(HttpUpstream {
+            url,
+            headers: check_headers(self.headers)?,
+            query: self.query.into_iter().map(|(name, value)| (name.into_inner(), value)).collect(),
+            basic: self.basic.map(Spanned::into_inner),
+            oauth: self.oauth.map(Spanned::into_inner),
+            timeout,
+            max_response: above_zero("max_response", self.max_response, |size| size.0 == 0)?.unwrap_or(MAX_RESPONSE).0,
+        })
+    }
+
+    fn into_sql(self, url: Template, timeout: Duration) -> Result<SqlUpstream, Fault> {
+        let of_http = [
+            ("headers", self.headers.keys().next().map(Spanned::span)),
+            ("query", self.query.keys().next().map(Spanned::span)),
+            ("basic", span_of(&self.basic)),
+            ("oauth", span_of(&self.oauth)),
+            ("max_response", span_of(&self.max_response)),
+        ];
+        if let Some((option, span)) = of_http.into_iter().find_map(|(option, span)| Some((option, span?))) {
+            let help = "remove it: an upstream with `postgres` takes only `connections` and `timeout`";
+            return Err(Fault::new(format!("`{option}` is for an upstream with `url`"), span, help));
+        }
+        let connections = above_zero("connections", self.connections, |count| *count == 0)?.unwrap_or(CONNECTIONS);
+        Ok(SqlUpstream { url, connections, timeout })
+    }
+}
+
+fn check_headers(headers: Headers) -> Result<Vec<(HeaderName, Template)>, Fault> {
+    let mut checked = Vec::new();
+    for (written, value) in headers {
+        let (cause, help) = match written.get_ref().parse::<HeaderName>() {
+            Err(_) => ("this is not a header's name", "use letters, digits and `-`"),
+            Ok(name) if is_host_owned(&name) => ("only Wharfie sets this header", "remove it"),
+            Ok(name) if checked.iter().any(|(other, _)| *other == name) => {
+                ("this header is given twice", "keep one: case does not count in a header's name")
+            }
+            Ok(_) if HeaderValue::from_str(value.to_string().trim()).is_err() => {
+                ("this header's value holds a line break or a control character", "write it on one line")
+            }
+            Ok(name) => {
+                checked.push((name, value));
+                continue;
+            }
+        };
+        return Err(Fault::new(cause, written.span(), help));
+    }
+    Ok(checked)
+}
+
+fn above_zero<T>(option: &str, value: Option<Spanned<T>>, is_zero: fn(&T) -> bool) -> Result<Option<T>, Fault> {
+    match value {
+        Some(value) if is_zero(value.get_ref()) => Err(Fault::new(
+            format!("`{option}` cannot be zero"),
+            value.span(),
+            "raise it, or leave it out for the default",
+        )),
+        value => Ok(value.map(Spanned::into_inner)),
+    }
+}
+
+fn span_of<T>(value: &Option<Spanned<T>>) -> Option<Range<usize>> {
+    value.as_ref().map(Spanned::span)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::manifest::Manifest;
+
+    fn parse(lines: &str) -> Result<Manifest, String> {
+        Manifest::parse(&format!("name = 'w'\n[upstreams.api]\n{lines}"), None).map_err(|fault| fault.to_string())
+    }
+
+    #[test]
+    fn each_form_of_upstream_is_accepted() {
+        for lines in [
+            "url = '*'\nheaders.Accept = 'text/html'",
+            "url = 'https://*.example.com/feeds'",
+            "url = 'http://[::1]:8080/v1?version=2'\nbasic.user = 'me'\nbasic.password = '{{secrets.A}}'",
+            "url = '{{secrets.A}}/v1'\n[upstreams.api.oauth]\ntoken_url = '{{secrets.B}}'\nclient_id = 'a'\nclient_secret = 'b'",
+            "postgres = 'postgresql://me:{{secrets.A}}@db/orders'",
+            "postgres = 'postgres:///orders?host=/run/postgresql'",
+        ] {
+            assert_eq!(parse(lines).err(), None);
+        }
+    }
+
+    #[test]
+    fn a_fault_is_shown_at_its_line() {
+        let exact = "url = 'https://a.example'";
+        let oauth = "oauth = { token_url = '*', client_id = 'a', client_secret = 'b' }";
+        // The last line is the one at fault.
+        for (first, last, cause) in [
+            ("", "url = 'a.example'", "not a URL"),
+            ("", "url = 'ftp://{{secrets.A}}'", "must start with https://"),
+            ("", "url = 'https://me:pw@a.example'", "belong in `basic`"),
+            ("", "url = 'https://a.example/#top'", "fragment"),
+            ("", "url = 'https://a*.example'", "first label"),
+            ("", "url = 'https://a.example/*'", "path takes no wildcard"),
+            ("", "url = 'https://*.{{secrets.A}}'", "one host"),
+            ("query.key = '{{secrets.A}}'", "url = '*'", "takes no credentials"),
+            ("basic = { user = 'a', password = 'b' }", "url = 'https://*.example.com'", "takes no credentials"),
+            (exact, "headers.Host = 'b.example'", "only Wharfie"),
+            (exact, "headers.A = \"b\\nc\"", "line break"),
+            (exact, "timeout = '0s'", "cannot be zero"),
+            (exact, "connections = 2", "with `postgres`"),
+            (exact, oauth, "`token_url`"),
+            ("url = 'https://a.example'\nheaders.authorization = 'a'", oauth, "set twice"),
+            ("", "postgres = 'mysql://db'", "not a PostgreSQL URL"),
+            ("postgres = '{{secrets.A}}'", "connections = 0", "cannot be zero"),
+            ("postgres = '{{secrets.A}}'", "max_response = '1 MiB'", "with `url`"),
+        ] {
+            let lines = format!("{first}\n{last}");
+            let (fault, line) = (parse(&lines).unwrap_err(), 2 + lines.lines().count());
+            assert!(fault.contains(cause) && fault.contains(&format!("wharfie.toml:{line}:")), "{fault}");
+        }
+        assert!(parse("url = '*'\n[upstreams.API]\nurl = '*'").unwrap_err().contains("differ only in case"));
     }
 }

@@ -1,0 +1,61 @@
+//! A request that has been allowed: adds the credentials, sends it and masks the answer.
+
+use std::sync::Arc;
+
+use http::{
+    Request, Response, StatusCode,
+    header::{AUTHORIZATION, CONTENT_LENGTH},
+};
+use http_body_util::BodyExt;
+use url::Url;
+use wharfie_model::upstream::{CallBody, CallError, Timeouts, is_host_owned};
+
+use super::{Credentials, echo, oauth};
+use crate::client::{Client, Peer};
+
+/// A request that its upstream allows, not yet sent.
+pub struct Call {
+    pub(super) client: Arc<Client>,
+    pub(super) peer: Arc<Peer>,
+    pub(super) credentials: Arc<Credentials>,
+    pub(super) target: String,
+    pub(super) url: Url,
+    pub(super) request: Request<CallBody>,
+}
+
+impl Call {
+    /// What a pause applies to: the upstream's name, and for a wildcard `NAME/HOST`.
+    pub fn target(&self) -> &str {
+        &self.target
+    }
+
+    /// Sends it, and gives the response as soon as its head has come.
+    pub async fn send(self, timeouts: Timeouts) -> Result<Response<CallBody>, CallError> {
+        let Self { client, peer, credentials, url, mut request, .. } = self;
+        let headers = request.headers_mut();
+        // The client takes the length as a promise, and frames the body itself.
+        let owned = headers.keys().filter(|header| is_host_owned(header) && *header != CONTENT_LENGTH);
+        for header in Vec::from_iter(owned.cloned()) {
+            headers.remove(header);
+        }
+        for (header, value) in &credentials.headers {
+            headers.insert(header, value.clone());
+        }
+        let mut grant = None;
+        if let Some(issuer) = &credentials.grant {
+            let token = issuer.token(&client, &credentials.mask).await?;
+            if let Some(bearer) = oauth::bearer(&token) {
+                headers.insert(AUTHORIZATION, bearer);
+            }
+            grant = Some((&issuer.slot, token));
+        }
+
+        let response = client.send(peer, &url, request, timeouts).await?;
+        let mut response = echo::masked(response.map(BodyExt::boxed_unsync), &credentials.mask);
+        if let Some((slot, token)) = grant {
+            slot.report(&token, response.status() == StatusCode::UNAUTHORIZED);
+            response = echo::masked(response, &token.mask);
+        }
+        Ok(response)
+    }
+}

@@ -1,0 +1,130 @@
+//! A worker's HTTP upstreams with its secrets filled in, and the calls that are made to them.
+
+mod call;
+mod echo;
+mod filler;
+mod oauth;
+mod route;
+
+use std::{sync::Arc, time::Duration};
+
+use http::{
+    HeaderMap, HeaderValue,
+    header::{ACCEPT_ENCODING, AUTHORIZATION},
+};
+use url::Url;
+use wharfie_model::{
+    destination::Destination,
+    name::{Name, Scope},
+    secret::{SecretValues, Template},
+    upstream::HttpUpstream,
+};
+
+pub(crate) use self::route::lines_that_allow;
+pub use self::{call::Call, route::Upstreams};
+use self::{filler::Filler, oauth::Grant};
+use crate::{
+    Mask, Outbound,
+    address::Reach,
+    client::{Endpoint, Peer, origin_of},
+};
+
+pub(crate) struct Upstream {
+    name: Name,
+    owner: Scope,
+    timeout: Duration,
+    max_response: usize,
+    /// The manifest's URL, if it can be read.
+    declared: Option<Destination>,
+    /// The URL in force, or why there is none.
+    destination: Result<Destination, String>,
+    is_url_secret: bool,
+    /// Made once, unless the URL is a wildcard.
+    peer: Option<Arc<Peer>>,
+    credentials: Result<Arc<Credentials>, String>,
+}
+
+/// What the host adds to each call.
+#[derive(Default)]
+struct Credentials {
+    headers: HeaderMap,
+    /// Encoded.
+    query: String,
+    /// The names in `query`, and in the URL's own.
+    parameters: Vec<String>,
+    grant: Option<Grant>,
+    mask: Mask,
+}
+
+impl Upstream {
+    pub fn bind(
+        outbound: &Outbound,
+        owner: &Scope,
+        (name, settings): (&Name, &HttpUpstream),
+        url: Option<&Template>,
+        secrets: &SecretValues,
+    ) -> Self {
+        let read = |filler: &mut Filler, url: &Template| {
+            filler.url(url, "url", |text| match url.as_plain() {
+                Some(_) => settings.destination(text),
+                None => Destination::parse_exact(text).map(Destination::Exact),
+            })
+        };
+        let (mut filler, url) = (Filler::new(secrets), url.unwrap_or(&settings.url));
+        let mut upstream = Self {
+            name: name.clone(),
+            owner: owner.clone(),
+            timeout: settings.timeout,
+            max_response: settings.max_response,
+            declared: read(&mut Filler::new(secrets), &settings.url).ok(),
+            destination: read(&mut filler, url),
+            is_url_secret: url.as_plain().is_none(),
+            peer: None,
+            credentials: Ok(Arc::default()),
+        };
+        if let Ok(Destination::Exact(url)) = &upstream.destination {
+            upstream.peer = Some(upstream.peer_at(url, Reach::Named));
+        }
+        upstream.credentials = upstream.fill(settings, filler, outbound).map(Arc::new);
+        upstream
+    }
+
+    fn peer_at(&self, url: &Url, reach: Reach) -> Arc<Peer> {
+        Arc::new(Peer {
+            endpoint: Endpoint::of(url, Some(self.owner.clone()), reach),
+            title: format!("upstream \"{}\"", self.name),
+            origin: (!self.is_url_secret).then(|| origin_of(url)),
+            section: Some(self.name.clone()),
+            timeout: self.timeout,
+            max_response: self.max_response,
+        })
+    }
+
+    fn fill(&self, settings: &HttpUpstream, mut filler: Filler, outbound: &Outbound) -> Result<Credentials, String> {
+        let mut headers = HeaderMap::new();
+        for (header, template) in &settings.headers {
+            let unfit =
+                || format!("its header {header} would hold a line break or a control character; check the secret");
+            headers.insert(header, filler::sensitive(&filler.text(template)?).ok_or_else(unfit)?);
+        }
+        if let Some(basic) = &settings.basic {
+            let (user, password) = filler.pair(&basic.user, &basic.password)?;
+            headers.insert(AUTHORIZATION, filler.basic(&user, &password)?);
+        }
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        for (parameter, template) in &settings.query {
+            query.append_pair(parameter, &filler.text(template)?);
+        }
+        let mut parameters = Vec::from_iter(settings.query.keys().cloned());
+        if let Ok(Destination::Exact(url)) = &self.destination {
+            parameters.extend(url.query_pairs().map(|(parameter, _)| parameter.into_owned()));
+        }
+        let grant = settings.oauth.as_ref().map(|oauth| Grant::new(oauth, self, &mut filler, outbound)).transpose()?;
+        let mask = filler.into_mask();
+        if grant.is_some() || !mask.is_empty() {
+            // A secret could not be found in a compressed answer.
+            headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        }
+        Ok(Credentials { headers, query: query.finish(), parameters, grant, mask })
+    }
+}
