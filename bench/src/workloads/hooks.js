@@ -51,9 +51,9 @@ export const hooks = {
     const measured = await measureRate({ burst }, SINGLE, scale);
 
     // The rate counts only if the hook was checking signatures and remembering deliveries.
-    const [connection, first] = [open(), work.payload(0)];
-    await deliver(connection, 401, first, sign("another secret", first));
-    await deliver(connection, 200, first, signed[0]);
+    const first = work.payload(0);
+    await deliver(open(), 401, first, sign("another secret", first));
+    await deliver(open(), 200, first, signed[0]);
     const counts = Object.values(await server.open().counts("hello"));
     const jobs = counts.reduce((sum, count) => sum + count, 0);
     assert.equal(jobs, work.issued, "a forged or repeated delivery made a job");
