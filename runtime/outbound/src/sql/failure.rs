@@ -1,0 +1,113 @@
+//! The ways a statement fails, and the words that a guest gets for each.
+
+use sqlx::postgres::{PgDatabaseError, PgErrorPosition, PgSeverity};
+use wharfie_model::{
+    limits::{self, show_bytes},
+    sql::SqlError,
+    time::Period,
+};
+
+use super::connect::Target;
+
+const QUERY_CANCELED: &str = "57014";
+const IN_FAILED_TRANSACTION: &str = "25P02";
+
+#[derive(Debug)]
+pub(super) enum Failure {
+    /// No connection could be made.
+    Connect(sqlx::Error),
+    /// Every connection stayed in use.
+    PoolBusy,
+    /// The statement, or a parameter, was not sent. The text has the cause and the remedy.
+    Refused(String),
+    /// The database refused the statement, or the connection broke.
+    Driver(sqlx::Error),
+    /// The rows were left unread. The text has the cause and the remedy.
+    Unreadable(String),
+    /// The rows are past their limit.
+    TooLarge,
+    /// The database did not even say that the time was up.
+    Silent,
+    /// An earlier statement of the transaction failed.
+    Aborted,
+}
+
+impl From<sqlx::Error> for Failure {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Driver(error)
+    }
+}
+
+impl Failure {
+    /// Whether the server has finished with the statement, and can take another.
+    pub fn is_settled(&self) -> bool {
+        match self {
+            Self::Driver(error) => answer_in(error).is_some_and(|answer| answer.severity() == PgSeverity::Error),
+            other => matches!(other, Self::Refused(_)),
+        }
+    }
+
+    /// Whether it may come of a prepared statement that is older than a change to the schema.
+    pub fn may_be_stale(&self) -> bool {
+        let Self::Driver(error) = self else { return true };
+        // Broken constraints and conflicts between transactions are everyday events.
+        !answer_in(error).is_some_and(|answer| matches!(answer.code().get(..2), Some("23" | "40")))
+    }
+
+    pub fn told(self, target: &Target) -> SqlError {
+        let timeout = Period(target.timeout);
+        let code = match &self {
+            Self::Connect(error) | Self::Driver(error) => answer_in(error).map(PgDatabaseError::code),
+            Self::Silent => Some(QUERY_CANCELED),
+            Self::Aborted => Some(IN_FAILED_TRANSACTION),
+            _ => None,
+        };
+        let cause = match &self {
+            Self::Connect(error) => format!(
+                "cannot connect: {}; check that the database is running, and the URL's host, database, user and password",
+                words_of(error)
+            ),
+            Self::PoolBusy => format!(
+                "all of its {} connection(s) stayed in use for {timeout}; end transactions sooner, or raise \
+                 `connections` in the manifest",
+                target.connections
+            ),
+            Self::Refused(cause) | Self::Unreadable(cause) => cause.clone(),
+            Self::Driver(error) if code == Some(QUERY_CANCELED) => {
+                format!("{}; the upstream's `timeout` in the manifest is {timeout}", words_of(error))
+            }
+            Self::Driver(error) if code.is_some() => words_of(error),
+            Self::Driver(error) => {
+                format!("the connection broke: {error}; the statement may or may not have taken effect")
+            }
+            Self::TooLarge => format!(
+                "the rows are past the limit of {}; select fewer columns, or read them in pages with LIMIT",
+                show_bytes(limits::SQL_RESULT_BYTES)
+            ),
+            Self::Silent => format!(
+                "no answer came within the upstream's `timeout` of {timeout}; the statement may or may not have \
+                 taken effect"
+            ),
+            Self::Aborted => "an earlier statement failed, so the transaction was rolled back; begin another".into(),
+        };
+        let mut cause = cause;
+        target.mask.apply(&mut cause);
+        cause.truncate(cause.floor_char_boundary(limits::ERROR_BYTES));
+        SqlError { message: format!("SQL upstream \"{}\": {cause}", target.name), code: code.map(str::to_owned) }
+    }
+}
+
+fn answer_in(error: &sqlx::Error) -> Option<&PgDatabaseError> {
+    error.as_database_error()?.try_downcast_ref()
+}
+
+fn words_of(error: &sqlx::Error) -> String {
+    let Some(answer) = answer_in(error) else { return error.to_string() };
+    let place = match answer.position() {
+        Some(PgErrorPosition::Original(character)) => format!(" at character {character}"),
+        _ => String::new(),
+    };
+    let more =
+        String::from_iter([answer.detail(), answer.hint()].into_iter().flatten().map(|text| format!("; {text}")));
+    format!("{}{place} (SQLSTATE {}){more}", answer.message(), answer.code())
+}
