@@ -33,15 +33,28 @@ pub fn of_hook(request: &Parts) -> Headers {
             append(&mut headers, name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
         }
     }
-    let lists = request.headers.get_all(header::CONNECTION).iter().filter_map(|list| list.to_str().ok());
-    for hop_by_hop in lists.flat_map(|list| list.split(',')) {
-        headers.remove(&hop_by_hop.trim().to_ascii_lowercase());
-    }
+    named_by_connection(&request.headers).for_each(|name| _ = headers.remove(&name));
     append(&mut headers, ":method", request.method.as_str());
     if let Some(query) = request.uri.query() {
         append(&mut headers, ":query", query);
     }
     headers
+}
+
+/// Takes out what concerns one connection only.
+pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    if !headers.keys().any(|name| HOP_BY_HOP.contains(&name.as_str())) {
+        return;
+    }
+    for name in Vec::from_iter(named_by_connection(headers)) {
+        headers.remove(name);
+    }
+    HOP_BY_HOP.iter().for_each(|name| _ = headers.remove(*name));
+}
+
+fn named_by_connection(headers: &HeaderMap) -> impl Iterator<Item = String> {
+    let lists = headers.get_all(header::CONNECTION).iter().filter_map(|list| list.to_str().ok());
+    lists.flat_map(|list| list.split(',')).map(|name| name.trim().to_ascii_lowercase())
 }
 
 /// Repeated headers are joined with commas, as HTTP allows.

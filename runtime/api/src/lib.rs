@@ -21,6 +21,8 @@ mod problem;
 mod public;
 mod reply;
 mod server;
+mod tokens;
+mod transfer;
 mod v1;
 mod view;
 
@@ -31,27 +33,55 @@ use axum::{
     extract::Request,
     http::{Method, StatusCode, Uri},
 };
+use utoipa_axum::router::OpenApiRouter;
 use wharfie_engine::Engine;
 use wharfie_model::quoted;
 
-pub use crate::server::serve;
-use crate::{caller::Gate, problem::Problem, public::Lobby};
+use crate::{caller::Gate, public::Lobby};
+pub use crate::{intake::Intake, problem::Problem, tokens::Tokens, 
+    public::hooks::origin::Origin,
+    server::{Listener, Peer, Tls, serve},
+};
 
-/// Every route, in front of `engine`. Those under `/v1` ask for `admin_token`.
-pub fn router(engine: Engine, admin_token: &str) -> Router {
+/// What each of a server's addresses serves.
+pub struct Routers {
+    /// Every route.
+    pub all: Router,
+    /// Hooks, and nothing else.
+    pub public: Router,
+}
+
+/// The routes in front of `engine`. Those under `/v1` ask for one of `tokens`. `public_url` is how
+/// hooks' callers reach the server, and `bridges` are served beside the API.
+pub fn routers(engine: Engine, tokens: Tokens, public_url: Option<Origin>, bridges: OpenApiRouter) -> Routers {
+    let lobby = Arc::new(Lobby::new(engine.clone(), tokens.clone(), public_url));
+    Routers { all: every_route(engine, tokens, lobby.clone(), bridges), public: hooks_alone(lobby) }
+}
+
+fn hooks_alone(lobby: Arc<Lobby>) -> Router {
+    let hooks: Router = Router::from(public::hooks::routes()).with_state(lobby);
+    let behind_prefix = hooks.clone().fallback(async || public::hooks::no_such_hook()).with_state(());
+    let fallback = async move |request: Request| {
+        namespace::route_prefixed(behind_prefix, request).await.map_err(|_| public::hooks::no_such_hook())
+    };
+    hooks.fallback(fallback).with_state(())
+}
+
+fn every_route(engine: Engine, tokens: Tokens, lobby: Arc<Lobby>, bridges: OpenApiRouter) -> Router {
     let (v1, v1_spec) = v1::routes().split_for_parts();
     let (hooks, hooks_spec) = public::hooks::routes().merge(public::blobs::routes()).split_for_parts();
     let (probes, probes_spec) = public::probes::routes().split_for_parts();
-    let spec = openapi::document(v1_spec, hooks_spec, probes_spec);
+    let (bridges, bridges_spec) = bridges.split_for_parts();
+    let spec = openapi::document(v1_spec, hooks_spec, probes_spec).merge_from(bridges_spec);
 
-    let lobby = Arc::new(Lobby::new(engine.clone()));
-    let namespaced = v1.with_state(Arc::new(Gate::new(engine, admin_token))).merge(hooks.with_state(lobby.clone()));
+    let namespaced = v1.with_state(Arc::new(Gate::new(engine, tokens))).merge(hooks.with_state(lobby.clone()));
     // Only a request that matches no plain route is searched for a prefix, so the rest pay nothing.
     let behind_prefix = namespaced.clone().method_not_allowed_fallback(wrong_method).fallback(no_route).with_state(());
     namespaced
         .merge(probes.with_state(lobby))
         .merge(public::docs::routes(spec))
         .method_not_allowed_fallback(wrong_method)
+        .merge(bridges)
         .fallback(move |request: Request| namespace::route_prefixed(behind_prefix, request))
         .with_state(())
 }

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use utoipa_axum::router::OpenApiRouter;
 use wharfie_engine::Engine;
 
-use crate::intake::Intake;
+use self::hooks::{origin::Origin, replies::Outbox};
+use crate::{Tokens, intake::Intake};
 
 type Routes = OpenApiRouter<Arc<Lobby>>;
 
@@ -19,10 +20,20 @@ pub struct Lobby {
     engine: Engine,
     /// Apart from the API's, so that strangers cannot hold up a deploy.
     intake: Intake,
+    outbox: Outbox,
+    public_url: Option<Origin>,
+    /// Only to keep them from guests.
+    tokens: Tokens,
 }
 
 impl Lobby {
-    pub fn new(engine: Engine) -> Self {
-        Self { engine, intake: Intake::default() }
+    pub fn new(engine: Engine, tokens: Tokens, public_url: Option<Origin>) -> Self {
+        Self {
+            engine,
+            intake: Intake::default(),
+            outbox: Outbox::default(),
+            public_url,
+            tokens,
+        }
     }
 }

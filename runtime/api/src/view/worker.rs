@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 use wharfie_engine::Worker;
-use wharfie_model::{definition::WorkerVersion, limits::show_bytes, name::Name, time::Period};
+use wharfie_model::{definition::WorkerVersion, hook::Hook, limits::show_bytes, name::Name, time::Period};
 
 use crate::namespace;
 
@@ -24,15 +24,24 @@ pub struct WorkerView<'a> {
     versions: &'a [WorkerVersion],
 }
 
-/// An endpoint that feeds one of a worker's queues.
+/// An endpoint that feeds one of a worker's queues, or that its guest answers.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Hook)]
-struct HookView<'a> {
+pub struct HookView<'a> {
     name: &'a Name,
     /// Where to send requests.
     path: String,
-    /// Absent if the guest replies.
+    /// The scheme that its callers are checked by, or `none`.
+    verify: &'a str,
+    /// Null if the guest replies.
     queue: Option<&'a Name>,
+}
+
+impl<'a> HookView<'a> {
+    pub fn of(worker: &Worker, name: &'a Name, hook: &'a Hook) -> Self {
+        let path = format!("{}/hooks/{}/{name}", namespace::prefix(&worker.namespace), worker.manifest.name);
+        Self { name, path, verify: hook.verify.name(), queue: hook.queue.as_ref() }
+    }
 }
 
 /// What one attempt may use.
@@ -45,11 +54,8 @@ struct LimitsView {
 }
 
 impl<'a> WorkerView<'a> {
-    pub fn of(Worker { namespace, definition, version, manifest }: &'a Worker) -> Self {
-        let hooks = manifest.hooks.iter().map(|(name, hook)| {
-            let path = format!("{}/hooks/{}/{name}", namespace::prefix(namespace), manifest.name);
-            HookView { name, path, queue: hook.queue.as_ref() }
-        });
+    pub fn of(worker @ Worker { definition, version, manifest, .. }: &'a Worker) -> Self {
+        let hooks = manifest.hooks.iter().map(|(name, hook)| HookView::of(worker, name, hook));
         Self {
             name: &manifest.name,
             version: version.number,

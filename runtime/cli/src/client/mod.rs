@@ -93,6 +93,8 @@ impl Client {
         if target.url.scheme() == "http" {
             // Reading the system's certificates takes time, and fails in an image that has none.
             http = http.tls_certs_only([]);
+        } else if let Some(authorities) = &target.authorities {
+            http = http.tls_certs_only(authorities.clone());
         }
         let host = target.url.host_str().unwrap_or_default();
         if let Some(address) = target.pinned {
@@ -177,6 +179,9 @@ impl Client {
         let cause = anyhow::Error::new(error).root_cause().to_string();
         if is_builder {
             return anyhow!("cannot make the request: {cause}");
+        }
+        if is_connect && cause.contains("certificate") {
+            return anyhow!("cannot trust {url}: {cause}; name its authority with --ca-cert or WHARFIE_CA_CERT");
         }
         if is_connect {
             let remedy = "start one with `wharfie serve`, or name another with --url or WHARFIE_URL";

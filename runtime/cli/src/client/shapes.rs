@@ -87,7 +87,17 @@ pub struct Worker {
 pub struct Hook {
     pub name: Name,
     pub path: String,
-    pub queue: Name,
+    pub verify: String,
+    /// Absent if the guest replies.
+    pub queue: Option<Name>,
+}
+
+#[derive(Deserialize)]
+pub struct HookStatus {
+    #[serde(flatten)]
+    pub hook: Hook,
+    pub refused: u64,
+    pub failed: u64,
 }
 
 #[derive(Deserialize)]

@@ -1,10 +1,14 @@
 //! Which server a command talks to, and with what token.
 
-use std::net::SocketAddr;
+use std::{
+    fs,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Args;
-use reqwest::Url;
+use reqwest::{Certificate, Url};
 use wharfie_model::name::Name;
 
 use crate::{
@@ -22,6 +26,9 @@ pub struct ClientOptions {
     /// The token; not needed for a server of your own on this machine that generated its token
     #[arg(long, env = "WHARFIE_TOKEN", hide_env_values = true, global = true)]
     token: Option<String>,
+    /// A PEM file of the certificate authorities to trust for an HTTPS server [default: the system's]
+    #[arg(long, env = "WHARFIE_CA_CERT", global = true, value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
     /// The namespace to act in [default: the token's own]
     #[arg(long, env = "WHARFIE_NAMESPACE", global = true, value_name = "NAME")]
     namespace: Option<Name>,
@@ -37,6 +44,8 @@ pub struct Target {
     pub token: Option<String>,
     /// The one address that may see the token, when the user did not choose to send it.
     pub pinned: Option<SocketAddr>,
+    /// Whom to trust in place of the system's certificate authorities.
+    pub authorities: Option<Vec<Certificate>>,
 }
 
 impl ClientOptions {
@@ -51,7 +60,8 @@ impl ClientOptions {
             Some(token) => (None, Some(token)),
             None => recorded_token(&url).unzip(),
         };
-        Ok(Target { url, namespace: self.namespace, token, pinned })
+        let authorities = self.ca_cert.as_deref().map(read_authorities).transpose()?;
+        Ok(Target { url, namespace: self.namespace, token, pinned, authorities })
     }
 }
 
@@ -59,7 +69,7 @@ impl Target {
     /// The server in this very process.
     pub fn own(Access { address, admin_token }: Access) -> Result<Self> {
         let url = parse_url(&format!("http://{address}"))?;
-        Ok(Self { url, namespace: None, token: Some(admin_token), pinned: Some(address) })
+        Ok(Self { url, namespace: None, token: Some(admin_token), pinned: Some(address), authorities: None })
     }
 }
 
@@ -72,6 +82,14 @@ fn parse_url(text: &str) -> Result<Url> {
         bail!("--url or WHARFIE_URL holds more than a host and a path; a token goes in WHARFIE_TOKEN");
     }
     Ok(url)
+}
+
+fn read_authorities(file: &Path) -> Result<Vec<Certificate>> {
+    let text = fs::read(file).with_context(|| format!("cannot read --ca-cert {}", file.display()))?;
+    let certificates = Certificate::from_pem_bundle(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text)).ok();
+    certificates.filter(|found| !found.is_empty()).with_context(|| {
+        format!("--ca-cert {} holds no readable certificate; give a PEM file, with BEGIN CERTIFICATE", file.display())
+    })
 }
 
 fn recorded_token(url: &Url) -> Option<(SocketAddr, String)> {

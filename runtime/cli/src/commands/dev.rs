@@ -18,7 +18,7 @@ use super::{
     Format,
     deploy::{self, Deploy},
     enqueue::Enqueue,
-    input,
+    hooks, input,
     logs::Tail,
 };
 use crate::{
@@ -52,6 +52,11 @@ impl Dev {
         );
         let trial = self.enqueue.map(|given| input::payload(input::argument_or_stdin(given, PAYLOAD_BYTES)?));
         let (trial, settings) = (trial.transpose()?, self.settings.resolve()?);
+        ensure!(
+            settings.listen.tls.is_none(),
+            "`wharfie dev` talks to its own server in plain HTTP; for hooks over HTTPS, use --public-listen \
+             with --public-tls-cert and --public-tls-key"
+        );
         // The worker's own logs are the point here.
         server::process::start_logging("warn")?;
         server::run(&settings, async |access| {
@@ -60,6 +65,7 @@ impl Dev {
             let mut tail = Tail::from_now(&client).await?;
             tokio::select! {
                 ended = tail.follow(&client, Format::Text) => ended,
+                ended = hooks::follow(&client) => ended,
                 ended = keep_deployed(&client, &self.dir, &saves, trial) => ended,
             }
         })

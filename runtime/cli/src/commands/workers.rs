@@ -105,7 +105,10 @@ fn list(workers: Vec<Worker>) -> Result<()> {
 }
 
 fn show(client: &Client, worker: &Worker) -> Result<()> {
-    let hooks = worker.hooks.iter().map(|hook| format!("{}{} feeds {}", client.url(), hook.path, hook.queue));
+    let hooks = worker.hooks.iter().map(|hook| {
+        let purpose = hook.queue.as_ref().map_or_else(|| "replies".into(), |queue| format!("feeds {queue}"));
+        format!("{}{} {purpose}", client.url(), hook.path)
+    });
     table::fields([
         ("Worker", worker.name.to_string()),
         ("Version", format!("{} of {}", worker.version, worker.versions.len())),

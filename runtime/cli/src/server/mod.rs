@@ -2,6 +2,8 @@
 
 mod admin_token;
 mod blobs;
+mod bridges;
+mod listeners;
 mod mounts;
 pub mod process;
 mod secrets;
@@ -9,28 +11,32 @@ pub mod settings;
 
 use std::{
     fs::DirBuilder,
-    io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     os::unix::fs::DirBuilderExt,
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
-use tokio::{net::TcpListener, time::timeout};
+use anyhow::{Context, Result, ensure};
+use futures_util::future::{OptionFuture, join};
+use tokio::{task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
+use wharfie_api::Tokens;
+use wharfie_bridges::Footing;
 use wharfie_engine::Engine;
 use wharfie_model::time::Period;
 use wharfie_outbound::Outbound;
 use wharfie_sandbox::Sandbox;
 use wharfie_store::{Clock, Location, NodeProfile, Store};
 
-use self::settings::Settings;
+use self::{listeners::Bound, settings::Settings};
 use crate::{output, token_record::TokenRecord};
 
 /// Where the server listens, and the client looks for it, unless they are told otherwise.
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 /// Requests in flight get at least this long at shutdown, however short the jobs' grace is.
 const LEAST_REQUEST_GRACE: Duration = Duration::from_secs(2);
+/// How long bridges get to deliver the last results, once the last job has ended.
+const BRIDGES_GRACE: Duration = Duration::from_secs(3);
 
 /// How to reach a running server from its own machine.
 pub struct Access {
@@ -54,10 +60,10 @@ pub async fn run(settings: &Settings, alongside: impl AsyncFnOnce(Access) -> Res
 
     // The profile needs the real port. A failure to get one is told after the store's, because for
     // a second server on the same data another port is not the remedy.
-    let bound = bind(&settings.listen.address).await;
+    let bound = Bound::new(&settings.listen, "--listen").await;
     let profile = NodeProfile {
         host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
-        listen: bound.as_ref().map_or_else(|_| settings.listen.address.clone(), |(_, address)| address.to_string()),
+        listen: bound.as_ref().map_or_else(|_| settings.listen.address.clone(), |bound| bound.address.to_string()),
         release: env!("CARGO_PKG_VERSION").into(),
         workers: settings.workers.clone(),
     };
@@ -70,12 +76,14 @@ pub async fn run(settings: &Settings, alongside: impl AsyncFnOnce(Access) -> Res
 async fn serve(
     settings: &Settings,
     store: &Store,
-    (listener, address): (TcpListener, SocketAddr),
+    main: Bound,
     chosen_token: Option<String>,
     stop: CancellationToken,
     alongside: impl AsyncFnOnce(Access) -> Result<()>,
 ) -> Result<()> {
-    let local_address = as_reached_locally(address);
+    let public_url = settings.public_url.as_deref().map(str::parse).transpose().context("public-url is not valid")?;
+    let public = OptionFuture::from(settings.public_listen.as_ref().map(Bound::public)).await.transpose()?;
+    let local_address = as_reached_locally(main.address);
     let (admin_token, record) = match chosen_token {
         Some(token) => (token, None),
         None => generated_token(settings, local_address)?,
@@ -86,28 +94,37 @@ async fn serve(
         memory_budget: settings.memory_budget,
     })?;
     let is_shared = matches!(settings.store, Location::Postgres(_));
+    let outbound = Outbound::new(&wharfie_outbound::Settings { extra_cas: settings.extra_cas.clone() })?;
     let given = wharfie_engine::Settings {
         only_workers: settings.workers.clone(),
-        outbound: Outbound::new(&wharfie_outbound::Settings { extra_cas: settings.extra_cas.clone() })?,
+outbound: outbound.clone(),
         secrets: settings.secrets.open(&settings.data, is_shared)?,
         blobs: settings.blobs.open(&settings.data, is_shared)?,
         mounts: settings.mounts.clone(),
     };
     let engine = Engine::start(store.clone(), sandbox, given).await?;
-    let router = wharfie_api::router(engine.clone(), &admin_token);
+    let tokens = Tokens::new(&admin_token);
+    let bridges = bridges::open(settings, &Footing { engine: engine.clone(), outbound, tokens: tokens.clone() })?;
+    let bridge_routes = bridges.iter().map(|bridge| bridge.clone().routes()).reduce(|all, next| all.merge(next));
+    let routers = wharfie_api::routers(engine.clone(), tokens, public_url, bridge_routes.unwrap_or_default());
+    let bridges: JoinSet<()> = bridges.into_iter().map(|bridge| bridge.run()).collect();
+    let public_line = public.as_ref().map(|public| format!("\nserving hooks on {}", public.url()));
+    let greeting = format!("listening on {}{}", main.url(), public_line.unwrap_or_default());
     let closing = CancellationToken::new();
-    let mut api = tokio::spawn(wharfie_api::serve(listener, router, closing.clone().cancelled_owned()));
+    let serving = |bound: Bound, router| wharfie_api::serve(bound.listener, router, closing.clone().cancelled_owned());
+    let public = OptionFuture::from(public.map(|public| serving(public, routers.public)));
+    let mut api = tokio::spawn(join(serving(main, routers.all), public));
 
     tracing::info!(release = env!("CARGO_PKG_VERSION"), node = store.node_id(), data = %settings.data.display(), "started");
     // A server has work to do even if nobody reads its output.
-    let _ = output::line(format_args!("listening on http://{address}"));
+    let _ = output::line(greeting);
     let ended = tokio::select! {
         biased;
         () = stop.cancelled() => Ok(()),
         ended = alongside(Access { address: local_address, admin_token }) => ended,
         failed = &mut api => {
             engine.drain(settings.shutdown_grace).await;
-            return failed?.context("the API stopped");
+            return failed.map(drop).context("the API stopped");
         }
     };
 
@@ -116,22 +133,15 @@ async fn serve(
     drop(record);
     closing.cancel();
     let requests = timeout(settings.shutdown_grace.max(LEAST_REQUEST_GRACE), api);
-    if tokio::join!(engine.drain(settings.shutdown_grace), requests).1.is_err() {
+    let drained = async {
+        engine.drain(settings.shutdown_grace).await;
+        // What a bridge has not delivered by then is stored, for the next start or another node.
+        _ = timeout(BRIDGES_GRACE, bridges.join_all()).await;
+    };
+    if tokio::join!(drained, requests).1.is_err() {
         tracing::warn!("some requests did not finish in time, and were dropped");
     }
     ended
-}
-
-async fn bind(listen: &str) -> Result<(TcpListener, SocketAddr)> {
-    let listener = TcpListener::bind(listen).await.map_err(|error| {
-        let remedy = match error.kind() {
-            io::ErrorKind::AddrInUse => "stop what is using it, or choose another address with --listen",
-            _ => "give --listen an address of this machine and a port, like 127.0.0.1:7420 or 0.0.0.0:7420",
-        };
-        anyhow!("cannot listen on {listen}: {error}; {remedy}")
-    })?;
-    let address = listener.local_addr()?;
-    Ok((listener, address))
 }
 
 fn generated_token(settings: &Settings, address: SocketAddr) -> Result<(String, Option<TokenRecord>)> {

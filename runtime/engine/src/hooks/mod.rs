@@ -1,17 +1,169 @@
-//! Hooks.
+//! Hooks: finding one, storing a delivery once, and having a guest answer.
+//!
+//! What a request must show, and what a guest may see of it, is for the API to say.
 
-#![allow(missing_docs, unused)]
+mod journal;
 
-use wharfie_outbound::Outbound;
+use std::sync::Arc;
 
-use crate::{Jobs, Replies, Secrets};
+use bytes::Bytes;
+use http::Request;
+use sha2::{Digest, Sha256};
+use wharfie_model::{
+    change::{Change, Effects, Once, Receipt},
+    hook::{Hook, HookEvent, Jwt},
+    id::JobId,
+    job::{Body, Headers, JobOptions, NewJob, check_label},
+    name::Name,
+    secret::SecretValues,
+    time::Time,
+};
+pub use wharfie_outbound::jwt::JwtError;
+use wharfie_outbound::{Outbound, jwt::KeySets};
 
+pub use self::journal::HookHistory;
+use self::journal::Journals;
+use crate::{
+    Jobs, Queue, Replies, Reply, Result, Secrets, Worker,
+    catalog::{Namespace, not_found},
+};
+
+/// A longer delivery id is remembered by its digest. The usual ones stay as they are, since those
+/// that grow with time are cheaper to index.
+const PLAIN_ID_BYTES: usize = 64;
+
+/// Takes webhooks, and has guests answer them.
 #[derive(Clone)]
-pub struct Hooks;
+pub struct Hooks {
+    jobs: Jobs,
+    secrets: Secrets,
+    replies: Replies,
+    key_sets: KeySets,
+    journals: Arc<Journals>,
+}
+
+/// One hook of a worker's active version.
+#[derive(Clone)]
+pub struct Endpoint {
+    /// The worker.
+    pub worker: Arc<Worker>,
+    /// The hook's name.
+    pub name: Name,
+    /// The queue that it feeds, unless the guest replies.
+    pub queue: Option<Arc<Queue>>,
+}
+
+impl Endpoint {
+    /// What the manifest says of it.
+    pub fn hook(&self) -> &Hook {
+        &self.worker.manifest.hooks[&self.name]
+    }
+
+    fn of(known: &Namespace, worker: &Arc<Worker>, (name, hook): (&Name, &Hook)) -> Result<Self> {
+        let queue = hook.queue.as_ref().map(|queue| known.declared_queue(queue).cloned()).transpose()?;
+        Ok(Self { worker: worker.clone(), name: name.clone(), queue })
+    }
+}
+
+/// A verified request, as its job will hold it. No id or key is too long or too odd.
+pub struct Delivery {
+    /// The body.
+    pub payload: Body,
+    /// The headers, with no credential among them.
+    pub headers: Headers,
+    /// What its repeats have in common with it.
+    pub id: Option<String>,
+    /// The job's key.
+    pub key: Option<String>,
+}
 
 impl Hooks {
     /// `jobs` has the store, the definitions and the token that says the node is stopping.
     pub(crate) fn start(jobs: Jobs, secrets: Secrets, replies: Replies, outbound: Outbound) -> Self {
-        Self
+        let journals = Arc::new(Journals::new(jobs.store.clone(), jobs.definitions.clone()));
+        tokio::spawn(journals.clone().keep_saved(jobs.stopping.clone()));
+        Self { jobs, secrets, replies, key_sets: KeySets::new(outbound), journals }
     }
+
+    /// A worker's hook.
+    pub async fn find(&self, namespace: &Name, worker: &str, name: &str) -> Result<Endpoint> {
+        let look_up = |known: &Namespace| {
+            let worker = known.worker(worker)?;
+            let hooks = &worker.manifest.hooks;
+            let unknown = || not_found("hook", name, hooks.keys(), "declare it in the manifest");
+            Endpoint::of(known, worker, hooks.get_key_value(name).ok_or_else(unknown)?)
+        };
+        self.jobs.definitions.find(namespace, look_up).await
+    }
+
+    /// All of a worker's hooks, by name.
+    pub async fn list(&self, namespace: &Name, worker: &str) -> Result<Vec<Endpoint>> {
+        let known = self.jobs.definitions.current(namespace).await?;
+        let worker = known.worker(worker)?;
+        worker.manifest.hooks.iter().map(|hook| Endpoint::of(&known, worker, hook)).collect()
+    }
+
+    /// The time that signed times are held against.
+    pub fn now(&self) -> Time {
+        self.jobs.store.now()
+    }
+
+    /// The secrets that a hook's requests are checked with, among others.
+    pub fn secrets(&self, endpoint: &Endpoint) -> Arc<SecretValues> {
+        self.secrets.values(&endpoint.worker.namespace)
+    }
+
+    /// Checks a JSON Web Token against its issuer's keys.
+    pub async fn check_jwt(&self, rule: &Jwt, token: &[u8]) -> Result<(), JwtError> {
+        self.key_sets.verify(rule, token).await.map(drop)
+    }
+
+    /// Stores a delivery to `hook` as a job. A repeat gives the first one's job, which may be gone.
+    pub async fn accept(&self, queue: &Queue, hook: &Name, delivery: Delivery) -> Result<JobId> {
+        let Delivery { payload, headers, id: delivery_id, key } = delivery;
+        let (store, now) = (&self.jobs.store, self.now());
+        let key = key.map(|key| if check_label("the key", &key).is_ok() { key } else { digest(&key) });
+        let (id, options) = (JobId(store.mint(now)), JobOptions { headers, key, ..JobOptions::default() });
+        let jobs = vec![NewJob::new(id, queue.id(), payload, options, None, now)?];
+        let effects = Effects { jobs, ..Effects::default() };
+        let change = match delivery_id {
+            Some(given) => {
+                let once = Once { queue: queue.id(), key: delivery_key(hook, &given).into(), fingerprint: None };
+                Change::ApplyOnce(Box::new(once), effects)
+            }
+            None => Change::Apply(effects),
+        };
+        Ok(match store.commit(change).await?? {
+            Receipt::Repeat(first) => first.first().copied().unwrap_or(id),
+            _ => id,
+        })
+    }
+
+    /// Has the guest answer a request.
+    pub async fn reply(&self, endpoint: &Endpoint, request: Request<Bytes>) -> Reply {
+        self.replies.run(&endpoint.worker, &endpoint.name, request).await
+    }
+
+    /// Adds to a hook's journal. It costs no write of its own.
+    pub fn note(&self, endpoint: &Endpoint, event: HookEvent) {
+        self.journals.note(endpoint, event);
+    }
+
+    /// What every node has noted of a hook.
+    pub async fn history(&self, endpoint: &Endpoint) -> Result<HookHistory> {
+        self.journals.read(endpoint).await
+    }
+}
+
+/// The queue stands for the worker, since a hook feeds only its own worker's queues.
+fn delivery_key(hook: &Name, id: &str) -> String {
+    if id.len() <= PLAIN_ID_BYTES && id.bytes().all(|byte| byte.is_ascii_graphic()) {
+        [hook, "/", id].concat()
+    } else {
+        [hook, "#", &digest(id)].concat()
+    }
+}
+
+fn digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..16])
 }

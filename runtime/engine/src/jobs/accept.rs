@@ -7,7 +7,6 @@ use wharfie_model::{
     BadInput,
     change::{Change, Effects, Once, Placement, Receipt},
     hindrance::{Head, Hindrance},
-    hook::Hook,
     id::JobId,
     job::{Body, JobOptions, NewJob, check_label},
     life::{Fate, Standing},
@@ -16,11 +15,8 @@ use wharfie_model::{
 };
 use wharfie_store::{Interest, JobRecord};
 
-use super::{InQueue, JobStatus, Jobs};
-use crate::{
-    Error, Result,
-    catalog::{Namespace, Queue, not_found},
-};
+use super::{JobStatus, Jobs};
+use crate::{Error, Result, catalog::Queue};
 
 /// One job, as a caller gives it.
 pub struct Submission {
@@ -85,20 +81,6 @@ impl Jobs {
     /// The queue of this name, if it takes new jobs.
     pub async fn queue(&self, namespace: &Name, name: &str) -> Result<Arc<Queue>> {
         self.definitions.find(namespace, |known| known.declared_queue(name).cloned()).await
-    }
-
-    /// A worker's hook, and the queue that it feeds.
-    pub async fn hook(&self, namespace: &Name, worker: &str, name: &str) -> Result<InQueue<Hook>> {
-        let look_up = |known: &Namespace| {
-            let hooks = &known.worker(worker)?.manifest.hooks;
-            let hook =
-                hooks.get(name).ok_or_else(|| not_found("hook", name, hooks.keys(), "declare it in the manifest"))?;
-            Ok(InQueue {
-                queue: known.declared_queue(hook.queue.as_deref().unwrap_or_default())?.clone(),
-                item: hook.clone(),
-            })
-        };
-        self.definitions.find(namespace, look_up).await
     }
 
     /// Stores a job, unless a twin or an earlier request stands for it.

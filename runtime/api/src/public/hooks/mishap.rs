@@ -1,0 +1,96 @@
+//! Why a hook did not take a request: in full for the operator, and in little for the caller.
+
+use axum::http::StatusCode;
+use wharfie_engine::{Error, JwtError};
+use wharfie_model::secret::MissingSecret;
+
+use crate::problem::Problem;
+
+#[derive(Debug)]
+pub struct Mishap {
+    /// For the caller.
+    pub problem: Problem,
+    /// For the hook's journal. It holds no secret, signature or token.
+    pub reason: String,
+}
+
+impl Mishap {
+    pub fn unverified(reason: String) -> Self {
+        let detail = "the request could not be verified; whoever runs this server can see why";
+        Self { problem: Problem::new(StatusCode::UNAUTHORIZED, detail), reason }
+    }
+
+    pub fn unavailable(reason: String) -> Self {
+        let detail = "the hook cannot answer at the moment; try again later";
+        Self { problem: Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail), reason }
+    }
+
+    pub fn failed(reason: String) -> Self {
+        let detail = "the hook failed; whoever runs this server can see why";
+        Self { problem: Problem::new(StatusCode::INTERNAL_SERVER_ERROR, detail), reason }
+    }
+}
+
+pub fn no_such_hook() -> Problem {
+    Problem::not_found("there is no such hook; check the address with whoever runs this server")
+}
+
+impl From<Problem> for Mishap {
+    fn from(problem: Problem) -> Self {
+        Self { reason: problem.detail.clone(), problem }
+    }
+}
+
+/// Keeps the status, but not the engine's words: they suggest names and quote the database.
+impl From<Error> for Mishap {
+    fn from(error: Error) -> Self {
+        let reason = error.to_string();
+        let problem = match error {
+            Error::Bad(bad) => bad.into(),
+            Error::NotFound(_) => no_such_hook(),
+            _ => {
+                let detail = "the server could not confirm that the request is stored; send it again later";
+                Problem::new(Problem::from(error).status, detail)
+            }
+        };
+        Self { problem, reason }
+    }
+}
+
+impl From<JwtError> for Mishap {
+    fn from(error: JwtError) -> Self {
+        match error {
+            JwtError::Refused(reason) => Self::unverified(reason),
+            JwtError::Unavailable(reason) => Self::unavailable(reason),
+        }
+    }
+}
+
+/// The sender is not at fault, and some never retry a 401.
+impl From<MissingSecret> for Mishap {
+    fn from(missing: MissingSecret) -> Self {
+        Self::unavailable(missing.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use wharfie_engine::StoreError;
+
+    use super::*;
+
+    #[test]
+    fn a_stranger_learns_the_status_of_a_failure_but_not_its_cause() {
+        let cause = || "db.internal".to_owned();
+        for (error, status) in [
+            (Error::NotFound(cause()), 404),
+            (Error::Internal(cause()), 500),
+            (StoreError::Unavailable(cause()).into(), 503),
+            (StoreError::Full(cause()).into(), 507),
+        ] {
+            let Mishap { problem, reason } = error.into();
+            assert_eq!(problem.status, status);
+            assert!(!problem.detail.contains(&cause()) && reason.contains(&cause()), "{problem:?}");
+        }
+    }
+}
