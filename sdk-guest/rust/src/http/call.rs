@@ -124,7 +124,7 @@ impl<'a> Call<'a> {
             .map_or_else(|| parse(&url), Err)
             .and_then(|uri| host.send(Outgoing { method: &method, uri, headers, content, timeout }));
         match sent {
-            Ok((status, headers, body)) => Ok(Incoming::new(subject, status, headers, body)),
+            Ok(received) => Ok(Incoming::new(subject, received)),
             Err(cause) => Err(cause.during("calling", &subject)),
         }
     }

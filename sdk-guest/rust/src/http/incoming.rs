@@ -14,6 +14,13 @@ const BUFFER_BYTES: usize = 32 << 20;
 /// How much of a failed call's body goes into the error.
 const EXCERPT_BYTES: u64 = 512;
 
+/// A response as a host gives it.
+pub(crate) struct Received {
+    pub(crate) status: u16,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) body: ResponseBody,
+}
+
 /// An upstream's response. Take its body whole, or stream it with [`Read`] or [`BufRead`].
 pub struct Incoming {
     subject: String,
@@ -25,7 +32,7 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    pub(super) fn new(subject: String, status: u16, headers: Vec<(String, String)>, body: ResponseBody) -> Self {
+    pub(super) fn new(subject: String, Received { status, headers, body }: Received) -> Self {
         Self { subject, status, headers, body, piece: Piece::default(), limit: BUFFER_BYTES }
     }
 

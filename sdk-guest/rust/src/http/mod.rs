@@ -15,6 +15,7 @@ mod incoming;
 pub use call::Call;
 pub(crate) use call::{Content, Outgoing};
 pub use incoming::Incoming;
+pub(crate) use incoming::Received;
 
 use crate::host::Host;
 

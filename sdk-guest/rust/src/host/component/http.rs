@@ -20,7 +20,7 @@ use super::{
 use crate::{
     Refusal,
     error::Cause,
-    http::{Content, Outgoing},
+    http::{Content, Outgoing, Received},
     pieces::PIECE_BYTES,
 };
 
@@ -45,7 +45,7 @@ impl ResponseBody {
 }
 
 impl Host {
-    pub(crate) fn send(&self, call: Outgoing) -> Result<(u16, Vec<(String, String)>, ResponseBody), Cause> {
+    pub(crate) fn send(&self, call: Outgoing) -> Result<Received, Cause> {
         let Outgoing { method, uri, headers, content, timeout } = call;
         let request = OutgoingRequest::new(to_fields(headers)?);
         if method != "GET" {
@@ -68,7 +68,7 @@ impl Host {
         let headers = from_fields(&response.headers());
         let body = response.consume().map_err(refused("response"))?;
         let stream = body.stream().map_err(refused("response"))?;
-        Ok((response.status(), headers, ResponseBody { stream, _body: body, failure: None }))
+        Ok(Received { status: response.status(), headers, body: ResponseBody { stream, _body: body, failure: None } })
     }
 }
 

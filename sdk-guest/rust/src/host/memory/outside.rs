@@ -6,7 +6,7 @@ use super::Host;
 use crate::{
     Body, Refusal, Response,
     error::Cause,
-    http::{Content, Outgoing},
+    http::{Content, Outgoing, Received},
     pieces::PIECE_BYTES,
     sql::{Rows, Value, failure},
     testing::{SentRequest, SqlError, Statement},
@@ -69,7 +69,7 @@ impl Host {
         self.outside.borrow().secrets.get(name).cloned().ok_or_else(|| unmocked("set_secret"))
     }
 
-    pub(crate) fn send(&self, call: Outgoing) -> Result<(u16, Vec<(String, String)>, ResponseBody), Cause> {
+    pub(crate) fn send(&self, call: Outgoing) -> Result<Received, Cause> {
         let Outgoing { method, uri, headers, content, timeout } = call;
         let mut body = Vec::new();
         match content {
@@ -83,7 +83,7 @@ impl Host {
         let outside = &mut *self.outside.borrow_mut();
         let response = outside.on_http.as_mut().ok_or_else(|| unmocked("on_http"))?(&request);
         outside.requests.push(request);
-        Ok((response.status, response.headers, ResponseBody(response.body)))
+        Ok(Received { status: response.status, headers: response.headers, body: ResponseBody(response.body) })
     }
 
     pub(crate) fn query(&self, upstream: &str, statement: &str, parameters: Vec<Value>) -> Result<Rows, Cause> {
