@@ -71,7 +71,8 @@ impl Outbound {
         urls: &BTreeMap<Name, Template>,
         secrets: &SecretValues,
     ) -> Upstreams {
-        let all = upstreams.iter().map(|&upstream| Upstream::bind(self, owner, upstream, urls.get(upstream.0), secrets));
+        let all =
+            upstreams.iter().map(|&upstream| Upstream::bind(self, owner, upstream, urls.get(upstream.0), secrets));
         Upstreams::new(self.client.clone(), owner, all.collect())
     }
 

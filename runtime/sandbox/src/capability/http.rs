@@ -66,6 +66,13 @@ impl WasiHttpView for Guest {
 
 struct Hooks(Arc<Calls>);
 
+/// A run that is cancelled is dropped, not concluded, and its uploads must not pass for whole either.
+impl Drop for Hooks {
+    fn drop(&mut self) {
+        self.0.end();
+    }
+}
+
 type Sending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
 impl WasiHttpHooks for Hooks {
