@@ -9,11 +9,10 @@ use axum::{
     extract::FromRequestParts,
     http::{HeaderMap, StatusCode, header, request::Parts},
 };
-use subtle::ConstantTimeEq;
 use wharfie_engine::Engine;
 use wharfie_model::name::Name;
 
-use crate::{
+use crate::{Tokens,
     intake::Intake,
     namespace::Namespace,
     problem::{Problem, Result},
@@ -22,12 +21,12 @@ use crate::{
 pub struct Gate {
     engine: Engine,
     intake: Intake,
-    admin_token: Box<[u8]>,
+    tokens: Tokens,
 }
 
 impl Gate {
-    pub fn new(engine: Engine, admin_token: &str) -> Self {
-        Self { engine, intake: Intake::default(), admin_token: admin_token.as_bytes().into() }
+    pub fn new(engine: Engine, tokens: Tokens) -> Self {
+        Self { engine, intake: Intake::default(), tokens }
     }
 }
 
@@ -56,7 +55,7 @@ impl FromRequestParts<Arc<Gate>> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, gate: &Arc<Gate>) -> Result<Self> {
         let cause = match bearer_token(&parts.headers) {
-            Some(token) if token.ct_eq(&gate.admin_token).into() => {
+            Some(token) if gate.tokens.accepts(token) => {
                 return Ok(Self { gate: gate.clone(), namespace: Namespace::of(&parts.extensions) });
             }
             Some(_) => "the token is not valid on this server",

@@ -20,7 +20,9 @@ pub type Result<T, E = Problem> = std::result::Result<T, E>;
 /// Why a request was not carried out.
 #[derive(Debug)]
 pub struct Problem {
+    /// The HTTP status.
     pub status: StatusCode,
+    /// The cause, the place and the remedy.
     pub detail: String,
 }
 
@@ -39,24 +41,24 @@ pub struct Document<'a> {
 }
 
 impl Problem {
-    pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+    pub(crate) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         Self { status, detail: detail.into() }
     }
 
-    pub fn invalid(detail: impl Into<String>) -> Self {
+    pub(crate) fn invalid(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, detail)
     }
 
-    pub fn not_found(detail: impl Into<String>) -> Self {
+    pub(crate) fn not_found(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::NOT_FOUND, detail)
     }
 
-    pub fn no_route(path: &str) -> Self {
+    pub(crate) fn no_route(path: &str) -> Self {
         Self::not_found(format!("there is no route {}; /docs lists the routes", quoted(path)))
     }
 
     /// A fault of ours. It is logged, since the caller can do nothing about it.
-    pub fn internal(cause: impl Display) -> Self {
+    pub(crate) fn internal(cause: impl Display) -> Self {
         tracing::error!(%cause, "a request failed");
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{cause}; see the server's log, and report it"))
     }

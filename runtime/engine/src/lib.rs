@@ -3,6 +3,7 @@
 //! It knows no HTTP server and no SQL. Every call names the namespace that it acts in.
 
 mod blobs;
+mod bridges;
 mod catalog;
 mod chores;
 mod definitions;
@@ -33,6 +34,7 @@ pub use wharfie_store::{JobCursor, JobRecord, JobSummary, LoggedAttempt, Node, S
 
 pub use crate::{
     blobs::*,
+bridges::{Bridges, Health, HealthBoard, SectionCheck},
     catalog::{Queue, Worker},
     dispatch::{Replies, Reply, ReplyFailure},
     error::{Error, Result},
@@ -92,6 +94,8 @@ pub struct Engine {
     pub overrides: Overrides,
     /// Blobs.
     pub blobs: Blobs,
+    /// What bridges need beside all that.
+    pub bridges: Bridges,
     store: Store,
     dispatch: Arc<Dispatch>,
     stopping: CancellationToken,
@@ -117,6 +121,7 @@ impl Engine {
             only_workers,
             stopping.clone(),
         );
+        let bridges = Bridges::new(store.clone(), definitions.clone(), stopping.clone());
         let schedules = Schedules { store: store.clone(), definitions: definitions.clone() };
         let chores = chores::run(store.clone(), definitions.clone(), schedules.clone());
         tokio::spawn(stopping.clone().run_until_cancelled_owned(chores));
@@ -136,8 +141,9 @@ impl Engine {
                 definitions: definitions.clone(),
                 programs,
                 jobs: jobs.clone(),
-                dispatch: dispatch.clone(),
+                dispatch: dispatch.clone(), bridges: bridges.clone(),
             },
+bridges,
             hooks: Hooks::start(jobs.clone(), secrets.clone(), Replies::new(dispatch.clone()), outbound),
             overrides: Overrides { definitions: definitions.clone(), secrets: secrets.clone() },
             secrets,
@@ -154,6 +160,12 @@ impl Engine {
     pub async fn nodes(&self, namespace: &Name) -> Result<Vec<Node>> {
         self.jobs.definitions.find(namespace, |_| Ok(())).await?;
         Ok(self.store.nodes().await?)
+    }
+
+    /// How the bridges are doing that serve `namespace` on this node.
+    pub async fn bridge_health(&self, namespace: &Name) -> Result<Vec<Health>> {
+        self.jobs.definitions.find(namespace, |_| Ok(())).await?;
+        Ok(self.bridges.health.all())
     }
 
     /// Fails if this node should not be sent work at the moment.

@@ -16,7 +16,7 @@ use wharfie_model::{
 use wharfie_store::Store;
 
 use crate::{
-    Action, Error, JobQuery, Jobs, Result,
+    Action, Bridges, Error, JobQuery, Jobs, Result,
     catalog::{Namespace, Worker},
     definitions::{Definitions, Edit, not_drained},
     dispatch::Dispatch,
@@ -35,6 +35,7 @@ pub struct Workers {
     pub(crate) programs: Programs,
     pub(crate) jobs: Jobs,
     pub(crate) dispatch: Arc<Dispatch>,
+    pub(crate) bridges: Bridges,
 }
 
 /// A component on its way to becoming a version.
@@ -78,8 +79,8 @@ impl Workers {
         let embedded = wharfie_sandbox::embedded_manifest(&component)?;
         let text = manifest.or(embedded.map(str::to_owned)).unwrap_or_else(|| Manifest::plain_text(name));
         let manifest = Manifest::parse(&text, Some(name))?;
-        let text = Bytes::from(text);
-        let (component_digest, manifest_digest) = (digest(&component).await?, digest(&text).await?);
+        let manifest_file = Bytes::from(text.clone());
+        let (component_digest, manifest_digest) = (digest(&component).await?, digest(&manifest_file).await?);
 
         let decide = async |known: Arc<Namespace>| {
             let mut definition = known.workers.get(name).map(|worker| worker.definition.clone()).unwrap_or_default();
@@ -87,6 +88,7 @@ impl Workers {
             definition.start_schedules(&manifest.schedules, self.store.now());
             let worker =
                 Arc::new(Worker { namespace: namespace.clone(), definition, version, manifest: manifest.clone() });
+            self.bridges.check(&worker, &text)?;
             Ok((self.activation(&known, &worker)?, Deployment { worker, is_new_version }))
         };
         // What the commit would refuse is refused here, before the long work.
@@ -105,7 +107,7 @@ impl Workers {
         }
         let store_files = async || {
             self.store_artifact(&component_digest, &component).await?;
-            self.store_artifact(&manifest_digest, &text).await
+            self.store_artifact(&manifest_digest, &manifest_file).await
         };
         store_files().await?;
         // Deleting another worker may have taken the same files away in the meantime.
@@ -138,6 +140,7 @@ impl Workers {
             let mut worker = self.definitions.read_worker(namespace.clone(), name, definition).await?;
             worker.definition.start_schedules(&worker.manifest.schedules, self.store.now());
             let worker = Arc::new(worker);
+            self.bridges.check(&worker, &self.manifest_text(&worker).await?)?;
             Ok((self.activation(&known, &worker)?, worker))
         };
         self.definitions.edit(namespace, decide).await

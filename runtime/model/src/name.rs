@@ -75,6 +75,11 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// Where a bridge keeps its state. No guest or caller can name it.
+    pub fn of_bridge(namespace: Name, bridge: &str) -> Self {
+        Self { namespace, worker: Name(format!(".{bridge}").into()), connection: None }
+    }
+
     /// Where the engine keeps what it knows of one `subject` of a worker's, such as its schedules.
     /// No guest or caller can name it.
     pub fn reserved(namespace: Name, worker: Name, subject: &str) -> Self {

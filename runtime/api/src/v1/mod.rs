@@ -2,6 +2,7 @@
 
 mod actions;
 mod blobs;
+mod bridges;
 mod deploy;
 mod enqueue;
 mod hooks;
@@ -28,6 +29,7 @@ pub fn routes() -> Routes {
     let nouns = [
         actions::routes(),
         blobs::routes(),
+bridges::routes(),
         deploy::routes(),
         enqueue::routes(),
         hooks::routes(),

@@ -1,6 +1,7 @@
 //! The command line: one module for each command or noun, and what they share.
 
 mod blobs;
+mod bridges;
 mod config;
 mod confirm;
 mod deploy;
@@ -121,6 +122,9 @@ enum Remote {
     /// Upload and download blobs, and sign URLs for them
     #[command(subcommand)]
     Blobs(blobs::Verb),
+    /// Show the health of the bridges to other systems
+    #[command(subcommand)]
+    Bridges(bridges::Verb),
     /// List the servers that share a database
     #[command(subcommand)]
     Nodes(nodes::Verb),
@@ -221,6 +225,7 @@ impl Remote {
             Self::Config(verb) => verb.run(client, format).await,
             Self::Upstreams(verb) => verb.run(client, format).await,
             Self::Blobs(verb) => verb.run(client, format).await,
+Self::Bridges(verb) => verb.run(client, format).await,
             Self::Nodes(verb) => verb.run(client, format).await,
             Self::Logs(logs) => logs.run(client, format).await,
         }

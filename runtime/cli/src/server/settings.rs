@@ -13,7 +13,7 @@ use wharfie_engine::Mounts;
 use wharfie_model::{manifest::Size, name::Name, time::Period};
 use wharfie_store::Location;
 
-use super::{blobs::BlobOptions, mounts, secrets::SecretOptions};
+use super::{blobs::BlobOptions, bridges::{conductor::ConductorOptions, dropzone::DropZoneOptions}, mounts, secrets::SecretOptions};
 
 /// Less than this would not hold one small guest, and is most likely a size without its unit.
 const LEAST_MEMORY_BUDGET: Size = Size(16 << 20);
@@ -79,6 +79,10 @@ pub struct Given {
     secrets: SecretOptions,
     #[command(flatten)]
     blobs: BlobOptions,
+    #[command(flatten)]
+    conductor: ConductorOptions,
+    #[command(flatten)]
+    dropzone: DropZoneOptions,
 }
 
 /// An address to serve on.
@@ -103,6 +107,8 @@ pub struct Settings {
     pub mounts: Mounts,
     pub secrets: SecretOptions,
     pub blobs: BlobOptions,
+    pub conductor: ConductorOptions,
+    pub dropzone: DropZoneOptions,
 }
 
 impl Given {
@@ -159,6 +165,8 @@ impl Given {
             public_url: self.public_url.or(file.public_url),
             extra_cas: self.extra_ca.unwrap_or_else(|| cas_in_file.collect()),
             mounts,
+conductor: self.conductor.over(file.conductor),
+dropzone: self.dropzone.over(file.dropzone),
             secrets: self.secrets.over(file.secrets, file_folder),
             blobs: self.blobs.over(file.blobs, file_folder),
             data,

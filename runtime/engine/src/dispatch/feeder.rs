@@ -30,7 +30,7 @@ pub(super) async fn feed(dispatch: Arc<Dispatch>, mut assignments: watch::Receiv
         };
         match loaded {
             Ok(program) => {
-                let consumer = Arc::new(Consumer { assignment, program });
+                let consumer = Consumer::new(assignment, program);
                 feed_until_reassigned(&dispatch, &belt, consumer, &mut assignments).await;
                 hand_back(&dispatch.store, belt.clear_if_older_than(Duration::ZERO)).await;
             }
@@ -48,7 +48,7 @@ async fn feed_until_reassigned(
     consumer: Arc<Consumer>,
     assignments: &mut watch::Receiver<Assignment>,
 ) {
-    let (queue, worker) = (&consumer.assignment.queue, &consumer.assignment.resident.worker);
+    let queue = &consumer.assignment.queue;
     let ready = dispatch.store.signals().ready(queue.id());
     belt.assign(consumer.clone());
     // When there may be a job to claim. If absent, only after a signal.
@@ -75,12 +75,7 @@ async fn feed_until_reassigned(
                 Taken { jobs: Vec::new(), more_in: Some(RETRY_CLAIM_AFTER) }
             });
         claim_at = more_in.map(|pause| Instant::now() + pause);
-        // A job that was accepted after a deploy must not run on the version before it, and the
-        // catalog knows of the deploy sooner than the assignment does.
-        let known = dispatch.definitions.known(&worker.namespace);
-        if !known.is_ok_and(|known| {
-            known.queues_by_id.get(&queue.id()).is_some_and(|now| consumer.assignment.is_same_as(now))
-        }) {
+        if !consumer.is_current(&dispatch.definitions) {
             hand_back(&dispatch.store, claimed).await;
             // Two changes that undo each other may leave the assignment as it was.
             _ = tokio::time::timeout(STALE_AFTER, assignments.changed()).await;

@@ -14,7 +14,7 @@ mod resident;
 mod runner;
 mod turns;
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::{Arc, atomic::{AtomicI64, Ordering::Relaxed}}, time::Duration};
 
 use foldhash::HashMap;
 use tokio::{sync::watch, time::timeout};
@@ -69,6 +69,8 @@ struct Assignment {
 struct Consumer {
     assignment: Assignment,
     program: Program,
+    /// The last revision of the catalog that was found to ask for this assignment.
+    confirmed_at: AtomicI64,
 }
 
 impl Dispatch {
@@ -162,6 +164,26 @@ impl Dispatch {
                 return;
             }
         }
+    }
+}
+
+impl Consumer {
+    fn new(assignment: Assignment, program: Program) -> Arc<Self> {
+        Arc::new(Self { assignment, program, confirmed_at: AtomicI64::new(-1) })
+    }
+
+    /// Whether the catalog still asks for this. It knows of a deploy or a pause sooner than the
+    /// feeder does, and no job may start against one that has been answered.
+    fn is_current(&self, definitions: &Definitions) -> bool {
+        let (revision, queue) = (definitions.revision().0, &self.assignment.queue);
+        if self.confirmed_at.load(Relaxed) != revision {
+            let known = definitions.known(&queue.namespace);
+            if !known.is_ok_and(|known| known.queues_by_id.get(&queue.id()).is_some_and(|now| self.assignment.is_same_as(now))) {
+                return false;
+            }
+            self.confirmed_at.store(revision, Relaxed);
+        }
+        true
     }
 }
 

@@ -8,14 +8,15 @@ use super::FILE_NAME;
 use crate::{BadInput, name::nearest};
 
 /// Something wrong at one place in a manifest.
-pub(super) struct Fault(Box<MietteDiagnostic>);
+pub struct Fault(Box<MietteDiagnostic>);
 
 impl Fault {
+    /// `span` is where in the text the `cause` lies, and `help` is the remedy.
     pub fn new(cause: impl Into<String>, span: Range<usize>, help: impl Into<String>) -> Self {
         Self(Box::new(MietteDiagnostic::new(cause).with_label(LabeledSpan::underline(span)).with_help(help)))
     }
 
-    pub fn from_toml(error: &toml::de::Error) -> Self {
+    pub(super) fn from_toml(error: &toml::de::Error) -> Self {
         let mut diagnostic = MietteDiagnostic::new(error.message());
         diagnostic.labels = error.span().map(|span| vec![LabeledSpan::underline(span)]);
         // Serde lists what was typed, then what it expected, each in backticks.
@@ -28,7 +29,7 @@ impl Fault {
         Self(Box::new(diagnostic))
     }
 
-    pub fn render(self, text: &str) -> BadInput {
+    pub(super) fn render(self, text: &str) -> BadInput {
         let report = Report::new(*self.0).with_source_code(NamedSource::new(FILE_NAME, text.to_owned()));
         let handler =
             GraphicalReportHandler::new_themed(GraphicalTheme::none()).with_wrap_lines(false).with_context_lines(1);

@@ -1,5 +1,6 @@
 //! The manifest, `wharfie.toml`: what a worker consumes, and what it may use.
 
+mod bridges;
 mod fault;
 mod hooks;
 mod triggers;
@@ -16,8 +17,8 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toml::Spanned;
 
+pub use self::{bridges::bridge_section, fault::Fault};
 use self::{
-    fault::Fault,
     hooks::HookSection,
     triggers::{ScheduleSection, Targets},
     upstreams::UpstreamSection,
@@ -58,6 +59,8 @@ pub struct Manifest {
     pub upstreams: BTreeMap<Name, Upstream>,
     /// The mounted folders that it asks for.
     pub folders: BTreeMap<Name, Access>,
+    /// The bridges that it has a section for, which each reads with [`bridge_section`].
+    pub bridges: BTreeSet<Name>,
     /// Its hooks.
     pub hooks: BTreeMap<Name, Hook>,
     /// Its schedules.
@@ -137,6 +140,8 @@ struct File {
     #[serde(default)]
     folders: BTreeMap<Name, Access>,
     #[serde(default)]
+    bridges: BTreeMap<Name, toml::Table>,
+    #[serde(default)]
     hooks: BTreeMap<Name, Spanned<HookSection>>,
     #[serde(default)]
     schedules: BTreeMap<Name, Spanned<ScheduleSection>>,
@@ -206,6 +211,7 @@ impl Manifest {
             readable_secrets: file.allow.secrets,
             config: file.config.into_iter().map(|(key, value)| (key, to_json(value))).collect(),
             folders: file.folders,
+bridges: file.bridges.into_keys().collect(),
         };
         for (queue, settings) in &file.queues {
             let Some(target) = &settings.get_ref().on_dead else { continue };

@@ -1,0 +1,57 @@
+//! The health of bridges.
+
+use axum::{http::StatusCode, response::Response};
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+use wharfie_engine::Health;
+use wharfie_model::time::Time;
+
+use super::Routes;
+use crate::{
+    caller::Caller,
+    extract::{NoParameters, Query},
+    problem::Result,
+    reply,
+};
+
+pub fn routes() -> Routes {
+    Routes::default().routes(routes!(list_bridges))
+}
+
+#[derive(Serialize, ToSchema)]
+struct BridgeList {
+    bridges: Vec<BridgeHealth>,
+}
+
+/// How one part of a bridge is doing.
+#[derive(Serialize, ToSchema)]
+struct BridgeHealth {
+    bridge: String,
+    /// Such as a task type that it polls for.
+    part: String,
+    healthy: bool,
+    /// Why it is not.
+    reason: Option<String>,
+    /// Since when it has been healthy, or not.
+    since: Time,
+}
+
+/// List bridges
+///
+/// Each node speaks for its own.
+#[utoipa::path(
+    get, path = "/v1/bridges", tag = "bridges",
+    responses((status = 200, description = "Every part of a bridge that runs on this node.", body = BridgeList)),
+)]
+async fn list_bridges(caller: Caller, _: Query<NoParameters>) -> Result<Response> {
+    let parts = caller.engine().bridge_health(caller.namespace()).await?.into_iter();
+    let bridges = parts.map(|Health { bridge, part, trouble, since }| BridgeHealth {
+        bridge: bridge.to_owned(),
+        part,
+        healthy: trouble.is_none(),
+        reason: trouble,
+        since,
+    });
+    reply::json(StatusCode::OK, &BridgeList { bridges: bridges.collect() })
+}

@@ -1,0 +1,48 @@
+//! `wharfie bridges`.
+
+use anyhow::Result;
+use clap::Subcommand;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use wharfie_model::time::Time;
+
+use super::Format;
+use crate::{
+    client::{Client, Listing, Reply},
+    output::{table, words},
+};
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// List the parts of each bridge on the server, with their health
+    List,
+}
+
+#[derive(Deserialize)]
+struct Bridges {
+    bridges: Vec<Box<RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Part {
+    bridge: String,
+    part: String,
+    reason: Option<String>,
+    since: Time,
+}
+
+impl Verb {
+    pub(super) async fn run(self, client: &Client, format: Format) -> Result<()> {
+        let Self::List = self;
+        let Bridges { bridges } = client.read(client.get(&["bridges"])).await?.value;
+        let entries = bridges.into_iter().map(Reply::read).collect::<Result<_>>()?;
+        format.many(Listing { entries, has_more: false }, "No bridge is at work on this server.", |parts| {
+            table::list(["BRIDGE", "PART", "STATUS", "SINCE", "REASON"], parts.into_iter().map(row))
+        })
+    }
+}
+
+fn row(Part { bridge, part, reason, since }: Part) -> [String; 5] {
+    let status = if reason.is_some() { "unhealthy" } else { "healthy" };
+    [bridge, part, status.into(), words::time(since), reason.unwrap_or_default()]
+}

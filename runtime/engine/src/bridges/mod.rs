@@ -1,0 +1,96 @@
+//! What the engine offers to bridges beyond its other parts: atomic changes, a say in deploys, and a
+//! place for their health. It knows none of them by name.
+
+mod health;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use parking_lot::RwLock;
+use tokio_util::sync::CancellationToken;
+use wharfie_model::{
+    BadInput,
+    change::{Change, Verdict},
+    id::JobId,
+    job::{Body, JobOptions, NewJob},
+    name::Scope,
+    state::Entry,
+    time::Time,
+};
+use wharfie_store::Store;
+
+pub use self::health::{Health, HealthBoard};
+use crate::{
+    Result,
+    catalog::{Queue, Worker},
+    definitions::Definitions,
+};
+
+/// Judges a worker that has a section for one bridge, given the text of its manifest.
+pub type SectionCheck = Box<dyn Fn(&Worker, &str) -> Result<(), BadInput> + Send + Sync>;
+
+/// The engine, as bridges use it.
+#[derive(Clone)]
+pub struct Bridges {
+    /// How each bridge is doing on this node.
+    pub health: HealthBoard,
+    pub(crate) store: Store,
+    pub(crate) definitions: Definitions,
+    stopping: CancellationToken,
+    checks: Arc<RwLock<BTreeMap<&'static str, SectionCheck>>>,
+}
+
+impl Bridges {
+    pub(crate) fn new(store: Store, definitions: Definitions, stopping: CancellationToken) -> Self {
+        Self { health: HealthBoard::new(store.clone()), store, definitions, stopping, checks: Arc::default() }
+    }
+
+    /// Lets manifests have a section for `bridge`, which `check` judges at each deploy.
+    pub fn register(&self, bridge: &'static str, check: SectionCheck) {
+        self.checks.write().insert(bridge, check);
+    }
+
+    pub(crate) fn check(&self, worker: &Worker, manifest_text: &str) -> Result<(), BadInput> {
+        let checks = self.checks.read();
+        worker.manifest.bridges.iter().try_for_each(|bridge| match checks.get(&**bridge) {
+            Some(check) => check(worker, manifest_text),
+            None => Err(BadInput::Invalid(format!(
+                "the manifest has a [bridges.{bridge}] section, and there is no such bridge; use one of: {}",
+                Vec::from_iter(checks.keys().copied()).join(", ")
+            ))),
+        })
+    }
+
+    /// Is cancelled when the node begins to stop. Running attempts then get their grace.
+    pub fn stopping(&self) -> &CancellationToken {
+        &self.stopping
+    }
+
+    /// The time, as every node sees it.
+    pub fn now(&self) -> Time {
+        self.store.now()
+    }
+
+    /// Checks a job, and gives it an id. It comes to exist with the change that carries it.
+    pub fn new_job(&self, queue: &Queue, payload: Body, options: JobOptions) -> Result<NewJob, BadInput> {
+        let now = self.now();
+        NewJob::new(JobId(self.store.mint(now)), queue.id(), payload, options, None, now)
+    }
+
+    /// Queues `change` at once. The answer comes after its commit is synced.
+    pub fn commit(&self, change: Change) -> impl Future<Output = Result<Verdict>> + use<> {
+        let committing = self.store.commit(change);
+        async { Ok(committing.await?) }
+    }
+
+    /// What is stored under `key`.
+    pub async fn state(&self, scope: &Scope, key: &str) -> Result<Option<Entry>> {
+        Ok(self.store.state(scope, key).await?)
+    }
+
+    /// Resolves at once, and then each time that workers or queues may have changed.
+    pub fn definition_changes(&self) -> impl futures_util::Stream<Item = ()> + use<> {
+        let mut catalogs = self.definitions.subscribe();
+        catalogs.mark_changed();
+        futures_util::stream::unfold(catalogs, |mut catalogs| async { catalogs.changed().await.ok().map(|()| ((), catalogs)) })
+    }
+}
