@@ -21,7 +21,7 @@ impl Request {
         self.head.method()
     }
 
-    /// The path, still percent-encoded.
+    /// The path below the hook's own, or `/`, still percent-encoded.
     pub fn path(&self) -> String {
         let mut target = self.head.target();
         target.truncate(target.find('?').unwrap_or(target.len()));
