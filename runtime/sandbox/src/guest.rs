@@ -33,10 +33,11 @@ pub struct Guest {
     pub task: Task,
     pub host: Arc<dyn Host>,
     pub meter: Meter,
+    /// Dropped before the resources, so that a request's body cannot seem to end in good order.
+    pub http: Http,
     pub resources: ResourceTable,
     /// Made on first use, since seeding its generators would be felt by a short job.
     pub wasi: Option<WasiCtx>,
-    pub http: Http,
     pub state: Draft,
     pub children: Children,
     /// The blobs that it has finished.
