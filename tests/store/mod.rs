@@ -1,9 +1,11 @@
 //! The suite that defines correct behaviour for every store. It moves a clock instead of sleeping.
 
+mod blobs;
 mod claims;
 mod commits;
 mod random;
 mod reads;
+mod throttling;
 
 use std::time::Duration;
 

@@ -1,9 +1,11 @@
 //! Servers, databases and guests for tests. Everything lives in temporary folders and on loopback.
 
+pub mod clients;
 pub mod guests;
 pub mod load;
 mod port;
 pub mod postgres;
+pub mod s3;
 mod server;
 pub mod upstream;
 

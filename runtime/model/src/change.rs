@@ -7,7 +7,7 @@ use bytes::Bytes;
 use crate::{
     BadInput,
     attempt::{Outcome, Run},
-    blob::Blob,
+    blob::{Blob, BlobId, BlobStep},
     definition::{Document, Revision},
     id::{JobId, QueueId},
     job::{JobRef, JobState, NewJob},
@@ -61,6 +61,8 @@ pub enum Change {
     SweepState(Vec<StoredKey>),
     /// Removes those of a deleted worker's keys that were written before this version.
     DropState(Vec<StoredKey>, Version),
+    /// A step in a blob's life.
+    Blob(BlobId, Box<BlobStep>),
 }
 
 /// What tells a request from its repeats.
@@ -141,6 +143,9 @@ pub enum Refusal {
     /// A queue that had to be drained has this many unfinished jobs.
     #[error("a queue has {1} unfinished jobs")]
     NotDrained(QueueId, u64),
+    /// The blob has another phase, writer or holder than the step expects.
+    #[error("the blob is no longer as this change expects it")]
+    BlobMoved,
 }
 
 /// What a change that passed came to.
@@ -224,7 +229,7 @@ impl Change {
     /// The job that this change ends, unless its lease turns out to be lost.
     pub fn likely_end(&self) -> Option<JobId> {
         match self {
-            Self::Job(job, Event::Ended(_, report), effects) if effects.state.is_none() => {
+            Self::Job(job, Event::Ended(_, report), effects) if effects.state.is_none() && effects.blobs.is_empty() => {
                 matches!(report.outcome, Outcome::Done(_)).then_some(job.id)
             }
             _ => None,
@@ -248,6 +253,7 @@ impl Change {
             Self::Revive(jobs) => ROW * jobs.len(),
             Self::Remove(jobs, _) | Self::Reconsider(jobs) => 2 * ROW * jobs.len(),
             Self::SweepState(keys) | Self::DropState(keys, _) => ROW * keys.len(),
+            Self::Blob(_, step) if let BlobStep::Review { dead, .. } = &**step => ROW * dead.len(),
             _ => 0,
         };
         let effects = self.effects().map_or(0, |effects| {
@@ -255,7 +261,8 @@ impl Change {
                 Write::Set { value, .. } => ROW + key.len() + value.len(),
                 _ => ROW + key.len(),
             });
-            effects.jobs.iter().map(|new| new.job.weight()).chain(writes).sum()
+            let blobs = effects.blobs.iter().map(|blob| ROW + blob.content_type.len());
+            effects.jobs.iter().map(|new| new.job.weight()).chain(writes).chain(blobs).sum()
         });
         ROW + own + effects
     }

@@ -5,12 +5,15 @@
 //! committed, how jobs are claimed, and how other nodes hear of it.
 
 mod backend;
+mod blobs;
 mod claim;
 mod clock;
+mod collector;
 mod committer;
 mod details;
 mod error;
 mod node;
+mod objects;
 mod postgres;
 mod read;
 mod rows;
@@ -33,9 +36,11 @@ pub use crate::{
     backend::SharedTurn,
     claim::{Claimed, Demand},
     clock::Clock,
+    collector::{Collector, Deletion},
     committer::Answer,
     error::{OpenError, Result, StoreError},
     node::{Node, NodeProfile},
+    objects::{ObjectError, Objects, Parts},
     read::{JobCursor, JobFilter, JobPage, JobRecord, JobSummary, LoggedAttempt},
     signals::{Ended, Interest, Signals, Watch},
 };

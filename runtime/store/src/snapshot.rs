@@ -15,7 +15,7 @@ use wharfie_model::{
 };
 
 use crate::{
-    Result,
+    Result, blobs,
     rows::{self, Bodies, STANDING, mark_path, state_path},
     sql::{Batch, Link, Row, Statement, only},
 };
@@ -72,6 +72,9 @@ pub(crate) async fn load<'a>(
         }
     }
     load_followers(link, &needs.followed(&snapshot), &mut snapshot.jobs, known.contents()).await?;
+    if !needs.blobs.is_empty() || !needs.named_blobs.is_empty() {
+        blobs::load(link, needs, &mut snapshot).await?;
+    }
 
     if needs.revision {
         let row = only(link.fetch(Statement::new("SELECT revision FROM installation FOR_UPDATE")).await?)?;

@@ -15,7 +15,7 @@ use wharfie_model::{
 
 use crate::{
     backend::Context,
-    details,
+    blobs, details,
     rows::{fits_in_finished, mark_path, state_path, to_json},
     sql::{Batch, Statement},
 };
@@ -39,6 +39,9 @@ pub(crate) fn statements<'w>(
     statements.extend(attempts(writes, context, now));
     statements.extend(removed_jobs(&writes.removed));
     statements.extend(state(writes, now));
+    if !writes.blobs.is_empty() || !writes.hints.is_empty() {
+        statements.extend(blobs::statements(writes));
+    }
     statements.extend(definitions(writes));
     // Last, since counts are the only rows that every commit of a lane locks.
     statements.push(

@@ -1,24 +1,50 @@
 //! The settings for blobs.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use serde::Deserialize;
+use wharfie_engine::BlobSettings;
+use wharfie_model::time::Period;
+use wharfie_store::Objects;
+
+const DEFAULT_GRACE: Period = Period::seconds(15 * 60);
 
 /// Flags and variables, or the `[blobs]` table of the settings file.
 #[derive(Args, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct BlobOptions {}
+pub struct BlobOptions {
+    /// Where blobs are kept: a folder, s3://BUCKET/PREFIX or az://CONTAINER/PREFIX [default on SQLite: in the data folder]
+    #[arg(id = "blobs", long, env = "WHARFIE_BLOBS", value_name = "DIR|URL")]
+    location: Option<PathBuf>,
+    /// How long a blob outlives the last job or state key that named it [default: 15m]
+    #[arg(id = "blobs_grace", long = "blobs-grace", env = "WHARFIE_BLOBS_GRACE", value_name = "LENGTH")]
+    grace: Option<Period>,
+}
+
+fn as_url(location: &Path) -> Option<&str> {
+    location.to_str().filter(|text| text.contains("://"))
+}
 
 impl BlobOptions {
     /// Lays these over the `file`'s, whose relative paths start from `file_folder`.
-    pub fn over(self, _file: Self, _file_folder: &Path) -> Self {
-        self
+    pub fn over(self, file: Self, file_folder: &Path) -> Self {
+        let from_file =
+            file.location.map(|place| if as_url(&place).is_some() { place } else { file_folder.join(place) });
+        Self { location: self.location.or(from_file), grace: self.grace.or(file.grace) }
     }
 
     /// Called once the data folder exists and the store is open. `is_shared` if that is PostgreSQL.
-    pub fn open(&self, _data: &Path, _is_shared: bool) -> Result<wharfie_engine::BlobSettings> {
-        Ok(wharfie_engine::BlobSettings)
+    pub fn open(&self, data: &Path, is_shared: bool) -> Result<BlobSettings> {
+        let grace = self.grace.unwrap_or(DEFAULT_GRACE).0;
+        ensure!(
+            !grace.is_zero(),
+            "--blobs-grace is 0, so a blob could go while an attempt reads it; leave it out for 15m"
+        );
+        // One node's own folder would hold blobs that the others cannot read.
+        let location = self.location.clone().or_else(|| (!is_shared).then(|| data.join("blobs")));
+        let objects = location.map(|place| as_url(&place).map_or_else(|| Objects::in_folder(&place), Objects::at_url));
+        Ok(BlobSettings { objects: objects.transpose()?, grace })
     }
 }

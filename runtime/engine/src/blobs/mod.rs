@@ -1,25 +1,53 @@
-//! Blobs.
+//! Blobs: finding, reading, writing and deleting them, and running their collector.
 
-#![allow(missing_docs, unused)]
+mod links;
+mod writer;
 
-use std::time::Duration;
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures_util::stream::BoxStream;
-use wharfie_model::{
-    blob::{Blob, BlobId},
-    name::Name,
+use futures_util::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
 };
-use wharfie_store::Store;
+use tokio::{sync::Semaphore, time::sleep};
+use tokio_util::sync::CancellationToken;
+use wharfie_model::{
+    blob::{Blob, BlobId, BlobRecord, Phase},
+    change::{Change, Effects},
+    name::Name,
+    quoted,
+};
+use wharfie_store::{Collector, Deletion, ObjectError, Objects, Store};
 
-use crate::{Result, SecretsKey, definitions::Definitions};
+pub use self::{
+    links::{BlobLink, LinkUse},
+    writer::BlobWriter,
+};
+use crate::{Error, Result, SecretsKey, definitions::Definitions};
 
-/// Where blobs' bytes are kept.
+const COLLECT_EVERY: Duration = Duration::from_secs(1);
+/// The memory that uploads from outside share. Guests' writers are charged to their attempts.
+const UPLOAD_BUDGET_BYTES: usize = 512 << 20;
+
+/// Where blobs' bytes are kept, and for how long.
 #[derive(Clone, Default)]
-pub struct BlobSettings;
+pub struct BlobSettings {
+    /// The blob store. Without one, blobs are refused.
+    pub objects: Option<Objects>,
+    /// How long a blob outlives the last job or state key that named it, at least.
+    pub grace: Duration,
+}
 
+/// Reads, writes and deletes blobs. A failure of the blob store is an [`Error::Internal`].
 #[derive(Clone)]
-pub struct Blobs;
+pub struct Blobs {
+    store: Store,
+    definitions: Definitions,
+    collector: Option<Collector>,
+    link_key: Option<[u8; 32]>,
+    upload_budget: Arc<Semaphore>,
+}
 
 impl Blobs {
     /// Also starts the collector.
@@ -28,40 +56,80 @@ impl Blobs {
         definitions: Definitions,
         settings: BlobSettings,
         key: Option<&SecretsKey>,
-        stopping: tokio_util::sync::CancellationToken,
+        stopping: CancellationToken,
     ) -> Self {
-        Self
+        let BlobSettings { objects, grace } = settings;
+        let collector = objects.map(|objects| Collector { store: store.clone(), objects, grace });
+        if let Some(collector) = collector.clone() {
+            tokio::spawn(stopping.run_until_cancelled_owned(collect(collector)));
+        }
+        let link_key = key.map(|key| key.derive("blob links"));
+        Self { store, definitions, collector, link_key, upload_budget: Arc::new(Semaphore::new(UPLOAD_BUDGET_BYTES)) }
     }
 
+    fn collector(&self) -> Result<&Collector> {
+        self.collector.as_ref().ok_or_else(|| {
+            let text = "this node has no blob store, and nodes that share a database must share one; start each with \
+                        --blobs s3://BUCKET/PREFIX, az://CONTAINER/PREFIX or a folder that they all mount";
+            Error::Conflict(text.into())
+        })
+    }
+
+    fn objects(&self) -> Result<&Objects> {
+        Ok(&self.collector()?.objects)
+    }
+
+    /// A committed blob of `namespace`.
     pub async fn get(&self, namespace: &Name, id: BlobId) -> Result<Blob> {
-        todo!()
+        self.objects()?;
+        match self.store.blob(id).await? {
+            Some(BlobRecord { blob, phase: Phase::Visible, .. }) if blob.namespace == *namespace => Ok(blob),
+            _ => Err(Error::NotFound(format!(
+                "namespace \"{namespace}\" has no blob {id}; it is not committed yet, has expired, or was deleted"
+            ))),
+        }
     }
 
-    /// Works for a blob that is finished and not yet committed, too.
-    pub async fn read(&self, blob: &Blob, range: std::ops::Range<u64>) -> Result<BoxStream<'static, Result<Bytes>>> {
-        todo!()
+    /// Streams those bytes of `range` that the blob has. Works for one that is finished and not yet
+    /// committed, too.
+    pub async fn read(&self, blob: &Blob, range: Range<u64>) -> Result<BoxStream<'static, Result<Bytes>>> {
+        let (id, range) = (blob.id, range.start..range.end.min(blob.size));
+        if range.is_empty() {
+            return Ok(stream::empty().boxed());
+        }
+        let bytes = self.objects()?.read(blob, range).await.map_err(|error| failed("read", id, &error))?;
+        Ok(bytes.map_err(move |error| failed("read", id, &error)).boxed())
     }
 
-    /// What is written is collected unless a commit's `Effects::blobs` names it `within` this time.
-    pub async fn write(&self, namespace: &Name, content_type: &str, within: Duration) -> Result<BlobWriter> {
-        todo!()
+    /// Makes a finished blob visible by itself.
+    pub async fn commit(&self, blob: Blob) -> Result<Blob> {
+        self.store.commit(Change::Apply(Effects { blobs: vec![blob.clone()], ..Effects::default() })).await??;
+        Ok(blob)
+    }
+
+    /// Deletes a blob, unless a job or a state key names it.
+    pub async fn delete(&self, namespace: &Name, id: BlobId) -> Result<()> {
+        self.get(namespace, id).await?;
+        let Deletion::Held(holder) = self.collector()?.delete(id).await? else { return Ok(()) };
+        let holder = match Vec::from_iter(holder.splitn(4, '/'))[..] {
+            [of, worker, _, key] if of == &**namespace => format!("state key {} of worker \"{worker}\"", quoted(key)),
+            [job] => job.to_owned(),
+            _ => "a state key".to_owned(),
+        };
+        Err(Error::Conflict(format!("{id} is named by {holder}; delete that first, or leave the blob to go with it")))
     }
 }
 
-pub struct BlobWriter;
-
-impl BlobWriter {
-    /// About the most that it holds in memory at the moment.
-    pub fn weight(&self) -> usize {
-        0
+async fn collect(collector: Collector) {
+    loop {
+        sleep(COLLECT_EVERY).await;
+        let failed = |error| tracing::debug!("cannot collect blobs: {error}");
+        while collector.pass().await.map_err(failed) == Ok(true) {}
     }
+}
 
-    pub async fn put(&mut self, bytes: Bytes) -> Result<()> {
-        todo!()
-    }
-
-    /// Syncs the bytes. The blob comes into being with a commit that has it in `Effects::blobs`.
-    pub async fn finish(self, keep_for: Duration) -> Result<Blob> {
-        todo!()
-    }
+/// The cause names the operator's paths and hosts, so guests and callers are not told it.
+fn failed(verb: &str, id: BlobId, cause: &ObjectError) -> Error {
+    tracing::error!(blob = %id, "the blob store cannot {verb}: {cause}");
+    Error::Internal(format!("the blob store cannot {verb} {id}, and the server's log has the cause"))
 }

@@ -14,11 +14,19 @@ use crate::{
 
 impl<'a> Ledger<'a, '_> {
     pub(super) fn apply(&mut self, effects: &'a Effects) -> Verdict {
-        self.write_state(effects)?;
+        self.write_guarded(effects)?;
         Ok(self.admit_all(effects))
     }
 
-    pub(super) fn write_state(&mut self, effects: &'a Effects) -> Result<(), Refusal> {
+    /// Writes those effects that can be refused: all of them or none.
+    pub(super) fn write_guarded(&mut self, effects: &'a Effects) -> Result<(), Refusal> {
+        effects.blobs.iter().try_for_each(|blob| self.check_open(blob))?;
+        self.write_state(effects)?;
+        effects.blobs.iter().for_each(|blob| self.reveal(blob));
+        Ok(())
+    }
+
+    fn write_state(&mut self, effects: &'a Effects) -> Result<(), Refusal> {
         let Some(change) = &effects.state else { return Ok(()) };
         for (key, entry) in self.resolve(change)? {
             match &entry {

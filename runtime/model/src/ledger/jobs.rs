@@ -16,7 +16,7 @@ impl<'a> Ledger<'a, '_> {
         let before = self.stored.jobs.get(&id).ok_or(Refusal::JobMoved)?.clone();
         let Transition { fate, mut attempts, checkpoint } = before.after(event, self.now).ok_or(Refusal::JobMoved)?;
         // The last step that can refuse.
-        self.write_state(effects)?;
+        self.write_guarded(effects)?;
         // A job that enqueues its own twin as it ends means the next run, not itself.
         if let Fate::Finished(_) = fate {
             self.leave_twins(&before);

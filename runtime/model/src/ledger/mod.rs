@@ -5,18 +5,26 @@
 //! its checks before its first write, so a refused one leaves nothing behind.
 
 mod admission;
+mod blobs;
 mod jobs;
 mod keys;
 mod needs;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use foldhash::HashMap;
 
-pub use self::needs::{KeyNeed, Needs, ScopedKey, Snapshot};
+pub use self::{
+    blobs::Holder,
+    needs::{KeyNeed, Needs, ScopedKey, Snapshot},
+};
 use crate::{
     attempt::Attempt,
+    blob::{BlobId, BlobRecord, Hint},
     change::{ArtifactPart, Change, Definitions, Receipt, Refusal, Verdict},
     definition::{Document, Revision},
     id::{JobId, Mint, QueueId},
@@ -64,6 +72,12 @@ pub struct Writes<'a> {
     pub artifacts: Vec<&'a ArtifactPart>,
     /// Components and manifests to remove, by digest.
     pub removed_artifacts: &'a [String],
+    /// Blobs' records that are set, or removed.
+    pub blobs: BTreeMap<BlobId, Option<BlobRecord>>,
+    /// The blobs that the rows above name.
+    pub hints: BTreeSet<(BlobId, Holder<'a>)>,
+    /// Hints to remove, unless they have been renewed.
+    pub dead_hints: Vec<(BlobId, &'a Hint)>,
 }
 
 /// What every verdict of a batch is made under.
@@ -84,6 +98,7 @@ pub fn settle<'a>(batch: &'a [Change], stored: Snapshot<'a>, setting: Setting<'_
     let mut ledger =
         Ledger { stored, followers, added_at: HashMap::default(), writes: Writes::default(), rules, mint, now };
     let verdicts = batch.iter().map(|change| ledger.enter(change)).collect();
+    ledger.leave_hints();
     (verdicts, ledger.writes)
 }
 
@@ -126,6 +141,7 @@ impl<'a> Ledger<'a, '_> {
                 self.writes.dropped_state.extend(keys.iter().map(|key| (key, *before)));
                 Ok(Receipt::Plain)
             }
+            Change::Blob(id, step) => self.step_blob(*id, step),
             Change::SweepState(keys) => {
                 self.writes.swept_state.extend(keys);
                 Ok(Receipt::Plain)

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
-use super::rate_subject;
+use super::{blobs, rate_subject};
 use crate::{
+    blob::{BlobId, BlobRecord},
     change::{Change, Effects, Removal},
     definition::Revision,
     id::{JobId, QueueId},
@@ -40,6 +41,10 @@ pub struct Needs<'a> {
     pub revision: bool,
     /// Queues whose unfinished jobs must be counted.
     pub unfinished: BTreeSet<QueueId>,
+    /// Blobs whose records may change, sorted.
+    pub blobs: Vec<BlobId>,
+    /// All that looks like a blob's id in what the batch may write, sorted.
+    pub named_blobs: Vec<BlobId>,
 }
 
 /// How much of a key's entry a batch depends on.
@@ -74,13 +79,19 @@ impl<'a> Needs<'a> {
                     needs.unfinished.extend(&definitions.require_drained);
                 }
                 Change::SweepState(keys) | Change::DropState(keys, _) => needs.stored_keys.extend(keys),
+                Change::Blob(id, _) => needs.blobs.push(*id),
                 Change::Apply(_) | Change::Artifact(_) => {}
             }
+            blobs::named_by_change(change, &mut needs.named_blobs);
             if let Some(effects) = change.effects() {
                 needs.add_effects(effects);
             }
         }
         for ids in [&mut needs.jobs, &mut needs.finished] {
+            ids.sort_unstable();
+            ids.dedup();
+        }
+        for ids in [&mut needs.blobs, &mut needs.named_blobs] {
             ids.sort_unstable();
             ids.dedup();
         }
@@ -95,6 +106,7 @@ impl<'a> Needs<'a> {
     }
 
     fn add_effects(&mut self, effects: &'a Effects) {
+        self.blobs.extend(effects.blobs.iter().map(|blob| blob.id));
         for new in &effects.jobs {
             let twin = new.job.keys.twin(new.job.queue);
             self.replacing.extend(twin.clone().filter(|_| new.replaces));
@@ -154,4 +166,8 @@ pub struct Snapshot<'a> {
     pub revision: Revision,
     /// How many unfinished jobs each queue has.
     pub unfinished: HashMap<QueueId, u64>,
+    /// The records of the blobs that change or are named.
+    pub blobs: HashMap<BlobId, BlobRecord>,
+    /// Those of the changing blobs that have a hint, or may get one from this batch.
+    pub hinted_blobs: HashSet<BlobId>,
 }

@@ -127,6 +127,25 @@ CREATE TABLE state (
 ) WITH (fillfactor = 80);
 CREATE INDEX state_by_expiry ON state (expires_at) WHERE expires_at IS NOT NULL;
 
+CREATE TABLE blobs (
+    id           BYTEA PRIMARY KEY,
+    size         BIGINT NOT NULL,
+    created_at   BIGINT NOT NULL,
+    expires_at   BIGINT NOT NULL,
+    phase        BIGINT NOT NULL,
+    due_at       BIGINT NOT NULL,
+    namespace    TEXT COLLATE "C" NOT NULL,
+    content_type TEXT NOT NULL,
+    upload       TEXT
+);
+CREATE INDEX blobs_by_due ON blobs (due_at) WHERE due_at IS NOT NULL;
+
+CREATE TABLE blob_hints (
+    path    BYTEA PRIMARY KEY,
+    job     BIGINT,
+    version BIGINT NOT NULL
+);
+
 -- The default compression takes longer than the write that it saves, inside a commit that others wait on.
 ALTER TABLE artifacts ALTER bytes SET STORAGE EXTERNAL;
 ALTER TABLE jobs ALTER payload SET STORAGE EXTERNAL;

@@ -124,3 +124,24 @@ CREATE TABLE state (
     value      BLOB NOT NULL
 ) STRICT;
 CREATE INDEX state_by_expiry ON state (expires_at) WHERE expires_at IS NOT NULL;
+
+-- A blob's row is written before its bytes and removed after them.
+CREATE TABLE blobs (
+    id           BLOB PRIMARY KEY,
+    namespace    TEXT NOT NULL,
+    content_type TEXT NOT NULL,
+    size         INTEGER NOT NULL,
+    created_at   INTEGER NOT NULL,
+    expires_at   INTEGER NOT NULL,
+    phase        INTEGER NOT NULL, -- the number of a Phase
+    due_at       INTEGER NOT NULL, -- when the collector looks at it next
+    upload       TEXT              -- the object store's name for an unfinished upload in parts
+) STRICT, WITHOUT ROWID;
+CREATE INDEX blobs_by_due ON blobs (due_at);
+
+-- Who has named which blob. A row stays when its holder goes, until the collector finds it dead.
+CREATE TABLE blob_hints (
+    path    BLOB PRIMARY KEY, -- the blob's id, then the job's id as text or the key's path
+    job     INTEGER,
+    version INTEGER NOT NULL  -- of the key's value; 0 for a job
+) STRICT, WITHOUT ROWID;

@@ -1,6 +1,6 @@
 //! A node's commits on PostgreSQL: one connection, one transaction for each batch.
 //!
-//! Every node locks in the same order, each kind sorted: state keys and marks, jobs,
+//! Every node locks in the same order, each kind sorted: state keys and marks, jobs, blobs,
 //! definitions, counts.
 
 use std::{collections::BTreeSet, time::Duration};

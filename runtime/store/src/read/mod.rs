@@ -1,5 +1,6 @@
 //! The store's queries, by noun.
 
+mod blobs;
 mod definitions;
 mod jobs;
 mod listing;

@@ -1,0 +1,97 @@
+//! Blobs that guests write and read, and how long blobs live.
+
+use tokio::process::Command;
+
+use super::*;
+use crate::support::{assert_mentions, given_enough_time};
+
+on_both_stores!(a_guests_blob_appears_only_with_its_commit, a_blob_is_collected_once_nothing_names_it);
+
+async fn a_guests_blob_appears_only_with_its_commit(db: Db) {
+    let server = Server::with_probe(db, "").await;
+    let write = json!({"write_blob": {"bytes": 700_000, "content_type": "image/png"}});
+    let job = server.enqueue("probe", "", &json!({"steps": [write, {"await_key": "go"}]})).await;
+    let id = eventually("it is written", async || files(&server.site).pop().filter(|name| !name.contains('#'))).await;
+    download(&server, &id).await.assert_problem(404, &["not committed"]);
+    server.open_gate("go").await;
+    assert_eq!(server.ended(&job).await["result"][0], id);
+    let reply = download(&server, &id).await;
+    assert!(reply.bytes == pattern(0..700_000) && reply.headers["content-type"] == "image/png");
+    delete(&server, &id).await.assert_problem(409, &[&job]);
+
+    let sum: u64 = pattern(300_000..700_000).into_iter().map(u64::from).sum();
+    let read = server.probe(json!([{"read_blob": {"id": id, "offset": 300_000}}])).await;
+    assert_eq!(read[0], json!({"size": 700_000, "content_type": "image/png", "read": 400_000, "sum": sum}));
+
+    assert_eq!(server.run("probe", &json!({"steps": [write], "then": {"fatal": "no"}})).await["state"], "dead");
+    let failed = files(&server.site).into_iter().find(|name| *name != id).unwrap();
+    assert_eq!(download(&server, &failed).await.status, 404);
+    assert_mentions(&server.probe(json!([{"try": {"read_blob": {"id": failed}}}])).await[0]["error"], &["no blob"]);
+
+    let hidden = server.probe(json!([{"write_blob": {"bytes": 1, "state_key": "file", "hide": true}}])).await;
+    delete(&server, &format!("blob_{}", text(&hidden[0]))).await.assert_problem(409, &["\"file\"", "\"probe\""]);
+}
+
+async fn a_blob_is_collected_once_nothing_names_it(db: Db) {
+    let server = Site::new(db).await.start(&["--blobs-grace", "1ms"]).await;
+    server.deploy("probe", "probe", "").await;
+    let key = |method| server.request(method, "/v1/workers/probe/state/file");
+    let (job, mut kept) = given_enough_time(std::time::Duration::from_millis(300), async |ttl| {
+        let ttl = format!("?ttl={}ms", ttl.as_millis());
+        let (in_payload, in_state) = (upload(&server, &ttl, "one").await, upload(&server, &ttl, "two").await);
+        let job = server.enqueue("probe", "", &json!({"file": in_payload})).await;
+        assert_eq!(Reply::to(key(Method::PUT).body(in_state.clone())).await.status, 204);
+        if download(&server, &in_payload).await.status != 200 || download(&server, &in_state).await.status != 200 {
+            server.ended(&job).await;
+            send(&server, Method::DELETE, &format!("/v1/jobs/{job}")).await;
+            return None;
+        }
+        // This one expires last, so once it is gone the others have been spared.
+        upload(&server, &ttl, "three").await;
+        Some((job, [in_payload, in_state]))
+    })
+    .await;
+    until_files(&server.site, 2).await;
+    kept.sort();
+    assert_eq!(files(&server.site), kept);
+
+    server.ended(&job).await;
+    assert!(send(&server, Method::DELETE, &format!("/v1/jobs/{job}")).await.status < 300);
+    assert_eq!(Reply::to(key(Method::DELETE)).await.status, 204);
+    until_files(&server.site, 0).await;
+    assert_eq!(download(&server, &kept[0]).await.status, 404);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_hundred_megabytes_pass_through_the_api_and_a_guest_in_far_less_memory() {
+    const SIZE: usize = 100_000_000;
+    let site = Site::new(Db::Sqlite).await;
+    let serve = site.serve_command().into_std();
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"echo $$ > pid; exec "$0" "$@""#]).arg(serve.get_program()).args(serve.get_args());
+    for (name, value) in serve.get_envs() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    let server = site.start_with(command.current_dir(site.home()).kill_on_drop(true)).await;
+    let status = format!("/proc/{}/status", fs::read_to_string(site.home().join("pid")).unwrap().trim());
+    let peak = || {
+        let status = fs::read_to_string(&status).unwrap();
+        1024 * status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<usize>().unwrap()
+    };
+    server.deploy("probe", "probe", "").await;
+    server.probe(json!([{"write_blob": {"bytes": 1}}])).await;
+
+    let (before, bytes) = (peak(), bytes::Bytes::from(pattern(0..SIZE)));
+    let id = upload(&server, "", bytes.clone()).await;
+    let outputs = server.probe(json!([{"read_blob": {"id": id}}, {"write_blob": {"bytes": SIZE}}])).await;
+    let sum = SIZE / 251 * (0..251).sum::<usize>() + (0..SIZE % 251).sum::<usize>();
+    assert_eq!((&outputs[0]["read"], &outputs[0]["sum"]), (&json!(SIZE), &json!(sum)));
+    assert!(download(&server, &text(&outputs[1])).await.bytes == bytes);
+    let growth = peak().saturating_sub(before);
+    println!("the peak grew by {growth} bytes, from {before}");
+    assert!(growth < SIZE / 2);
+}
