@@ -3,17 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{VALUE, delete, put};
-use crate::support::{Db, Server, eventually, upstream::MockUpstream};
-
-/// Waits until the probe's `step` gives what `is_right` wants.
-async fn until(server: &Server, step: Value, is_right: impl Fn(&Value) -> bool) {
-    eventually(&step.to_string(), async || is_right(&server.probe(json!([step])).await[0]).then_some(())).await;
-}
+use crate::support::{Db, Server, upstream::MockUpstream};
 
 #[tokio::test]
 async fn a_config_value_changes_while_running_and_survives_deploys() {
     let server = Server::with_probe(Db::Sqlite, "[config]\nlabel = \"old\"\nmost = 1").await;
-    let label_is = async |value: Value| until(&server, json!({"config": "label"}), |seen| *seen == value).await;
+    let label_is = async |value: Value| assert_eq!(server.probe(json!([{"config": "label"}])).await[0], value);
     let path = "/v1/workers/probe/config/label";
     label_is(json!("old")).await;
     let changed = put(&server, path, "\u{feff}\"new\"\r\n").await.json(200);
@@ -60,9 +55,9 @@ async fn an_upstream_goes_where_the_operator_points_it_and_is_listed_without_cre
         ])
     );
     server.deploy("probe", "probe", &format!("{sections}# Another version.")).await;
-    until(&server, call.clone(), |response| response["body"] == "chosen").await;
+    assert_eq!(server.probe(json!([call])).await[0]["body"], "chosen");
     delete(&server, "/v1/secrets/URL").await.assert_problem(409, &["worker \"probe\""]);
 
     delete(&server, path).await.json(200);
-    until(&server, call, |response| response["body"] == "declared").await;
+    assert_eq!(server.probe(json!([call])).await[0]["body"], "declared");
 }

@@ -1,5 +1,6 @@
 //! SQL upstreams, against a real PostgreSQL.
 
+mod direct;
 mod sessions;
 mod values;
 
