@@ -38,9 +38,12 @@ use wharfie_engine::Engine;
 use wharfie_model::quoted;
 
 use crate::{caller::Gate, public::Lobby};
-pub use crate::{intake::Intake, problem::Problem, tokens::Tokens, 
+pub use crate::{
+    intake::Intake,
+    problem::Problem,
     public::hooks::origin::Origin,
     server::{Listener, Peer, Tls, serve},
+    tokens::Tokens,
 };
 
 /// What each of a server's addresses serves.

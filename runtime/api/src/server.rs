@@ -114,7 +114,12 @@ async fn greet(stream: TcpStream, peer: Peer, terms: Terms, seat: Seat) {
     Box::pin(secured).await;
 }
 
-async fn converse(mut stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, terms: &Terms, stopping: &CancellationToken) {
+async fn converse(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Peer,
+    terms: &Terms,
+    stopping: &CancellationToken,
+) {
     let refused_body = &AtomicBool::new(false);
     let service = service_fn(|mut request: Request<Incoming>| {
         request.extensions_mut().insert(peer);
@@ -173,7 +178,11 @@ mod tests {
         let (stream, _) = listener.accept().await.unwrap();
         let router = Router::new().fallback(async || vec![0_u8; 64 << 20]);
         let terms = Terms { router, tls: None, is_public: false, write_timeout: Duration::from_millis(50) };
-        assert!(timeout(HEAD_TIMEOUT / 2, converse(stream, Peer([127, 0, 0, 1].into()), &terms, &CancellationToken::new())).await.is_ok());
+        assert!(
+            timeout(HEAD_TIMEOUT / 2, converse(stream, Peer([127, 0, 0, 1].into()), &terms, &CancellationToken::new()))
+                .await
+                .is_ok()
+        );
     }
 
     #[tokio::test]

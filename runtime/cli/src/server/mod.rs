@@ -97,7 +97,7 @@ async fn serve(
     let outbound = Outbound::new(&wharfie_outbound::Settings { extra_cas: settings.extra_cas.clone() })?;
     let given = wharfie_engine::Settings {
         only_workers: settings.workers.clone(),
-outbound: outbound.clone(),
+        outbound: outbound.clone(),
         secrets: settings.secrets.open(&settings.data, is_shared)?,
         blobs: settings.blobs.open(&settings.data, is_shared)?,
         mounts: settings.mounts.clone(),

@@ -139,6 +139,10 @@ async fn answer(
         let effects = host.settle(&mut run);
         let reply = |answer| Reply { answer, logs: run.logs };
         let stale = match (run.outcome, head) {
+            (Some(Outcome::Done(_)), Some(head)) if !(200..600).contains(&head.status.as_u16()) => {
+                let cause = format!("the handler answered {}, which is not a final status", head.status.as_u16());
+                return reply(Err(ReplyFailure::Guest(cause)));
+            }
             (Some(Outcome::Done(body)), Some(head)) => {
                 let response = Response::from_parts(head, body.bytes);
                 if effects.is_empty() || response.status().is_server_error() {

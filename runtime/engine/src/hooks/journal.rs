@@ -52,6 +52,8 @@ pub(super) struct Journals {
     /// Tells this process's keys from other nodes', and from its own before a restart.
     writer: i64,
     by_hook: Mutex<HashMap<(Scope, Name), Journal>>,
+    /// Keeps an older copy from being written over a newer one.
+    saving: tokio::sync::Mutex<()>,
 }
 
 /// Each kind of event has its own room, so that strangers cannot push failures out with refusals.
@@ -106,7 +108,13 @@ impl Journal {
 
 impl Journals {
     pub fn new(store: Store, definitions: Definitions) -> Self {
-        Self { writer: store.mint(store.now()), store, definitions, by_hook: Mutex::default() }
+        Self {
+            writer: store.mint(store.now()),
+            store,
+            definitions,
+            by_hook: Mutex::default(),
+            saving: Default::default(),
+        }
     }
 
     pub fn note(&self, endpoint: &Endpoint, mut event: HookEvent) {
@@ -125,8 +133,10 @@ impl Journals {
         if should_warn {
             let (namespace, worker) = (&endpoint.worker.namespace, &endpoint.worker.manifest.name);
             let verb = if event.kind == HookEventKind::Refused { "refused" } else { "failed" };
+            // A trap's backtrace is left to the journal.
+            let reason = event.reason.as_deref().and_then(|reason| reason.lines().next());
             tracing::warn!(
-                %namespace, status = event.status, reason = event.reason, so_far,
+                %namespace, status = event.status, reason, so_far,
                 "a hook {verb} a request; `wharfie hooks events {worker} {}` shows more", endpoint.name
             );
         }
@@ -148,12 +158,15 @@ impl Journals {
         Ok(HookHistory { events, refused: total(HookEventKind::Refused), failed: total(HookEventKind::Failed) })
     }
 
-    /// Saves what has changed every second, and once more as the node stops.
     pub async fn keep_saved(self: Arc<Self>, stopping: CancellationToken) {
-        while !stopping.is_cancelled() {
-            stopping.run_until_cancelled(tokio::time::sleep(SAVE_EVERY)).await;
-            futures_util::future::join_all(self.take_unsaved().into_iter().map(|unsaved| self.save(unsaved))).await;
+        while stopping.run_until_cancelled(tokio::time::sleep(SAVE_EVERY)).await.is_some() {
+            self.save_changes().await;
         }
+    }
+
+    pub async fn save_changes(&self) {
+        let _turn = self.saving.lock().await;
+        futures_util::future::join_all(self.take_unsaved().into_iter().map(|unsaved| self.save(unsaved))).await;
     }
 
     /// Also forgets the journals that have expired, or whose hook is gone.

@@ -4,7 +4,7 @@
 
 mod journal;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::Request;
@@ -31,6 +31,8 @@ use crate::{
 /// A longer delivery id is remembered by its digest. The usual ones stay as they are, since those
 /// that grow with time are cheaper to index.
 const PLAIN_ID_BYTES: usize = 64;
+/// How long a node that is stopping waits for a store that is away, for the sake of its journals.
+const LAST_SAVE_TIME: Duration = Duration::from_secs(5);
 
 /// Takes webhooks, and has guests answer them.
 #[derive(Clone)]
@@ -147,6 +149,11 @@ impl Hooks {
     /// Adds to a hook's journal. It costs no write of its own.
     pub fn note(&self, endpoint: &Endpoint, event: HookEvent) {
         self.journals.note(endpoint, event);
+    }
+
+    /// Saves the last second's events as the node stops.
+    pub(crate) async fn finish(&self) {
+        _ = tokio::time::timeout(LAST_SAVE_TIME, self.journals.save_changes()).await;
     }
 
     /// What every node has noted of a hook.

@@ -38,11 +38,7 @@ pub(super) async fn answer(visit: Visit<'_>, mut head: Parts, body: Bytes) -> Re
 
     let Reply { answer, logs } = lobby.engine.hooks.reply(endpoint, Request::from_parts(head, body)).await;
     let (mut head, body) = match answer {
-        Ok(response) if (200..600).contains(&response.status().as_u16()) => response.into_parts(),
-        Ok(response) => {
-            let reason = format!("the handler answered {}, which is not a final status", response.status().as_u16());
-            return Ok(visit.turn_away(Mishap::failed(reason), logs));
-        }
+        Ok(response) => response.into_parts(),
         Err(ReplyFailure::Guest(reason)) => return Ok(visit.turn_away(Mishap::failed(reason), logs)),
         Err(ReplyFailure::Unavailable { cause, retry_in }) => {
             let mut response = visit.turn_away(Mishap::unavailable(cause), logs);

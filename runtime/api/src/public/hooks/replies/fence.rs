@@ -36,9 +36,8 @@ fn reaches_beyond_its_response(name: &HeaderName) -> bool {
 pub fn request(headers: &mut HeaderMap, tokens: &Tokens) {
     remove_hop_by_hop(headers);
     headers.remove(header::PROXY_AUTHORIZATION);
-    let holds_token = |value: &HeaderValue| {
-        value.as_bytes().split(|byte| b" \t,".contains(byte)).any(|word| tokens.accepts(word))
-    };
+    let holds_token =
+        |value: &HeaderValue| value.as_bytes().split(|byte| b" \t,".contains(byte)).any(|word| tokens.accepts(word));
     if headers.get_all(header::AUTHORIZATION).iter().any(holds_token) {
         headers.remove(header::AUTHORIZATION);
     }

@@ -1,0 +1,92 @@
+//! The public address, and HTTPS on either one.
+
+use std::{fs, path::Path, process::Stdio};
+
+use reqwest::{Certificate, Client};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::Command,
+};
+
+use super::*;
+use crate::support::guests;
+
+/// Writes `NAME.crt` and `NAME.key`: a certificate for loopback that is its own authority.
+async fn make_certificate(folder: &Path, name: &str) {
+    let line = format!(
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name} -out {name}.crt \
+         -keyout {name}.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    );
+    let output = Command::new("openssl").args(line.split(' ')).current_dir(folder).output().await.unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+fn trusting(file: &Path) -> Client {
+    let authority = Certificate::from_pem(&fs::read(file).unwrap()).unwrap();
+    Client::builder().no_proxy().tls_certs_only([authority]).build().unwrap()
+}
+
+#[tokio::test]
+async fn the_public_address_serves_hooks_alone_and_each_address_has_its_own_renewable_certificate() {
+    let site = Site::new(Db::Sqlite).await;
+    let home = site.home();
+    for name in ["main", "public", "renewed"] {
+        make_certificate(home, name).await;
+    }
+    let mut serve = site.serve_command();
+    serve.args("--tls-cert main.crt --tls-key main.key --public-listen 127.0.0.1:0".split(' '));
+    serve.args("--public-tls-cert public.crt --public-tls-key public.key".split(' '));
+    let mut process = serve.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
+    let main = lines.next_line().await.unwrap().unwrap().replace("listening on ", "");
+    let public = lines.next_line().await.unwrap().unwrap().replace("serving hooks on ", "");
+
+    fs::write(home.join("probe.wasm"), guests::component("probe")).unwrap();
+    let manifest = "name = 'probe'\n[hooks.in]\nverify = 'none'\n[hooks.web]\nverify = 'none'\nreply = true";
+    fs::write(home.join("probe.toml"), manifest).unwrap();
+    let deploy_trusting = async |file| {
+        let mut command = wharfie(home);
+        command.args(["deploy", "probe.wasm", "--manifest", "probe.toml", "--url", &main, "--token", TOKEN]);
+        let output = command.args(["--ca-cert", file]).output().await.unwrap();
+        (output.status.success(), json!(String::from_utf8(output.stderr).unwrap()))
+    };
+    assert_mentions(&deploy_trusting("public.crt").await.1, &["cannot trust", "--ca-cert"]);
+    let (is_deployed, remarks) = deploy_trusting("main.crt").await;
+    assert!(is_deployed, "{remarks}");
+
+    let client = trusting(&home.join("public.crt"));
+    for path in ["/hooks/probe/in", "/ns/default/hooks/probe/in", "/hooks/probe/web/page"] {
+        Reply::to(client.post(format!("{public}{path}")).json(&json!({}))).await.json(200);
+    }
+    for path in ["/", "/v1/workers", "/ns/default/v1/workers", "/healthz", "/docs", "/openapi.json", "/hooks/probe"] {
+        let request = client.get(format!("{public}{path}")).bearer_auth(TOKEN);
+        Reply::to(request).await.assert_problem(404, &["no such hook"]);
+    }
+
+    let client = trusting(&home.join("renewed.crt"));
+    let reach = async || Reply::if_any(client.post(format!("{public}/hooks/probe/in"))).await.ok();
+    assert!(reach().await.is_none());
+    fs::rename(home.join("renewed.crt"), home.join("public.crt")).unwrap();
+    fs::rename(home.join("renewed.key"), home.join("public.key")).unwrap();
+    eventually("the renewed certificate is served", reach).await.json(200);
+}
+
+#[tokio::test]
+async fn a_listeners_bad_settings_stop_the_start_and_name_the_file() {
+    let site = Site::bare(None);
+    for name in ["a", "b"] {
+        make_certificate(site.home(), name).await;
+    }
+    for (line, words) in [
+        ("--tls-cert none.crt --tls-key a.key", "cannot read none.crt"),
+        ("--tls-cert a.key --tls-key a.key", "a.key holds no readable certificate"),
+        ("--tls-cert a.crt --tls-key a.crt", "a.crt holds no readable private key"),
+        ("--tls-cert a.crt --tls-key b.key", "b.key is not that of the first certificate in a.crt"),
+        ("--public-listen 127.0.0.1", "give --public-listen an address"),
+        ("--public-url hooks.example.com", "public-url is not valid"),
+    ] {
+        let output = site.serve_command().args(line.split(' ')).output().await.unwrap();
+        assert!(!output.status.success());
+        assert_mentions(&json!(String::from_utf8(output.stderr).unwrap()), &[words]);
+    }
+}
