@@ -181,5 +181,6 @@ bridges,
     pub async fn drain(&self, grace: Duration) {
         self.stopping.cancel();
         self.dispatch.drain(grace).await;
+        self.hooks.finish().await;
     }
 }
