@@ -120,9 +120,10 @@ async fn converse(
     terms: &Terms,
     stopping: &CancellationToken,
 ) {
-    let refused_body = &AtomicBool::new(false);
+    let (has_begun, refused_body) = (&AtomicBool::new(false), &AtomicBool::new(false));
     let service = service_fn(|mut request: Request<Incoming>| {
         request.extensions_mut().insert(peer);
+        has_begun.store(true, Relaxed);
         if terms.tls.is_some() {
             request.extensions_mut().insert(OverTls);
         }
@@ -147,6 +148,8 @@ async fn converse(
         let mut connection = pin!(http.serve_connection(TokioIo::new(impatient), service));
         match stopping.run_until_cancelled(connection.as_mut()).await {
             Some(ending) => ending,
+            // Hyper would wait for the rest of a first head, which a stranger need never send.
+            None if !has_begun.load(Relaxed) => return,
             None => {
                 connection.as_mut().graceful_shutdown();
                 connection.await
@@ -196,7 +199,7 @@ mod tests {
             client.write_all(text.as_bytes()).await.unwrap();
             client
         };
-        let (mut oldest, _silent) = (send("GET / HT").await, send("").await);
+        let (mut oldest, _next) = (send("GET / HT").await, send("GET / HT").await);
         let mut newest = send("GET / HTTP/1.1\r\nHost: x\r\n\r\n").await;
         let answered = timeout(HEAD_TIMEOUT / 2, newest.read_u8()).await;
         assert_eq!(answered.unwrap().unwrap(), b'H');
