@@ -24,6 +24,8 @@ mod blobs;
 mod body;
 mod context;
 mod delivery;
+#[cfg(feature = "dropzone")]
+pub mod dropzone;
 mod error;
 mod handler;
 #[cfg_attr(target_arch = "wasm32", path = "host/component/mod.rs")]
