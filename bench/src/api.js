@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** @import { Connection } from "./http.js" */
+/** @import { Outcome } from "./types.js" */
 /** @typedef {Record<"scheduled" | "blocked" | "ready" | "running" | "done" | "dead" | "cancelled" | "expired", number>} Counts */
 
 const POLL_MS = 10;
@@ -114,6 +115,17 @@ export class Api {
       yield* jobs;
       if (next === null) return;
       path = `${listing}&cursor=${encodeURIComponent(next)}`;
+    }
+  }
+
+  /**
+   * @param {string} queue
+   * @returns {AsyncIterable<Outcome>}
+   */
+  async *outcomes(queue) {
+    for await (const job of this.doneJobs(queue)) {
+      const payload = await this.payloadOf(job);
+      yield { name: payload.name, result: job.result, attempts: job.attempt_count, key: job.key };
     }
   }
 

@@ -39,6 +39,10 @@ export async function runRounds(
             workload.run({
               start: (plan) => system.start?.(trial, site, plan) ?? assert.fail("it runs no jobs"),
               startEcho: () => system.startEcho?.(trial, site) ?? assert.fail("it has no echo"),
+              startTaskWorker: (source) =>
+                system.startTaskWorker?.(trial, site, source) ??
+                assert.fail("it polls for no tasks"),
+              site,
               scope: trial,
               work,
               scale,

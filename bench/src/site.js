@@ -1,4 +1,4 @@
-// What all trials share: the disk, the PostgreSQL server and the build of Wharfie.
+// What all trials share: the disk, the PostgreSQL server, Python and the build of Wharfie.
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -47,12 +47,15 @@ export async function openSite(scope, { data = join(REPOSITORY, "target/bench"),
 
   /** @type {Promise<Postgres> | undefined} */
   let postgres;
+  /** @type {Promise<string> | undefined} */
+  let python;
   return {
     folder: (owner) => temporaryFolder(owner, root),
     postgres: () =>
       (postgres ??= temporaryFolder(scope, root).then((folder) => startPostgres(scope, folder))),
     binary,
     component,
+    python: () => (python ??= installPython(scope)),
   };
 }
 
@@ -93,6 +96,16 @@ async function buildBinary(scope) {
     cwd: REPOSITORY,
   });
   return join(JSON.parse(metadata).target_directory, "release/wharfie");
+}
+
+/** @param {Scope} scope */
+async function installPython(scope) {
+  const folder = join(REPOSITORY, "target/bench-python");
+  const python = join(folder, "bin/python");
+  if (!existsSync(join(folder, "bin/pip"))) await build(scope, "python3", ["-m", "venv", folder]);
+  const quietly = ["--quiet", "--disable-pip-version-check"];
+  await build(scope, python, ["-m", "pip", "install", ...quietly, "-r", "bench/requirements.txt"]);
+  return python;
 }
 
 /**

@@ -1,4 +1,4 @@
-// Times requests, one after another.
+// Times requests.
 
 /**
  * The milliseconds that each run of `action` takes. It runs once, then for as long as `wanted` says.
@@ -37,4 +37,25 @@ export function timeBeside(action, body) {
     timeWhile(() => isRunning, action),
     body().finally(() => (isRunning = false)),
   ]);
+}
+
+/**
+ * Times `count` requests, shared out among the clients.
+ * @template Client
+ * @param {Client[]} clients
+ * @param {number} count
+ * @param {(client: Client) => Promise<unknown>} request
+ */
+export async function timeShared(clients, count, request) {
+  let sent = 0;
+  const started = performance.now();
+  await Promise.all(
+    clients.map(async (client) => {
+      while (sent < count) {
+        sent++;
+        await request(client);
+      }
+    }),
+  );
+  return { jobs: sent, seconds: (performance.now() - started) / 1000 };
 }

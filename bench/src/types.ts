@@ -22,6 +22,8 @@ export interface Site {
   postgres(): Promise<Postgres>;
   binary(): Promise<string>;
   component(guest: Guest): Promise<string>;
+  /** The interpreter of a virtual environment that has `requirements.txt` installed. */
+  python(): Promise<string>;
 }
 
 export interface System {
@@ -33,7 +35,12 @@ export interface System {
   start?(scope: Scope, site: Site, plan: Plan): Promise<Instance>;
   /** Starts a handler that parses each request's JSON and returns it, and gives its URL. */
   startEcho?(scope: Scope, site: Site): Promise<URL>;
+  /** Starts a worker that does what `guests/hello` does for each of the source's tasks. */
+  startTaskWorker?(scope: Scope, site: Site, source: TaskSource): Promise<unknown>;
 }
+
+/** A task type on a server of Conductor's task API. */
+export type TaskSource = { url: string; key: string; secret: string; taskType: string };
 
 export interface Plan {
   traffic: Traffic;
@@ -47,6 +54,8 @@ export interface Plan {
   manifest?: string;
   /** Stored before that worker is deployed. */
   secrets?: Record<string, string>;
+  /** Wharfie's settings, as variables. */
+  env?: Record<string, string>;
 }
 
 export interface Instance {
@@ -67,6 +76,7 @@ export interface Instance {
 /** What only Wharfie offers. */
 export interface Server {
   origin(): string;
+  token: string;
   open(): Api;
   /** Deploys a guest as a worker, which consumes the queue of the same name. */
   deploy(worker: string, guest: Guest, manifest?: string): Promise<void>;
@@ -85,6 +95,8 @@ export interface Client {
 export interface Trial {
   start(plan: Plan): Promise<Instance>;
   startEcho(): Promise<URL>;
+  startTaskWorker(source: TaskSource): Promise<unknown>;
+  site: Site;
   /** Ends with the trial, and takes its mocks and connections with it. */
   scope: Scope;
   work: Work;
@@ -112,7 +124,7 @@ export interface Workload {
   /** Whether it runs in every round, or only in the first. */
   repeats: boolean;
   /** What a system must have to take part, if not `start`. */
-  needs?: "startEcho";
+  needs?: "startEcho" | "startTaskWorker";
   /** Picks its systems among those chosen; `named` says whether the user chose them. */
   pick?(systems: System[], named: boolean): System[];
   /** Measures one system and checks its results. Gives values by the metric's name. */

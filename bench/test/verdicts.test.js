@@ -5,6 +5,8 @@ import { parseOptions } from "../src/options.js";
 import { buildReport } from "../src/report.js";
 import { SYSTEMS } from "../src/systems/index.js";
 import { greet, Work } from "../src/work.js";
+import { spanOfLatest } from "../src/workloads/conductor.js";
+import { checkPickups } from "../src/workloads/dropzone.js";
 import { WORKLOADS } from "../src/workloads/index.js";
 import { inOrderOfKeys, keys } from "../src/workloads/keys.js";
 import { bulk } from "../src/workloads/throughput.js";
@@ -30,6 +32,23 @@ test("a missing, repeated, retried, wrong or unknown result fails the check", as
   await assert.rejects(work.check([first, { ...second, attempts: 2 }]), /2 attempts/);
   await assert.rejects(work.check([first, { ...second, result: first.result }]), /wrong result/);
   await assert.rejects(work.check([{ ...first, name: "job-0000000002" }]), /never sent/);
+});
+
+test("a payload that is lost, changed or picked up twice fails the check", () => {
+  const work = new Work(220);
+  const [first = "", second = ""] = work.take(2).map((payload) => JSON.stringify(payload));
+
+  checkPickups(work, [second, first]);
+  assert.throws(() => checkPickups(work, [first]), /1 of 2 payloads were never picked up/);
+  assert.throws(() => checkPickups(work, [first, first]), /picked up twice/);
+  assert.throws(() => checkPickups(work, [first, `${second} `]), /never dropped off/);
+});
+
+test("tasks are timed from the first to the last end of the latest burst", async () => {
+  const jobs = ["09.500", "08.250", "08.000", "01.000"].map((seconds) => ({
+    finished_at: `2026-01-01T00:00:${seconds}Z`,
+  }));
+  assert.equal(await spanOfLatest(jobs, 3), 1.5);
 });
 
 test("a ratio divides medians, against the best rival", () => {
@@ -116,6 +135,10 @@ test("a target is met or missed by the ratio or the worst value, and unknown wit
       ["single", "rate", "wharfie", 100],
       ["hooks", "rate", "wharfie", 79],
       ["hooks", "rate", "wharfie-postgres", 79],
+      ["dropzone", "rate", "wharfie", 80],
+      ["conductor", "rate", "wharfie", 29],
+      ["conductor", "rate", "conductor-javascript", 10],
+      ["conductor", "rate", "conductor-python", 1],
       ["upstream", "connections", "wharfie", 64, 64, 64],
       ["upstream", "connections", "wharfie-postgres", 10, 65, 10],
     ),
@@ -123,6 +146,8 @@ test("a target is met or missed by the ratio or the worst value, and unknown wit
       "2.00x workerd: met",
       "0.79x single: missed",
       "single did not run: unknown",
+      "0.80x single: met",
+      "2.90x conductor-javascript: missed",
       "64: met",
       "65: missed",
     ],

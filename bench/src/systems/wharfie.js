@@ -9,7 +9,7 @@ import { Connection } from "../http.js";
 import { output, startProcess } from "../processes.js";
 
 /** @import { Scope } from "../scope.js" */
-/** @import { Client, Instance, Outcome, Plan, Server, Site, System } from "../types.js" */
+/** @import { Client, Instance, Plan, Server, Site, System } from "../types.js" */
 
 const ECHO_MANIFEST = `[hooks.echo]
 verify = "none"
@@ -26,6 +26,16 @@ export const wharfie = {
     await server.deploy("echo", "echo", ECHO_MANIFEST);
     return new URL("/hooks/echo/echo", server.origin());
   },
+  startTaskWorker: (scope, site, { url, key, secret, taskType }) =>
+    start(scope, site, {
+      traffic: "bulk",
+      manifest: `[bridges.conductor.tasks.${taskType}]`,
+      env: {
+        WHARFIE_CONDUCTOR_URL: url,
+        WHARFIE_CONDUCTOR_KEY: key,
+        WHARFIE_CONDUCTOR_SECRET: secret,
+      },
+    }),
 };
 
 /** @type {System} */
@@ -62,6 +72,7 @@ async function start(scope, site, plan, database) {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("WHARFIE_"));
   const env = {
     ...Object.fromEntries(inherited),
+    ...plan.env,
     WHARFIE_ADMIN_TOKEN: token,
     WHARFIE_SECRETS_KEY: randomBytes(32).toString("hex"),
   };
@@ -111,6 +122,7 @@ async function start(scope, site, plan, database) {
     },
     server: {
       origin: () => server.origin,
+      token,
       open,
       deploy,
       fileSizes: async () =>
@@ -118,7 +130,7 @@ async function start(scope, site, plan, database) {
           ? undefined
           : { database: await sizeOf("wharfie.db"), wal: await sizeOf("wharfie.db-wal") },
     },
-    outcomes: () => outcomes(server.control, queue),
+    outcomes: () => server.control.outcomes(queue),
     pids: () => [server.pid],
     async stop() {
       await server.stop();
@@ -144,16 +156,4 @@ function client(api, queue, onAccepted) {
     },
     enqueueAndWait: (payload) => api.enqueueAndWait(queue, payload).then(() => onAccepted(1)),
   };
-}
-
-/**
- * @param {Api} api
- * @param {string} queue
- * @returns {AsyncIterable<Outcome>}
- */
-async function* outcomes(api, queue) {
-  for await (const job of api.doneJobs(queue)) {
-    const payload = await api.payloadOf(job);
-    yield { name: payload.name, result: job.result, attempts: job.attempt_count, key: job.key };
-  }
 }

@@ -1,4 +1,6 @@
 import { backlog } from "./backlog.js";
+import { conductor } from "./conductor.js";
+import { dropzone } from "./dropzone.js";
 import { footprint } from "./footprint.js";
 import { hooks } from "./hooks.js";
 import { isolation } from "./isolation.js";
@@ -14,10 +16,12 @@ export const WORKLOADS = [
   keys,
   single,
   hooks,
+  dropzone,
   latency,
   footprint,
   reply,
   upstream,
+  conductor,
   steady,
   backlog,
   isolation,

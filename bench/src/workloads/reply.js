@@ -2,6 +2,7 @@
 
 import { Connection } from "../http.js";
 import { SINGLE } from "../load.js";
+import { timeShared } from "../timing.js";
 import { measureRate, RATE, SIZE } from "./throughput.js";
 
 /** @import { Workload } from "../types.js" */
@@ -23,24 +24,15 @@ export const reply = {
     const clients = work.take(SINGLE.clients).map((payload) => ({
       connection: new Connection(scope, origin),
       body: JSON.stringify(payload),
+      expected: Buffer.from(JSON.stringify(payload)),
     }));
 
     /** @param {number} requests */
-    async function burst(requests) {
-      let sent = 0;
-      const started = performance.now();
-      await Promise.all(
-        clients.map(async ({ connection, body }) => {
-          const expected = Buffer.from(body);
-          while (sent < requests) {
-            sent++;
-            const answer = await connection.request(200, "POST", pathname, body);
-            if (!answer.equals(expected)) throw new Error(`${body} came back as ${answer}`);
-          }
-        }),
-      );
-      return { jobs: sent, seconds: (performance.now() - started) / 1000 };
-    }
+    const burst = (requests) =>
+      timeShared(clients, requests, async ({ connection, body, expected }) => {
+        const answer = await connection.request(200, "POST", pathname, body);
+        if (!answer.equals(expected)) throw new Error(`${body} came back as ${answer}`);
+      });
 
     return measureRate({ burst }, SINGLE, scale);
   },
