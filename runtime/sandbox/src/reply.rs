@@ -1,6 +1,6 @@
 //! A run of `wasi:http/incoming-handler`, from a buffered request to a buffered response.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, pin::pin};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -54,7 +54,7 @@ pub(crate) async fn run(
         instance.wasi_http_incoming_handler().call_handle(&mut store, request, outparam).await
     };
     let call = async {
-        let mut collecting = std::pin::pin!(collect(receiver, account).fuse());
+        let mut collecting = pin!(collect(receiver, account).fuse());
         let mut response = None;
         // A guest that writes more than a buffer waits for it to be taken.
         let meanwhile = async {
@@ -70,7 +70,7 @@ pub(crate) async fn run(
         Ok(response.map(Ok).or_else(|| unconstrained(collecting).now_or_never()).unwrap_or_else(unfinished)?)
     };
     let mut head = None;
-    let answer = bounds.drive(ticker, slot, call).await.map(|response| match response {
+    let answer = bounds.drive(ticker, slot, pin!(call)).await.map(|response| match response {
         Ok((parts, bytes)) => {
             head = Some(parts);
             Outcome::Done(Body::json(bytes))

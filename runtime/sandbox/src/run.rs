@@ -1,7 +1,7 @@
 //! One run of a fresh instance, whichever export it enters by: its limits, and what it leaves.
 
 use std::{
-    pin::pin,
+    pin::Pin,
     sync::Arc,
     task::Poll,
     time::{Duration, Instant},
@@ -79,9 +79,9 @@ impl Bounds {
         self,
         ticker: &Ticker,
         slot: &Slot,
-        call: impl Future<Output = wasmtime::Result<T>>,
+        mut call: Pin<&mut impl Future<Output = wasmtime::Result<T>>>,
     ) -> wasmtime::Result<T> {
-        let (mut call, mut pace) = (pin!(call), Pace::new(ticker, slot.share().turns()));
+        let mut pace = Pace::new(ticker, slot.share().turns());
         match pace.start(call.as_mut()).await {
             Poll::Ready(answer) => answer,
             // A guest yields at least once a slice, so these end it whether it spins or waits.

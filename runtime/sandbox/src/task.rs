@@ -1,18 +1,18 @@
 //! A run of the `task` export, from a job to an outcome.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use wasmtime::Store;
 use wharfie_model::{
     BadInput,
     attempt::Outcome,
+    cut,
     job::Body,
     limits::{CHECKPOINT_BYTES, ERROR_BYTES, check_size},
 };
 
 use crate::{
     capability::exports::wharfie::worker::task::Outcome as Answer,
-    ending::cut,
     guest::Guest,
     program::Program,
     run::{Bounds, TaskRun, conclude},
@@ -28,7 +28,7 @@ pub(crate) async fn run(ticker: &Ticker, slot: &Slot, program: &Program, mut sto
         let answer = instance.wharfie_worker_task().call_run(&mut store, &queue, &job.payload.bytes).await?;
         Ok(checked(answer).unwrap_or_else(|fault| Outcome::Fatal(fault.to_string())))
     };
-    let answer = bounds.drive(ticker, slot, call).await;
+    let answer = bounds.drive(ticker, slot, pin!(call)).await;
     conclude(store, answer, slot)
 }
 

@@ -88,7 +88,8 @@ impl Replies {
             };
             _ = sender.send(reply);
         };
-        self.0.tasks.spawn_on(serve, self.0.sandbox.runtime());
+        // The future is large, and spawning would copy it several times.
+        self.0.tasks.spawn_on(Box::pin(serve), self.0.sandbox.runtime());
         receiver.await.unwrap_or_else(|_| unavailable("the node stopped the guest before it had answered").into())
     }
 }
@@ -153,6 +154,7 @@ async fn answer(
                     None => match Box::pin(store.commit(Change::Apply(effects))).await {
                         Ok(Ok(_)) => return reply(Ok(response)),
                         Ok(Err(Refusal::Conflict(keys))) => keys,
+                        Ok(Err(gone @ Refusal::BlobGone(_))) => return reply(Err(unavailable(gone))),
                         Ok(Err(refusal)) => return reply(Err(ReplyFailure::Guest(refusal.to_string()))),
                         Err(error) => return reply(Err(unavailable(error))),
                     },
