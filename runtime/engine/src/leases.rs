@@ -1,7 +1,12 @@
 //! Outside workers: processes that take a queue's jobs for a while, and answer over the API.
 
+mod lapses;
+mod recent;
+mod tries;
+
 use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use tokio::{
     sync::{Notify, oneshot},
     time::{Instant, sleep, sleep_until},
@@ -11,16 +16,17 @@ use wharfie_model::{
     attempt::{Outcome, Progress},
     change::Change,
     id::{JobId, Lease},
-    job::Job,
-    life::{Claim, Event, Fate, Report},
+    life::{Claim, Event, Fate},
     limits::{BATCH_BYTES, ERROR_BYTES},
     name::Name,
-    policy::Jitter,
     quoted,
     time::Time,
 };
 use wharfie_store::{Claimed, JobRecord, JobSummary, Store};
 
+pub(crate) use self::lapses::fail_lapsed;
+use self::recent::{Particulars, Recent};
+pub use self::{lapses::LEASE_LAPSED, tries::Answer};
 use crate::{
     Error, InQueue, Jobs, Result,
     catalog::Queue,
@@ -31,8 +37,9 @@ use crate::{
 /// Lends jobs to outside processes.
 #[derive(Clone)]
 pub struct Leases {
-    pub(crate) jobs: Jobs,
-    pub(crate) intake: Intake,
+    jobs: Jobs,
+    intake: Intake,
+    recent: Arc<Recent>,
 }
 
 /// What an outside process shows to answer for one attempt of one job.
@@ -67,10 +74,17 @@ pub struct Loan {
     pub expires_at: Time,
     /// The job, without its history.
     pub job: JobRecord,
+    /// What the last answer left, if that put the job off.
+    pub checkpoint: Option<Bytes>,
 }
 
 impl Leases {
-    /// Lends up to `most` jobs for `length` each. Waits up to `wait` for the first.
+    pub(crate) fn new(jobs: Jobs, intake: Intake) -> Self {
+        Self { jobs, intake, recent: Arc::default() }
+    }
+
+    /// Lends up to `most` jobs for `length` each, or as long as the queue's terms allow. Waits up to
+    /// `wait` for the first.
     pub async fn take(
         &self,
         namespace: &Name,
@@ -84,12 +98,8 @@ impl Leases {
         loop {
             catalogs.mark_unchanged();
             let queue = self.jobs.queue(namespace, queue).await?;
-            if let Some(worker) = &queue.worker {
-                return Err(Error::Conflict(format!(
-                    "queue \"{}\" is consumed by worker \"{}\"; lease from a queue that no worker declares",
-                    queue.name, worker.manifest.name
-                )));
-            }
+            check_outside(&queue)?;
+            let length = queue.policy.lease.grant(length, store.now(), store.now());
             let ready = store.signals().ready(queue.id());
             let mut baton = Baton(Some(&ready));
             // A task of its own, so that a caller who hangs up does not cut a claim in half.
@@ -97,7 +107,8 @@ impl Leases {
             tokio::spawn(lend(store.clone(), self.intake.clone(), queue.clone(), most, length, reply));
             let Lent { jobs, more_in } = lent.await.map_err(|error| Error::Internal(error.to_string()))??;
             baton.0.take_if(|_| more_in.is_none());
-            let loans = Vec::from_iter(jobs.into_iter().map(Loan::of));
+            self.recent.note(jobs.iter().map(|(claimed, loan)| Particulars::of(&loan.job.job, Some(claimed.claim))));
+            let loans = Vec::from_iter(jobs.into_iter().map(|(_, loan)| loan));
             if !loans.is_empty() || Instant::now() >= deadline {
                 return Ok(InQueue { queue, item: loans });
             }
@@ -113,23 +124,27 @@ impl Leases {
     }
 
     /// Ends a lease's attempt with `outcome`, and gives the job's id.
-    pub async fn end(&self, namespace: &Name, token: LeaseToken, mut outcome: Outcome) -> Result<JobId> {
-        match &mut outcome {
-            Outcome::Done(result) => result.check("the result")?,
-            Outcome::Throttled { error: text, .. }
-            | Outcome::Abandon(text)
-            | Outcome::Retry(text)
-            | Outcome::Fatal(text) => text.truncate(text.floor_char_boundary(ERROR_BYTES)),
-            Outcome::Again { .. } | Outcome::Snooze(_) => {}
+    pub async fn end(&self, namespace: &Name, token: LeaseToken, outcome: Outcome) -> Result<JobId> {
+        let (outcome, now) = (checked(outcome)?, self.jobs.store.now());
+        let is_live = |claim: Claim| claim.lease == token.1 && claim.until > now;
+        let remembered = self.recent.take(token.0).filter(|job| job.claim.is_some_and(is_live));
+        let InQueue { queue, item: job } = match remembered.and_then(|job| self.in_queue(namespace, job)) {
+            Some(job) => job,
+            None => {
+                let (InQueue { queue, item }, claim) = self.held(namespace, token).await?;
+                InQueue { queue, item: Particulars::of(&item.job, Some(claim)) }
+            }
+        };
+        let ended = Event::Ended(token.1, job.report(&queue, outcome, Vec::new(), now));
+        if self.jobs.store.commit(Change::event(job.reference, ended)).await?.is_ok() {
+            return Ok(token.0);
         }
-        let (InQueue { queue, item }, claim) = self.held(namespace, token).await?;
-        let (run, retry) = (claim.cut_off_at(self.jobs.store.now()), queue.policy.retry.of_job(&item.job));
-        let report = Report { conflicts: Vec::new(), run, outcome, retry, jitter: Jitter(rand::random()) };
-        self.commit(token, &item, Event::Ended(token.1, Box::new(report))).await?;
-        Ok(token.0)
+        // A read tells what became of the job.
+        self.held(namespace, token).await.and_then(|_| Err(lost(token, MOVED_ON)))
     }
 
-    /// Makes a lease hold for `length` from now, and gives its new end.
+    /// Makes a lease hold for `length` from now, or as long as the queue's terms allow, and gives its
+    /// new end.
     pub async fn extend(
         &self,
         namespace: &Name,
@@ -137,10 +152,32 @@ impl Leases {
         length: Duration,
         progress: Option<Progress>,
     ) -> Result<Time> {
-        let (InQueue { item, .. }, _) = self.held(namespace, token).await?;
-        let until = self.jobs.store.now() + length;
-        self.commit(token, &item, Event::Held(token.1, until, progress.map(Arc::new))).await?;
-        Ok(until)
+        let (job, _) = self.held(namespace, token).await?;
+        self.renew(&job, token.1, length, progress).await?.ok_or_else(|| lost(token, MOVED_ON))
+    }
+
+    /// Gives the lease's new end, unless it was lost.
+    async fn renew(
+        &self,
+        InQueue { queue, item }: &InQueue<JobSummary>,
+        lease: Lease,
+        length: Duration,
+        progress: Option<Progress>,
+    ) -> Result<Option<Time>> {
+        let now = self.jobs.store.now();
+        let until = now + queue.policy.lease.grant(length, lease.since(), now);
+        if until == now {
+            return Ok(None);
+        }
+        let held = Change::event(item.job.reference(), Event::Held(lease, until, progress.map(Arc::new)));
+        let is_renewed = self.jobs.store.commit(held).await?.is_ok();
+        self.recent.note(is_renewed.then(|| Particulars::of(&item.job, Some(Claim { lease, until }))));
+        Ok(is_renewed.then_some(until))
+    }
+
+    fn in_queue(&self, namespace: &Name, job: Particulars) -> Option<InQueue<Particulars>> {
+        let queue = self.jobs.definitions.known(namespace).ok()?.queues_by_id.get(&job.reference.queue)?.clone();
+        Some(InQueue { queue, item: job })
     }
 
     async fn held(&self, namespace: &Name, token: LeaseToken) -> Result<(InQueue<JobSummary>, Claim)> {
@@ -154,12 +191,32 @@ impl Leases {
             }
         }
     }
-
-    async fn commit(&self, token: LeaseToken, job: &JobSummary, event: Event) -> Result<()> {
-        let verdict = self.jobs.store.commit(Change::event(job.job.reference(), event)).await?;
-        verdict.map(drop).map_err(|_| lost(token, "the job moved on a moment ago"))
-    }
 }
+
+fn check_outside(queue: &Queue) -> Result<()> {
+    let Some(worker) = &queue.worker else { return Ok(()) };
+    Err(Error::Conflict(format!(
+        "queue \"{}\" is consumed by worker \"{}\"; lease from a queue that no worker declares",
+        queue.name, worker.manifest.name
+    )))
+}
+
+/// Refuses a result past its limit, and cuts an error to its own.
+fn checked(mut outcome: Outcome) -> Result<Outcome, BadInput> {
+    match &mut outcome {
+        Outcome::Done(result) => result.check("the result")?,
+        Outcome::Throttled { error: text, .. }
+        | Outcome::Abandon(text)
+        | Outcome::Retry(text)
+        | Outcome::Fatal(text) => {
+            text.truncate(text.floor_char_boundary(ERROR_BYTES));
+        }
+        Outcome::Again { .. } | Outcome::Snooze(_) => {}
+    }
+    Ok(outcome)
+}
+
+const MOVED_ON: &str = "the job moved on a moment ago";
 
 fn lost(token: LeaseToken, cause: &str) -> Error {
     Error::Conflict(format!(
@@ -178,18 +235,29 @@ impl Drop for Baton<'_> {
 }
 
 struct Lent {
-    jobs: Vec<(Claimed, Arc<Job>)>,
+    jobs: Vec<(Claimed, Loan)>,
     more_in: Option<Duration>,
 }
 
 impl Loan {
-    fn of((claimed, job): (Claimed, Arc<Job>)) -> Self {
-        let (token, expires_at) = (LeaseToken(job.id, claimed.claim.lease), claimed.claim.until);
-        Self {
-            token,
-            expires_at,
-            job: JobRecord { job, fate: Fate::Unfinished(claimed.standing), attempts: Vec::new() },
-        }
+    /// Reads what a claim came without. There is no loan if the job is gone.
+    async fn of(store: &Store, Claimed { standing, claim, job, .. }: &Claimed) -> Result<Option<Self>> {
+        let job = match job {
+            Some(job) => Some(job.clone()),
+            None => store.job_content(standing.id).await?,
+        };
+        let checkpoint = tries::saved_by_answer(store, standing).await?;
+        Ok(job.map(|job| Self {
+            token: LeaseToken(job.id, claim.lease),
+            expires_at: claim.until,
+            job: JobRecord { job, fate: Fate::Unfinished(standing.clone()), attempts: Vec::new() },
+            checkpoint,
+        }))
+    }
+
+    /// About how much memory it takes.
+    pub fn weight(&self) -> usize {
+        self.job.job.weight() + self.checkpoint.as_ref().map_or(0, Bytes::len)
     }
 }
 
@@ -210,25 +278,24 @@ async fn lend(
     }
 }
 
-/// Reads the jobs that came without their payloads, and hands back those that are not to be lent.
+/// Makes loans of claims, and hands back those that are not to be lent.
 async fn with_contents(store: &Store, taken: Taken) -> Result<Lent> {
     let (mut jobs, mut unlent, mut bytes, mut failure) = (Vec::new(), Vec::new(), 0, None);
     for claimed in taken.jobs {
-        let job = match &claimed.job {
-            // Handing back a job that is too late is what expires it.
-            _ if bytes >= BATCH_BYTES || claimed.standing.has_expired(store.now()) => None,
-            Some(job) => Some(job.clone()),
-            None => store.job_content(claimed.standing.id).await.map_err(|error| failure = Some(error)).ok().flatten(),
+        // Handing back a job that is too late is what expires it.
+        let loan = match bytes >= BATCH_BYTES || claimed.standing.has_expired(store.now()) {
+            true => None,
+            false => Loan::of(store, &claimed).await.map_err(|error| failure = Some(error)).ok().flatten(),
         };
-        bytes += job.as_ref().map_or(0, |job| job.weight());
-        match job {
-            Some(job) => jobs.push((claimed, job)),
+        bytes += loan.as_ref().map_or(0, Loan::weight);
+        match loan {
+            Some(loan) => jobs.push((claimed, loan)),
             None => unlent.push(claimed),
         }
     }
     hand_back(store, unlent).await;
     match failure.filter(|_| jobs.is_empty()) {
-        Some(error) => Err(error.into()),
+        Some(error) => Err(error),
         None => Ok(Lent { jobs, more_in: taken.more_in }),
     }
 }

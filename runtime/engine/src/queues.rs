@@ -45,10 +45,20 @@ impl Queues {
 
     /// Declares a queue if need be, and replaces the settings that override its manifest.
     pub async fn set_overrides(&self, namespace: &Name, name: &Name, overrides: QueueSettings) -> Result<QueueStatus> {
+        self.amend(namespace, name, |_| overrides.clone()).await
+    }
+
+    /// Declares a queue if need be, and replaces its overrides with what `amend` makes of them.
+    pub async fn amend(
+        &self,
+        namespace: &Name,
+        name: &Name,
+        amend: impl Fn(QueueSettings) -> QueueSettings,
+    ) -> Result<QueueStatus> {
         self.change(namespace, name, |known| {
             let before = known.queues.get(name).map(|queue| queue.definition.clone());
             let before = before.unwrap_or_else(|| QueueDefinition::new(QueueId(self.store.mint(self.store.now()))));
-            Ok(QueueDefinition { overrides: Some(overrides.clone()), ..before })
+            Ok(QueueDefinition { overrides: Some(amend(before.overrides.unwrap_or_default())), ..before })
         })
         .await
     }

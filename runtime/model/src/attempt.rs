@@ -6,7 +6,11 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{job::Body, time::Time};
+use crate::{
+    job::Body,
+    limits::{ATTEMPT_LOG_BYTES, ERROR_BYTES},
+    time::Time,
+};
 
 /// How a consumer says that an attempt ended.
 #[derive(Clone, Debug, PartialEq)]
@@ -107,6 +111,21 @@ pub struct LogLine {
     pub message: String,
 }
 
+/// Adds `lines` to an attempt's `log`. Long lines are cut, and the oldest make room for the rest.
+pub fn add_to_log(log: &mut Vec<LogLine>, lines: impl IntoIterator<Item = LogLine>) {
+    const LINE_OVERHEAD: usize = 64;
+    log.extend(lines.into_iter().map(|mut line| {
+        line.message.truncate(line.message.floor_char_boundary(ERROR_BYTES));
+        line
+    }));
+    let mut bytes = 0;
+    let last_dropped = log.iter().rposition(|line| {
+        bytes += line.message.len() + LINE_OVERHEAD;
+        bytes > ATTEMPT_LOG_BYTES
+    });
+    log.drain(..last_dropped.map_or(0, |index| index + 1));
+}
+
 /// How far a running job says that it has come.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Progress {
@@ -120,7 +139,7 @@ impl Progress {
     /// Progress with `fraction` brought into range and `message` cut to its limit.
     pub fn new(fraction: f64, message: &str) -> Self {
         let fraction = if fraction.is_nan() { 0.0 } else { fraction.clamp(0.0, 1.0) };
-        Self { fraction, message: message[..message.floor_char_boundary(crate::limits::PROGRESS_BYTES)].to_owned() }
+        Self { fraction, message: crate::cut(message, crate::limits::PROGRESS_BYTES) }
     }
 }
 

@@ -5,7 +5,13 @@ use std::{num::NonZeroU32, time::Duration};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{id::QueueId, job::Job, name::Name, rate::Rate, time::Period};
+use crate::{
+    id::QueueId,
+    job::Job,
+    name::Name,
+    rate::Rate,
+    time::{Period, Time},
+};
 
 /// How many of a queue's jobs one node runs at a time, unless the queue says otherwise.
 pub const DEFAULT_CONCURRENCY: u32 = 64;
@@ -36,6 +42,36 @@ pub struct QueueSettings {
     /// How long finished jobs and their logs are kept. Dead letters stay until someone acts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<Period>,
+    /// How long outside workers may keep a job.
+    #[serde(skip_serializing_if = "LeaseTerms::is_unset")]
+    pub lease: LeaseTerms,
+}
+
+/// Limits on a queue's leases. Once one is set, a lease that lapses is a failure and spends an attempt.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct LeaseTerms {
+    /// The longest that a lease holds unless it is extended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Period>,
+    /// The longest that it holds in all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total: Option<Period>,
+}
+
+impl LeaseTerms {
+    /// Whether there is no limit.
+    pub fn is_unset(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// How long a lease that began at `since` holds from `now`, if its holder asks for `length`.
+    /// No limit counts as less than a second.
+    pub fn grant(self, length: Duration, since: Time, now: Time) -> Duration {
+        let [timeout, total] = [self.timeout, self.total]
+            .map(|limit| limit.map_or(Duration::MAX, |limit| limit.max(Period::seconds(1)).0));
+        length.min(timeout).min(total.saturating_sub(now.since(since)))
+    }
 }
 
 /// The parts of a [`RetryPolicy`] that one source gives.
@@ -85,6 +121,9 @@ pub struct QueuePolicy {
     pub on_dead: Option<Name>,
     /// How long finished jobs and their logs are kept.
     pub retention: Period,
+    /// How long outside workers may keep a job.
+    #[serde(default, skip_serializing_if = "LeaseTerms::is_unset")]
+    pub lease: LeaseTerms,
 }
 
 /// What a queue's concurrency counts.
@@ -136,6 +175,10 @@ impl QueuePolicy {
             hold_key: overrides.hold_key.or(manifest.hold_key).unwrap_or(false),
             on_dead: overrides.on_dead.as_ref().or(manifest.on_dead.as_ref()).cloned(),
             retention: overrides.retention.or(manifest.retention).unwrap_or(Period::seconds(7 * 24 * 3600)),
+            lease: LeaseTerms {
+                timeout: overrides.lease.timeout.or(manifest.lease.timeout),
+                total: overrides.lease.total.or(manifest.lease.total),
+            },
             retry: RetryPolicy {
                 attempts: over.attempts.or(under.attempts).map_or(12, NonZeroU32::get),
                 delay,

@@ -25,6 +25,11 @@ struct Quota {
 }
 
 impl Rate {
+    /// The length of time that it is stated for.
+    pub fn window(self) -> Period {
+        self.0.per
+    }
+
     /// The time between two starts.
     pub fn spacing(self) -> Duration {
         (self.0.per.0 / self.0.count.get()).max(Duration::from_nanos(1))

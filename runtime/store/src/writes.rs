@@ -140,7 +140,8 @@ fn finished_jobs<'w>(writes: &'w Writes<'_>, removed: &[JobId]) -> [Statement<'w
         .column("result", |(job, _)| job.result.as_ref().map(|result| &*result.bytes));
     let jobs = writes.finished.iter().map(|(job, _)| job);
     // A job that may be retried keeps its checkpoint.
-    let with_checkpoint = Batch::of(jobs.clone().filter(|job| job.round > 0 && job.state == JobState::Done));
+    let with_checkpoint =
+        Batch::of(jobs.clone().filter(|job| (job.round > 0 || job.attempts > 1) && job.state == JobState::Done));
     [
         Batch::of(jobs.filter(|job| removed.binary_search(&job.id).is_err()))
             .column("id", |job| job.id)

@@ -178,6 +178,7 @@ impl Changes {
             hold_key: self.hold_key.or(earlier.hold_key),
             on_dead: self.on_dead.or(earlier.on_dead),
             retention: self.retention.or(earlier.retention),
+            lease: earlier.lease,
             retry: RetrySettings {
                 attempts: self.attempts.or(retry.attempts),
                 delay: self.delay.or(retry.delay),

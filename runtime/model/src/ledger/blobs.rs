@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::{Ledger, ScopedKey};
 use crate::{
-    BadInput,
     attempt::Outcome,
     blob::{Blob, BlobId, BlobRecord, BlobStep, Phase},
     change::{Change, Receipt, Refusal, Verdict},
@@ -35,7 +34,10 @@ fn named_by_job(job: &Job) -> impl Iterator<Item = BlobId> {
 }
 
 pub(super) fn named_by_change(change: &Change, ids: &mut Vec<BlobId>) {
-    if let Change::Job(_, Event::Ended(_, report), _) = change {
+    if let Change::Job(_, Event::Answered(_, _, Some(checkpoint)), _) = change {
+        ids.extend(BlobId::all_in(checkpoint));
+    }
+    if let Change::Job(_, Event::Ended(_, report) | Event::Answered(_, report, _), _) = change {
         match &report.outcome {
             Outcome::Done(result) => ids.extend(BlobId::all_in(&result.bytes)),
             Outcome::Again { checkpoint, .. } => ids.extend(BlobId::all_in(checkpoint)),
@@ -105,11 +107,11 @@ impl<'a> Ledger<'a, '_> {
         Ok(Receipt::Plain)
     }
 
-    pub(super) fn check_open(&self, blob: &Blob) -> Result<(), BadInput> {
+    pub(super) fn check_open(&self, blob: &Blob) -> Result<(), Refusal> {
         if self.stored.blobs.get(&blob.id).is_some_and(|record| record.is_written_by(blob.created_at)) {
             return Ok(());
         }
-        Err(BadInput::Invalid(format!("{} was given up because its commit came too late; write it again", blob.id)))
+        Err(Refusal::BlobGone(blob.id))
     }
 
     pub(super) fn reveal(&mut self, blob: &Blob) {
