@@ -3,7 +3,7 @@
 use tokio::process::Command;
 
 use super::*;
-use crate::support::{assert_mentions, given_enough_time};
+use crate::support::{assert_mentions, given_enough_time, postgres};
 
 on_both_stores!(a_guests_blob_appears_only_with_its_commit, a_blob_is_collected_once_nothing_names_it);
 
@@ -30,6 +30,24 @@ async fn a_guests_blob_appears_only_with_its_commit(db: Db) {
 
     let hidden = server.probe(json!([{"write_blob": {"bytes": 1, "state_key": "file", "hide": true}}])).await;
     delete(&server, &format!("blob_{}", text(&hidden[0]))).await.assert_problem(409, &["\"file\"", "\"probe\""]);
+}
+
+#[tokio::test]
+async fn a_job_whose_blob_went_before_its_commit_is_retried() {
+    if !postgres::is_installed() {
+        return;
+    }
+    let server = Server::with_probe(Db::Postgres, "[queues.probe]\nretry = { delay = '1ms' }").await;
+    let steps = json!({"steps": [{"write_blob": {"bytes": 1}}, {"await_key": "go"}]});
+    let job = server.enqueue("probe", "", &steps).await;
+    until_files(&server.site, 1).await;
+    // What the collector would do an hour after the attempt's time-out.
+    postgres::psql(server.site.database.as_ref().unwrap(), "DELETE FROM blobs");
+    server.open_gate("go").await;
+    let job = server.ended(&job).await;
+    assert_eq!(job["state"], "done", "{job}");
+    assert_mentions(&job["attempts"][0]["error"], &["came too late"]);
+    assert_eq!(download(&server, &text(&job["result"][0])).await.status, 200);
 }
 
 async fn a_blob_is_collected_once_nothing_names_it(db: Db) {

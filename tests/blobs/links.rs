@@ -76,3 +76,21 @@ async fn an_upload_link_works_once_and_can_be_tried_again_after_a_failure(db: Db
     Reply::to(put(&path, 1)).await.assert_problem(410, &["only once"]);
     assert!(files(&server.site).is_empty());
 }
+
+#[tokio::test]
+async fn a_sender_that_hangs_up_after_its_last_byte_does_not_leave_the_link_in_use() {
+    const HALF: usize = 1 << 20;
+    let server = Server::start(Db::Sqlite).await;
+    // When the server notices varies, so the senders leave at several moments.
+    for (earlier, millis) in [0, 1, 3, 10].into_iter().enumerate() {
+        let path = text(&link(&server, "uploads").await["path"]);
+        let mut sender = half_sent(&server, "PUT", &path, HALF).await;
+        until_files(&server.site, earlier + 1).await;
+        sender.write_all(&pattern(HALF..2 * HALF)).await.unwrap();
+        tokio::time::sleep(std::time::Duration::from_millis(millis)).await;
+        drop(sender);
+        let retry = async || Some(Reply::to(by_link(&server, Method::PUT, &path).body("again")).await.status);
+        let status = eventually("the link is used or free", async || retry().await.filter(|status| *status != 409));
+        assert!(matches!(status.await, 201 | 410));
+    }
+}

@@ -38,7 +38,7 @@ async fn refusals_are_counted_and_explained_by_a_node_that_did_not_see_them(db: 
         async || Some(other.get("/v1/workers/probe/hooks").await).filter(|page| page["hooks"][0]["refused"] == 121);
     assert_eq!(
         eventually("the journal is saved", counted).await["hooks"][1],
-        json!({"name": "quiet", "path": "/hooks/probe/quiet", "verify": "github", "queue": "probe", "refused": 0, "failed": 0})
+        json!({"name": "quiet", "path": "/hooks/probe/quiet", "url": null, "verify": "github", "queue": "probe", "refused": 0, "failed": 0})
     );
     let events = other.get("/v1/workers/probe/hooks/push/events?limit=1000").await;
     assert_eq!(events["events"].as_array().unwrap().len(), 100);

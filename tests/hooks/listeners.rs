@@ -90,3 +90,18 @@ async fn a_listeners_bad_settings_stop_the_start_and_name_the_file() {
         assert_mentions(&json!(String::from_utf8(output.stderr).unwrap()), &[words]);
     }
 }
+
+#[tokio::test]
+async fn commands_print_a_hook_at_the_public_url() {
+    let site = Site::new(Db::Sqlite).await;
+    let server = site.start(&["--public-url", "https://hooks.example.com/in/"]).await;
+    fs::write(site.home().join("probe.wasm"), guests::component("probe")).unwrap();
+    fs::write(site.home().join("probe.toml"), "name = 'probe'\n[hooks.push]\nverify = 'none'").unwrap();
+    for line in ["deploy probe.wasm --manifest probe.toml", "hooks list probe", "workers show probe"] {
+        let mut command = wharfie(site.home());
+        let output =
+            command.args(line.split(' ')).args(["--url", &server.url, "--token", TOKEN]).output().await.unwrap();
+        let printed = json!(String::from_utf8([output.stdout, output.stderr].concat()).unwrap());
+        assert_mentions(&printed, &["https://hooks.example.com/in/hooks/probe/push"]);
+    }
+}

@@ -8,13 +8,15 @@ async fn a_guest_sees_none_of_wharfies_credentials_nor_its_hooks() {
     let server = Server::start(Db::Sqlite).await;
     server.set_secret("KEY", "the-hooks-token").await;
     let guarded = "[hooks.guarded]\nverify = { scheme = 'token', secret = 'KEY' }\nreply = true";
-    server.deploy("probe", "probe", &format!("{WEB}{guarded}")).await;
+    let graph = "[hooks.graph]\nverify = { scheme = 'graph', secret = 'KEY' }\nreply = true";
+    server.deploy("probe", "probe", &format!("{WEB}{guarded}\n{graph}")).await;
     let seen = async |request| Reply::to(request).await.json(200);
     let open = || call(&server, Method::GET, "", &json!({}));
 
     let cookies = "wharfie_session=1; a=2;__Host-Wharfie=3; b=wharfie";
     let headers = seen(open().bearer_auth(TOKEN).header("cookie", cookies)).await["headers"].take();
     assert_eq!((&headers["authorization"], &headers["cookie"]), (&Value::Null, &json!("a=2; b=wharfie")));
+    assert!(!seen(open().header("x-authorization", TOKEN)).await.to_string().contains(TOKEN));
     assert_eq!(seen(open().bearer_auth("own")).await["headers"]["authorization"], "Bearer own");
 
     let guarded = |query: &str| server.client.get(format!("{}/hooks/probe/guarded/page{query}", server.url));
@@ -27,6 +29,10 @@ async fn a_guest_sees_none_of_wharfies_credentials_nor_its_hooks() {
         );
         assert!(!seen.to_string().contains("the-hooks-token"), "{seen}");
     }
+
+    let notice = server.client.post(format!("{}/hooks/probe/graph", server.url));
+    let headers = seen(notice.body(r#"{"value":[{"clientState":"the-hooks-token"}]}"#)).await["headers"].take();
+    assert_eq!(headers["content-length"], r#"{"value":[{"clientState":null}]}"#.len().to_string());
 }
 
 #[tokio::test]

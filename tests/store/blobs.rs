@@ -113,7 +113,7 @@ async fn a_blob_appears_with_its_commit_or_neither_is_made(db: Db) {
     for phase in [Some(Phase::Doomed), None] {
         assert_eq!(rig.phase(late.id).await, phase);
         let ending = store.ending(&job, done(), revealing(&late, writing("key", set("1"), &[])));
-        assert!(matches!(store.apply(ending).await, Err(Refusal::BadWrite(_))));
+        assert_eq!(store.apply(ending).await, Err(Refusal::BlobGone(late.id)));
         assert_eq!((store.state_of(jobs[1]).await, store.value("key").await), (JobState::Running, None));
         assert_eq!(rig.left_after(TICK, [blob.id, late.id]).await, [true, false]);
     }

@@ -12,7 +12,8 @@ use axum::{
 use wharfie_engine::Engine;
 use wharfie_model::name::Name;
 
-use crate::{Tokens,
+use crate::{
+    Origin, Tokens,
     intake::Intake,
     namespace::Namespace,
     problem::{Problem, Result},
@@ -22,11 +23,12 @@ pub struct Gate {
     engine: Engine,
     intake: Intake,
     tokens: Tokens,
+    public_url: Option<Origin>,
 }
 
 impl Gate {
-    pub fn new(engine: Engine, tokens: Tokens) -> Self {
-        Self { engine, intake: Intake::default(), tokens }
+    pub fn new(engine: Engine, tokens: Tokens, public_url: Option<Origin>) -> Self {
+        Self { engine, intake: Intake::default(), tokens, public_url }
     }
 }
 
@@ -43,6 +45,11 @@ impl Caller {
 
     pub fn intake(&self) -> &Intake {
         &self.gate.intake
+    }
+
+    /// How hooks' callers reach the server, if the operator has said.
+    pub fn public_url(&self) -> Option<&Origin> {
+        self.gate.public_url.as_ref()
     }
 
     pub fn namespace(&self) -> &Name {

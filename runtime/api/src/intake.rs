@@ -8,31 +8,25 @@ use std::time::Duration;
 
 use axum::{
     body::{Body, HttpBody},
-    http::{HeaderMap, StatusCode, header},
+    http::{HeaderMap, StatusCode},
 };
 use bytes::Bytes;
-use http_body_util::BodyExt;
-use tokio::{
-    sync::{Mutex, MutexGuard, Semaphore, SemaphorePermit},
-    time::{Instant, timeout},
-};
+use tokio::sync::{Mutex, MutexGuard, Semaphore, SemaphorePermit};
 use wharfie_model::{
     BadInput,
     limits::{check_size, show_bytes},
-    quoted,
 };
 
-use crate::problem::{Problem, Result};
+use crate::{
+    problem::{Problem, Result},
+    sender::{PATIENCE, Sender, refuse_encodings},
+};
 
 /// This much of every body is free of charge, so small ones never wait.
 const FREE_BYTES: usize = 256 << 10;
 const BUDGET_BYTES: usize = 128 << 20;
 /// How long a body waits for room in the budget.
 const LONGEST_QUEUEING: Duration = Duration::from_secs(60);
-/// How far a sender may fall behind the slowest pace, and so the longest silence.
-const PATIENCE: Duration = Duration::from_secs(30);
-/// The slowest pace: about 10 kB a second.
-const TIME_PER_BYTE: Duration = Duration::from_micros(100);
 
 /// The memory that large request bodies share.
 pub struct Intake {
@@ -63,13 +57,7 @@ impl Default for Intake {
 
 impl Intake {
     /// Reads a body of up to `limit` bytes. `what` names it in messages.
-    pub async fn read(
-        &self,
-        what: &str,
-        limit: usize,
-        headers: &HeaderMap,
-        mut body: Body,
-    ) -> Result<(Bytes, Charge<'_>)> {
+    pub async fn read(&self, what: &str, limit: usize, headers: &HeaderMap, body: Body) -> Result<(Bytes, Charge<'_>)> {
         refuse_encodings(headers)?;
         let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         check_size(what, declared, limit)?;
@@ -77,21 +65,16 @@ impl Intake {
         // Chunks are copied, since each would pin the connection's whole read buffer.
         let mut bytes = Vec::new();
         let mut charge = Charge::default();
-        let mut patience = self.patience;
-        while !body.is_end_stream() {
-            let asked_at = Instant::now();
-            let Some(frame) = timeout(patience, body.frame()).await.map_err(|_| stalled(what))? else { break };
-            let Ok(chunk) = frame.map_err(|error| broken(what, &error))?.into_data() else { continue };
+        let mut sender = Sender::new(what, body, self.patience);
+        while let Some(chunk) = sender.next().await? {
             let size = bytes.len() + chunk.len();
             if size > limit {
                 let limit = show_bytes(limit);
                 let detail = format!("{what} is past the limit of {limit}; make it smaller, or split it");
                 return Err(BadInput::TooLarge(detail).into());
             }
-            let length = u32::try_from(chunk.len()).unwrap_or(u32::MAX);
-            patience = self.patience_after(patience, asked_at.elapsed(), length);
             if size > FREE_BYTES {
-                Box::pin(self.add_to(&mut charge, length)).await?;
+                Box::pin(self.add_to(&mut charge, u32::try_from(chunk.len()).unwrap_or(u32::MAX))).await?;
             }
             if size > FREE_BYTES || declared <= FREE_BYTES {
                 bytes.reserve_exact(declared.saturating_sub(bytes.len()));
@@ -99,11 +82,6 @@ impl Intake {
             bytes.extend_from_slice(&chunk);
         }
         Ok((bytes.into_boxed_slice().into(), charge))
-    }
-
-    /// Waiting uses patience up, and bytes earn it back.
-    fn patience_after(&self, before: Duration, waited: Duration, bytes: u32) -> Duration {
-        self.patience.min(before.saturating_sub(waited) + TIME_PER_BYTE * bytes)
     }
 
     async fn add_to<'a>(&'a self, charge: &mut Charge<'a>, bytes: u32) -> Result<()> {
@@ -124,25 +102,6 @@ impl Intake {
         }
         Ok(())
     }
-}
-
-fn refuse_encodings(headers: &HeaderMap) -> Result<()> {
-    let mut encodings = headers.get_all(header::CONTENT_ENCODING).iter().map(|value| value.as_bytes());
-    let Some(encoding) = encodings.find(|name| !name.is_empty() && !name.eq_ignore_ascii_case(b"identity")) else {
-        return Ok(());
-    };
-    let encoding = quoted(&String::from_utf8_lossy(encoding));
-    let detail = format!("the Content-Encoding {encoding} is not supported; send the body uncompressed");
-    Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail))
-}
-
-fn stalled(what: &str) -> Problem {
-    let detail = format!("{what} stopped arriving, or came too slowly; check Content-Length, and send it again");
-    Problem::new(StatusCode::REQUEST_TIMEOUT, detail)
-}
-
-fn broken(what: &str, error: &axum::Error) -> Problem {
-    Problem::invalid(format!("{what} did not arrive whole ({error}); nothing was changed, so send it again"))
 }
 
 #[cfg(test)]
@@ -183,14 +142,6 @@ mod tests {
         let chunks = stream::iter([Ok::<_, Infallible>(vec![0; 2 * FREE_BYTES])]).chain(stream::pending());
         assert_eq!(size_of(&intake, usize::MAX, Body::from_stream(chunks)).await, Err(408));
         assert_eq!(intake.budget.available_permits(), BUDGET_BYTES);
-    }
-
-    #[test]
-    fn trickling_uses_patience_up_but_a_slow_link_does_not() {
-        let (intake, second) = (Intake::default(), Duration::from_secs(1));
-        let after_a_minute = |pace| (0..60).fold(PATIENCE, |left, _| intake.patience_after(left, second, pace));
-        assert!(after_a_minute(100) < second);
-        assert_eq!(after_a_minute(20_000), PATIENCE);
     }
 
     #[tokio::test]

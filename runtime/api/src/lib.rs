@@ -20,6 +20,7 @@ mod payload;
 mod problem;
 mod public;
 mod reply;
+mod sender;
 mod server;
 mod tokens;
 mod transfer;
@@ -42,6 +43,7 @@ pub use crate::{
     intake::Intake,
     problem::Problem,
     public::hooks::origin::Origin,
+    reply::sized_work,
     server::{Listener, Peer, Tls, serve},
     tokens::Tokens,
 };
@@ -57,8 +59,9 @@ pub struct Routers {
 /// The routes in front of `engine`. Those under `/v1` ask for one of `tokens`. `public_url` is how
 /// hooks' callers reach the server, and `bridges` are served beside the API.
 pub fn routers(engine: Engine, tokens: Tokens, public_url: Option<Origin>, bridges: OpenApiRouter) -> Routers {
-    let lobby = Arc::new(Lobby::new(engine.clone(), tokens.clone(), public_url));
-    Routers { all: every_route(engine, tokens, lobby.clone(), bridges), public: hooks_alone(lobby) }
+    let lobby = Arc::new(Lobby::new(engine.clone(), tokens.clone(), public_url.clone()));
+    let gate = Arc::new(Gate::new(engine, tokens, public_url));
+    Routers { all: every_route(gate, lobby.clone(), bridges), public: hooks_alone(lobby) }
 }
 
 fn hooks_alone(lobby: Arc<Lobby>) -> Router {
@@ -70,14 +73,14 @@ fn hooks_alone(lobby: Arc<Lobby>) -> Router {
     hooks.fallback(fallback).with_state(())
 }
 
-fn every_route(engine: Engine, tokens: Tokens, lobby: Arc<Lobby>, bridges: OpenApiRouter) -> Router {
+fn every_route(gate: Arc<Gate>, lobby: Arc<Lobby>, bridges: OpenApiRouter) -> Router {
     let (v1, v1_spec) = v1::routes().split_for_parts();
     let (hooks, hooks_spec) = public::hooks::routes().merge(public::blobs::routes()).split_for_parts();
     let (probes, probes_spec) = public::probes::routes().split_for_parts();
     let (bridges, bridges_spec) = bridges.split_for_parts();
     let spec = openapi::document(v1_spec, hooks_spec, probes_spec).merge_from(bridges_spec);
 
-    let namespaced = v1.with_state(Arc::new(Gate::new(engine, tokens))).merge(hooks.with_state(lobby.clone()));
+    let namespaced = v1.with_state(gate).merge(hooks.with_state(lobby.clone()));
     // Only a request that matches no plain route is searched for a prefix, so the rest pay nothing.
     let behind_prefix = namespaced.clone().method_not_allowed_fallback(wrong_method).fallback(no_route).with_state(());
     namespaced

@@ -82,6 +82,7 @@ impl From<Error> for Problem {
             Error::Gone(detail) => return Self::new(StatusCode::GONE, detail),
             Error::KeyReused => return Self::new(StatusCode::UNPROCESSABLE_ENTITY, error.to_string()),
             Error::Internal(_) | Error::Store(StoreError::Rejected(_)) => return Self::internal(error),
+            Error::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "try again shortly"),
             Error::Store(StoreError::Unavailable(_)) => {
                 (StatusCode::SERVICE_UNAVAILABLE, "nothing was changed, so try again shortly")
             }

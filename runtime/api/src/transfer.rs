@@ -8,9 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
-use http_body_util::BodyExt;
 use serde::Serialize;
-use tokio::time::{Instant, timeout};
 use utoipa::ToSchema;
 use wharfie_engine::{BlobWriter, Blobs, Error};
 use wharfie_model::{
@@ -19,14 +17,10 @@ use wharfie_model::{
 };
 
 use crate::{
-    intake::Intake,
     problem::{Problem, Result},
     reply::{self, BINARY},
+    sender::{PATIENCE, Sender, refuse_encodings},
 };
-
-/// A sender gets this long for each stretch, which makes the slowest pace about 10 kB a second.
-const PATIENCE: Duration = Duration::from_secs(30);
-const STRETCH_BYTES: usize = 256 << 10;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Blob)]
@@ -40,18 +34,9 @@ pub struct BlobView {
     expires_at: Time,
 }
 
-/// A failure of the blob store is no fault in Wharfie, and may pass.
-pub fn problem(error: Error) -> Problem {
-    match error {
-        Error::Internal(cause) => Problem::new(StatusCode::SERVICE_UNAVAILABLE, format!("{cause}; try again shortly")),
-        other => other.into(),
-    }
-}
-
 /// The content type of the blob that a request brings.
-pub async fn content_type(intake: &Intake, headers: &HeaderMap) -> Result<String> {
-    // Reading nothing still refuses the headers that no body may have.
-    intake.read("the blob", 0, headers, Body::empty()).await?;
+pub fn content_type(headers: &HeaderMap) -> Result<String> {
+    refuse_encodings(headers)?;
     let label = headers.get(header::CONTENT_TYPE).map(|label| String::from_utf8_lossy(label.as_bytes()));
     let label = label.unwrap_or_default();
     let content_type = match &*label.split(';').next().unwrap_or_default().trim().to_ascii_lowercase() {
@@ -75,7 +60,7 @@ pub async fn upload(
     keep_for: Duration,
     word: fn(Error) -> Problem,
 ) -> Result<Response> {
-    let mut sender = Sender::new(body, PATIENCE);
+    let mut sender = Sender::new("the blob", body, PATIENCE);
     let pour = async {
         while let Some(chunk) = sender.next().await? {
             writer.put(chunk).await.map_err(word)?;
@@ -86,41 +71,12 @@ pub async fn upload(
         writer.abandon().await;
         return Err(problem);
     }
-    let blob = async { blobs.commit(writer.finish(keep_for).await?).await }.await.map_err(word)?;
+    // A task of its own: a caller who hung up now would leave the blob neither committed nor given up.
+    let blobs = blobs.clone();
+    let committing = tokio::spawn(async move { blobs.commit(writer.finish(keep_for).await?).await });
+    let blob = committing.await.map_err(Problem::internal)?.map_err(word)?;
     let Blob { id, size, content_type, created_at, expires_at, .. } = blob;
     reply::json(StatusCode::CREATED, &BlobView { id, size, content_type, created_at, expires_at })
-}
-
-/// A body that must keep up a pace. Only the time spent waiting for it counts against it.
-struct Sender {
-    body: Body,
-    patience: Duration,
-    waited: Duration,
-    stretch: usize,
-}
-
-impl Sender {
-    fn new(body: Body, patience: Duration) -> Self {
-        Self { body, patience, waited: Duration::ZERO, stretch: 0 }
-    }
-
-    async fn next(&mut self) -> Result<Option<Bytes>> {
-        let asked_at = Instant::now();
-        let frame = timeout(self.patience.saturating_sub(self.waited), self.body.frame()).await.map_err(|_| {
-            let detail = "the blob stopped arriving, or came too slowly; nothing was kept, so send it again";
-            Problem::new(StatusCode::REQUEST_TIMEOUT, detail)
-        })?;
-        let frame = frame.transpose().map_err(|error| {
-            Problem::invalid(format!("the blob did not arrive whole ({error}); nothing was kept, so send it again"))
-        })?;
-        let chunk = frame.map(|frame| frame.into_data().unwrap_or_default());
-        self.waited += asked_at.elapsed();
-        self.stretch += chunk.as_ref().map_or(0, Bytes::len);
-        if self.stretch >= STRETCH_BYTES {
-            (self.waited, self.stretch) = (Duration::ZERO, 0);
-        }
-        Ok(chunk)
-    }
 }
 
 /// Answers a `GET` or `HEAD` of `blob`.
@@ -149,7 +105,7 @@ pub async fn download(blobs: &Blobs, blob: &Blob, request: &Parts) -> Result<Res
         *response.status_mut() = StatusCode::PARTIAL_CONTENT;
     }
     if request.method == Method::GET {
-        *response.body_mut() = Body::from_stream(blobs.read(blob, range).await.map_err(problem)?);
+        *response.body_mut() = Body::from_stream(blobs.read(blob, range).await?);
     }
     Ok(response)
 }
@@ -162,28 +118,4 @@ fn byte_range(header: &str, size: u64) -> Option<Range<u64>> {
     }
     let (first, last): (u64, u64) = (first.parse().ok()?, if last.is_empty() { u64::MAX } else { last.parse().ok()? });
     (first <= last).then(|| first..last.saturating_add(1).min(size))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::convert::Infallible;
-
-    use futures_util::{StreamExt, stream};
-
-    use super::*;
-
-    #[tokio::test]
-    async fn a_sender_that_trickles_for_ever_is_cut_off() {
-        let drops = stream::repeat(()).then(async |()| {
-            tokio::time::sleep(Duration::from_millis(5)).await;
-            Ok::<_, Infallible>("x")
-        });
-        let mut sender = Sender::new(Body::from_stream(drops), Duration::from_millis(20));
-        let problem = loop {
-            if let Err(problem) = sender.next().await {
-                break problem;
-            }
-        };
-        assert_eq!(problem.status, StatusCode::REQUEST_TIMEOUT);
-    }
 }

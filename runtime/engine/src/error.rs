@@ -30,6 +30,9 @@ pub enum Error {
     /// The store failed.
     #[error(transparent)]
     Store(#[from] StoreError),
+    /// Something that this node depends on failed or is busy, which may pass.
+    #[error("{0}")]
+    Unavailable(String),
     /// This node failed.
     #[error("{0}")]
     Internal(String),
@@ -40,6 +43,7 @@ impl From<Refusal> for Error {
         match refusal {
             Refusal::BadWrite(bad) => Self::Bad(bad),
             Refusal::KeyReused => Self::KeyReused,
+            Refusal::BlobGone(_) => Self::Unavailable(refusal.to_string()),
             other => Self::Conflict(other.to_string()),
         }
     }

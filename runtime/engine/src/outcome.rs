@@ -17,17 +17,18 @@ pub(crate) const RETRY_AFTER: Duration = Duration::from_millis(250);
 /// gives the keys that changed, and the change back.
 pub(crate) async fn commit_outcome(store: &Store, change: Change) -> Option<(Vec<String>, Change)> {
     let (answer, Some(change)) = commit_until_answered(store, change).await else { return None };
-    let error = match answer {
+    let outcome = match answer {
         Ok(Err(Refusal::Conflict(keys))) => return Some((keys, change)),
-        Ok(Err(Refusal::BadWrite(bad))) => bad.to_string(),
-        Err(refused) => format!("the attempt's outcome cannot be stored: {refused}"),
+        Ok(Err(Refusal::BadWrite(bad))) => Outcome::Fatal(bad.to_string()),
+        Ok(Err(gone @ Refusal::BlobGone(_))) => Outcome::Retry(gone.to_string()),
+        Err(refused) => Outcome::Fatal(format!("the attempt's outcome cannot be stored: {refused}")),
         Ok(_) => {
             tracing::info!("dropping an attempt's outcome, because the job has ended or is no longer this node's");
             return None;
         }
     };
     let Change::Job(job, Event::Ended(lease, mut report), _) = change else { return None };
-    report.outcome = Outcome::Fatal(error);
+    report.outcome = outcome;
     let (id, failure) = (job.id, Change::event(job, Event::Ended(lease, report)));
     if let (Err(error), _) = commit_until_answered(store, failure).await {
         tracing::error!(job = %id, "cannot store a job's failure: {error}");

@@ -45,6 +45,8 @@ pub enum Change {
     ApplyOnce(Box<Once>, Effects),
     /// An event in a job's life, and the effects that stand or fall with it.
     Job(JobRef, Event, Effects),
+    /// Effects that take the place of ready jobs, or keep counters within bounds.
+    Exchange(Box<Exchange>),
     /// Makes those of these jobs that ended without a result ready again, each with its priority.
     Revive(Vec<(JobRef, i16)>),
     /// Deletes those of these jobs that the [`Removal`] covers.
@@ -63,6 +65,26 @@ pub enum Change {
     DropState(Vec<StoredKey>, Version),
     /// A step in a blob's life.
     Blob(BlobId, Box<BlobStep>),
+}
+
+/// Effects that are made only if some jobs can be taken away, and no counter passes its ceiling.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Exchange {
+    /// Jobs that must all be ready. Nothing is left of them.
+    pub taken: Vec<JobRef>,
+    /// Bounds on the counters that the effects write, in the order in which they are checked.
+    pub ceilings: Vec<Ceiling>,
+    /// The effects.
+    pub effects: Effects,
+}
+
+/// The most that a write may leave in a counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ceiling {
+    /// The write's index among the effects' state writes.
+    pub write: usize,
+    /// The highest value that passes.
+    pub most: i64,
 }
 
 /// What tells a request from its repeats.
@@ -134,6 +156,9 @@ pub enum Refusal {
     /// A write cannot be applied to what is stored.
     #[error(transparent)]
     BadWrite(#[from] BadInput),
+    /// A counter would pass this ceiling.
+    #[error("a counter would pass its ceiling of {}", .0.most)]
+    PastCeiling(Ceiling),
     /// The idempotency key was first sent with another request.
     #[error("the idempotency key was first sent with another request")]
     KeyReused,
@@ -146,6 +171,9 @@ pub enum Refusal {
     /// The blob has another phase, writer or holder than the step expects.
     #[error("the blob is no longer as this change expects it")]
     BlobMoved,
+    /// A blob that was to come into being has been collected. Writing it anew may well succeed.
+    #[error("{0} was given up because its commit came too late")]
+    BlobGone(BlobId),
 }
 
 /// What a change that passed came to.
@@ -222,6 +250,7 @@ impl Change {
     pub fn effects(&self) -> Option<&Effects> {
         match self {
             Self::Apply(effects) | Self::ApplyOnce(_, effects) | Self::Job(_, _, effects) => Some(effects),
+            Self::Exchange(exchange) => Some(&exchange.effects),
             _ => None,
         }
     }
@@ -240,7 +269,7 @@ impl Change {
     pub fn weight(&self) -> usize {
         const ROW: usize = 256;
         let own = match self {
-            Self::Job(_, Event::Ended(_, report), _) => {
+            Self::Job(_, Event::Ended(_, report) | Event::Answered(_, report, None), _) => {
                 let logs = |run: &Run| run.logs.iter().map(|line| line.message.len() + 64).sum::<usize>();
                 let answer = match &report.outcome {
                     Outcome::Done(result) => result.bytes.len(),
@@ -249,7 +278,9 @@ impl Change {
                 };
                 answer + logs(&report.run) + report.conflicts.iter().map(|(run, _)| logs(run)).sum::<usize>()
             }
+            Self::Job(_, Event::Answered(_, _, Some(checkpoint)), _) => checkpoint.len(),
             Self::Artifact(part) => part.bytes.len(),
+            Self::Exchange(exchange) => 2 * ROW * exchange.taken.len(),
             Self::Revive(jobs) => ROW * jobs.len(),
             Self::Remove(jobs, _) | Self::Reconsider(jobs) => 2 * ROW * jobs.len(),
             Self::SweepState(keys) | Self::DropState(keys, _) => ROW * keys.len(),
@@ -262,7 +293,7 @@ impl Change {
                 _ => ROW + key.len(),
             });
             let blobs = effects.blobs.iter().map(|blob| ROW + blob.content_type.len());
-            effects.jobs.iter().map(|new| new.job.weight()).chain(writes).chain(blobs).sum()
+            effects.jobs.iter().map(NewJob::weight).chain(writes).chain(blobs).sum()
         });
         ROW + own + effects
     }

@@ -67,7 +67,7 @@ fn discreet(error: Error) -> Problem {
             let detail = "the server cannot use its database at the moment; try again shortly";
             Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
         }
-        other => transfer::problem(other),
+        other => other.into(),
     }
 }
 
@@ -112,7 +112,7 @@ async fn upload_by_link(
     let (blobs, (head, body)) = (&lobby.engine.blobs, request.into_parts());
     let (most_bytes, keep_millis) = (terms.max_bytes.unwrap_or_default(), terms.ttl_ms.unwrap_or_default());
     let link = checked(&lobby, &head, &id, terms, LinkUse::Upload { most_bytes, keep_millis })?;
-    let content_type = transfer::content_type(&lobby.intake, &head.headers).await?;
+    let content_type = transfer::content_type(&head.headers)?;
     let writer = blobs.receive_by_link(&link, &content_type, body.size_hint().exact()).await.map_err(discreet)?;
     transfer::upload(blobs, writer, body, Duration::from_millis(keep_millis), discreet).await
 }

@@ -25,7 +25,7 @@ use crate::{
     problem::{Problem, Result},
     public::blobs::path_of,
     reply,
-    transfer::{self, BlobView, problem},
+    transfer::{self, BlobView},
 };
 
 const DEFAULT_TTL: Duration = Duration::from_secs(24 * 3600);
@@ -71,9 +71,9 @@ struct UploadQuery {
 )]
 async fn upload_blob(caller: Caller, Query(query): Query<UploadQuery>, request: Request) -> Result<Response> {
     let (blobs, keep_for, (head, body)) = (&caller.engine().blobs, keep_for(query.ttl)?, request.into_parts());
-    let content_type = transfer::content_type(caller.intake(), &head.headers).await?;
-    let writer = blobs.receive(caller.namespace(), &content_type, body.size_hint().exact()).await.map_err(problem)?;
-    transfer::upload(blobs, writer, body, keep_for, problem).await
+    let content_type = transfer::content_type(&head.headers)?;
+    let writer = blobs.receive(caller.namespace(), &content_type, body.size_hint().exact()).await?;
+    transfer::upload(blobs, writer, body, keep_for, Problem::from).await
 }
 
 /// Download a blob

@@ -102,7 +102,8 @@ async fn deploy(
     let deployed = caller.engine().workers.deploy(caller.namespace(), &name, upload).await?;
     let new_version = deployed.is_new_version;
     let status = if new_version && !dry_run { StatusCode::CREATED } else { StatusCode::OK };
-    reply::json(status, &Deployment { worker: WorkerView::of(&deployed.worker), new_version, dry_run })
+    let worker = WorkerView::of(&deployed.worker, caller.public_url());
+    reply::json(status, &Deployment { worker, new_version, dry_run })
 }
 
 async fn split_form(form: Bytes, boundary: String) -> Result<WorkerFiles> {

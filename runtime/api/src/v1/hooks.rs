@@ -60,7 +60,7 @@ async fn list_hooks(caller: Caller, Path(worker): Path<String>, Query(query): Qu
     let mut hooks = Vec::new();
     for endpoint in page {
         let history = caller.engine().hooks.history(endpoint).await?;
-        let hook = HookView::of(&endpoint.worker, &endpoint.name, endpoint.hook());
+        let hook = HookView::of(&endpoint.worker, &endpoint.name, endpoint.hook(), caller.public_url());
         hooks.push(HookStatus { hook, refused: history.refused, failed: history.failed });
     }
     reply::json(StatusCode::OK, &HookPage { hooks, next: last.map(|last| &*last.name) })

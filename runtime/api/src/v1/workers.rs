@@ -38,7 +38,7 @@ struct WorkerPage<'a> {
 async fn list_workers(caller: Caller, Query(paging): Query<ByName>) -> Result<Response> {
     let all = caller.engine().workers.list(caller.namespace()).await?;
     let (page, next) = paging.page(&all, |worker| &worker.manifest.name);
-    let workers = page.iter().map(|worker| WorkerView::of(worker)).collect();
+    let workers = page.iter().map(|worker| WorkerView::of(worker, caller.public_url())).collect();
     reply::json(StatusCode::OK, &WorkerPage { workers, next })
 }
 
@@ -58,7 +58,7 @@ struct WorkerWithManifest<'a> {
 async fn get_worker(caller: Caller, Path(name): Path<String>, _: Query<NoParameters>) -> Result<Response> {
     let worker = caller.engine().workers.get(caller.namespace(), &name).await?;
     let manifest = caller.engine().workers.manifest_text(&worker).await?;
-    reply::json(StatusCode::OK, &WorkerWithManifest { worker: WorkerView::of(&worker), manifest })
+    reply::json(StatusCode::OK, &WorkerWithManifest { worker: WorkerView::of(&worker, caller.public_url()), manifest })
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -79,7 +79,7 @@ struct RollbackQuery {
 )]
 async fn roll_back(caller: Caller, Path(name): Path<String>, Query(query): Query<RollbackQuery>) -> Result<Response> {
     let worker = caller.engine().workers.roll_back(caller.namespace(), &name.parse()?, query.to).await?;
-    reply::json(StatusCode::OK, &WorkerView::of(&worker))
+    reply::json(StatusCode::OK, &WorkerView::of(&worker, caller.public_url()))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 use wharfie_engine::Worker;
 use wharfie_model::{definition::WorkerVersion, hook::Hook, limits::show_bytes, name::Name, time::Period};
 
-use crate::namespace;
+use crate::{Origin, namespace};
 
 /// A worker, as its active version describes it.
 #[derive(Serialize, ToSchema)]
@@ -31,6 +31,8 @@ pub struct HookView<'a> {
     name: &'a Name,
     /// Where to send requests.
     path: String,
+    /// The path at the server's public URL; null if it has none.
+    url: Option<String>,
     /// The scheme that its callers are checked by, or `none`.
     verify: &'a str,
     /// Null if the guest replies.
@@ -38,9 +40,10 @@ pub struct HookView<'a> {
 }
 
 impl<'a> HookView<'a> {
-    pub fn of(worker: &Worker, name: &'a Name, hook: &'a Hook) -> Self {
+    pub fn of(worker: &Worker, name: &'a Name, hook: &'a Hook, public_url: Option<&Origin>) -> Self {
         let path = format!("{}/hooks/{}/{name}", namespace::prefix(&worker.namespace), worker.manifest.name);
-        Self { name, path, verify: hook.verify.name(), queue: hook.queue.as_ref() }
+        let url = public_url.map(|origin| format!("{origin}{path}"));
+        Self { name, path, url, verify: hook.verify.name(), queue: hook.queue.as_ref() }
     }
 }
 
@@ -54,8 +57,8 @@ struct LimitsView {
 }
 
 impl<'a> WorkerView<'a> {
-    pub fn of(worker @ Worker { definition, version, manifest, .. }: &'a Worker) -> Self {
-        let hooks = manifest.hooks.iter().map(|(name, hook)| HookView::of(worker, name, hook));
+    pub fn of(worker @ Worker { definition, version, manifest, .. }: &'a Worker, public_url: Option<&Origin>) -> Self {
+        let hooks = manifest.hooks.iter().map(|(name, hook)| HookView::of(worker, name, hook, public_url));
         Self {
             name: &manifest.name,
             version: version.number,

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{
-    Method, RequestBuilder, StatusCode,
+    Method, RequestBuilder, Response, StatusCode,
     header::{AUTHORIZATION, HeaderMap, HeaderValue},
     redirect,
 };
@@ -18,7 +18,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use wharfie_model::limits::PAGE_ENTRIES;
 
-use self::shapes::Problem;
+use self::shapes::{Hook, Problem};
 pub use self::{
     retry::is_passing,
     target::{ClientOptions, Target},
@@ -111,6 +111,11 @@ impl Client {
         self.target.url.as_str().trim_end_matches('/')
     }
 
+    /// Where a hook's callers reach it.
+    pub fn url_of(&self, hook: &Hook) -> String {
+        hook.url.clone().unwrap_or_else(|| format!("{}{}", self.url(), hook.path))
+    }
+
     /// A request for the path under `/v1` that has these segments, which may hold any character.
     pub fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
         let namespace = self.target.namespace.iter().flat_map(|namespace| ["ns", namespace]);
@@ -155,12 +160,17 @@ impl Client {
 
     /// Sends a request, and gives the body of a successful reply.
     pub async fn send(&self, request: RequestBuilder) -> Result<Bytes> {
+        self.open(request).await?.bytes().await.map_err(|error| self.unanswered(error))
+    }
+
+    /// Sends a request, and gives a successful reply whose body is yet to be read.
+    pub async fn open(&self, request: RequestBuilder) -> Result<Response> {
         let response = request.send().await.map_err(|error| self.unanswered(error))?;
         let status = response.status();
-        let body = response.bytes().await.map_err(|error| self.unanswered(error))?;
         if status.is_success() {
-            return Ok(body);
+            return Ok(response);
         }
+        let body = response.bytes().await.map_err(|error| self.unanswered(error))?;
         let url = self.url();
         match serde_json::from_slice::<Problem>(&body) {
             _ if status == StatusCode::UNAUTHORIZED && self.target.token.is_none() => bail!(

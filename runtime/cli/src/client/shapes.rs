@@ -87,6 +87,8 @@ pub struct Worker {
 pub struct Hook {
     pub name: Name,
     pub path: String,
+    /// Absent if the server has no public URL.
+    pub url: Option<String>,
     pub verify: String,
     /// Absent if the guest replies.
     pub queue: Option<Name>,

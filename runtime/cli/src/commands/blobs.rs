@@ -15,7 +15,7 @@ use futures_util::TryStreamExt;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reqwest::{
     Body, Method, Response,
-    header::{CONTENT_LENGTH, CONTENT_TYPE, RANGE},
+    header::{CONTENT_LENGTH, CONTENT_TYPE},
 };
 use serde::Deserialize;
 use tokio::{io::AsyncRead, time::timeout};
@@ -160,15 +160,9 @@ async fn put(client: &Client, path: &Path, content_type: String, ttl: Option<Per
 }
 
 async fn get(client: &Client, id: BlobId, path: Option<&Path>) -> Result<()> {
-    let request = || client.get(&["blobs", &id.to_string()]);
-    let response = match timeout(LONGEST_SILENCE, request().timeout(TRANSFER_TIME).send()).await {
-        Ok(Ok(response)) if response.status().is_success() => response,
-        _ => {
-            // The client words failures only for replies that it reads whole.
-            client.send(request().header(RANGE, "bytes=0-0")).await?;
-            return Err(Status::Unreachable.because("the server failed for a moment; try again"));
-        }
-    };
+    let opening = client.open(client.get(&["blobs", &id.to_string()]).timeout(TRANSFER_TIME));
+    let silent = |_| Status::Unreachable.because(format!("the server at {} fell silent; try again", client.url()));
+    let response = timeout(LONGEST_SILENCE, opening).await.map_err(silent)??;
     let Some(path) = path else {
         if !io::stdout().is_terminal() {
             return copy(response, output::verbatim).await;

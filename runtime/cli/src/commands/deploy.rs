@@ -97,6 +97,6 @@ pub fn summary(client: &Client, Deployment { worker, new_version, dry_run }: &De
         (true, _) => format!("Dry run: {name} passed every check, and would run as version {version}"),
     };
     let queues = worker.queues.iter().map(|queue| format!("  queue  {queue}"));
-    let hooks = worker.hooks.iter().map(|hook| format!("  hook   {}{}", client.url(), hook.path));
+    let hooks = worker.hooks.iter().map(|hook| format!("  hook   {}", client.url_of(hook)));
     words::joined([headline].into_iter().chain(queues).chain(hooks), "\n")
 }

@@ -94,13 +94,14 @@ async fn events(
 
 fn list(client: &Client, hooks: Vec<HookStatus>) -> Result<()> {
     let rows = hooks.into_iter().map(|HookStatus { hook, refused, failed }| {
+        let url = client.url_of(&hook);
         [
             hook.name.to_string(),
             hook.verify,
             hook.queue.map_or_else(|| "(replies)".into(), |queue| queue.to_string()),
             refused.to_string(),
             failed.to_string(),
-            format!("{}{}", client.url(), hook.path),
+            url,
         ]
     });
     table::list(["NAME", "VERIFY", "QUEUE", "REFUSED", "FAILED", "URL"], rows)

@@ -2,6 +2,7 @@
 
 mod blobs;
 mod bridges;
+mod conductor;
 mod config;
 mod confirm;
 mod deploy;
@@ -54,13 +55,15 @@ enum Command {
     Local(Local),
     #[command(flatten)]
     Remote(Remote),
+    /// Register definitions with a Conductor server, and start and steer its workflows
+    Conductor(conductor::Conductor),
 }
 
 /// The commands that need no running server.
 #[derive(Subcommand)]
 enum Local {
     /// Run the server
-    Serve(Given),
+    Serve(Box<Given>),
     /// Start a worker project
     New {
         /// The folder to create; its last part names the worker
@@ -76,7 +79,7 @@ enum Local {
         dir: PathBuf,
     },
     /// Serve, build, deploy and show logs, again on every save
-    Dev(dev::Dev),
+    Dev(Box<dev::Dev>),
     /// Print a script that completes commands in a shell
     #[command(display_order = 100)]
     Completions {
@@ -145,10 +148,10 @@ impl Cli {
         // Ignoring `serve --token` would leave its user believing that it had set one.
         let is_typed = |option: &&clap::Id| matches.value_source(option.as_str()) == Some(ValueSource::CommandLine);
         let client_options: Vec<_> = Self::client_options().map(|option| option.get_id().clone()).collect();
-        if let Some(name) = matches.subcommand_name().filter(|name| Local::has_subcommand(name))
-            && let Some(option) = client_options.iter().find(is_typed)
+        if let Some(name) = matches.subcommand_name()
+            && let Some(option) = client_options.iter().filter(|option| !takes(name, option)).find(is_typed)
         {
-            let complaint = format!("--{option} is for commands that call a server, and `{name}` does not");
+            let complaint = format!("--{option} is for commands that call a Wharfie server, and `{name}` does not");
             definition.error(ErrorKind::ArgumentConflict, complaint).exit();
         }
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
@@ -156,9 +159,10 @@ impl Cli {
 
     /// The commands, with the client options hidden from those that have no use for them.
     fn definition() -> clap::Command {
-        let hidden: Vec<_> = Self::client_options().map(|option| option.hide(true)).collect();
         Self::command().mut_subcommands(|command| {
-            if Local::has_subcommand(command.get_name()) { command.args(&hidden) } else { command }
+            let unused = Self::client_options().filter(|option| !takes(command.get_name(), option.get_id()));
+            let hidden = Vec::from_iter(unused.map(|option| option.hide(true)));
+            command.args(hidden)
         })
     }
 
@@ -174,11 +178,17 @@ impl Cli {
         let ended = match self.command {
             Command::Local(command) => runtime.block_on(command.run()),
             Command::Remote(command) => runtime.block_on(command.run(self.client)),
+            Command::Conductor(command) => runtime.block_on(command.run(Format::of(&self.client))),
         };
         // Whatever had to finish has; a lookup or a read that still blocks must not hold up the exit.
         runtime.shutdown_background();
         ended
     }
+}
+
+/// Whether `command` has a use for one of the client options.
+fn takes(command: &str, option: &clap::Id) -> bool {
+    if command == "conductor" { option == "json" } else { !Local::has_subcommand(command) }
 }
 
 impl Local {
@@ -210,7 +220,7 @@ impl Local {
 
 impl Remote {
     async fn run(self, options: ClientOptions) -> Result<()> {
-        let format = if options.json { Format::Json } else { Format::Text };
+        let format = Format::of(&options);
         let client = &Client::new(options.target()?)?;
         match self {
             Self::Deploy(deploy) => deploy.run(client, format).await,
@@ -225,7 +235,7 @@ impl Remote {
             Self::Config(verb) => verb.run(client, format).await,
             Self::Upstreams(verb) => verb.run(client, format).await,
             Self::Blobs(verb) => verb.run(client, format).await,
-Self::Bridges(verb) => verb.run(client, format).await,
+            Self::Bridges(verb) => verb.run(client, format).await,
             Self::Nodes(verb) => verb.run(client, format).await,
             Self::Logs(logs) => logs.run(client, format).await,
         }
@@ -240,6 +250,10 @@ enum Format {
 }
 
 impl Format {
+    fn of(options: &ClientOptions) -> Self {
+        if options.json { Self::Json } else { Self::Text }
+    }
+
     /// Prints a reply as it was sent, or has `text` show it.
     fn one<T>(self, reply: &Reply<T>, text: impl FnOnce(&T) -> Result<()>) -> Result<()> {
         match self {

@@ -107,7 +107,7 @@ fn list(workers: Vec<Worker>) -> Result<()> {
 fn show(client: &Client, worker: &Worker) -> Result<()> {
     let hooks = worker.hooks.iter().map(|hook| {
         let purpose = hook.queue.as_ref().map_or_else(|| "replies".into(), |queue| format!("feeds {queue}"));
-        format!("{}{} {purpose}", client.url(), hook.path)
+        format!("{} {purpose}", client.url_of(hook))
     });
     table::fields([
         ("Worker", worker.name.to_string()),

@@ -39,7 +39,7 @@ pub struct BlobSettings {
     pub grace: Duration,
 }
 
-/// Reads, writes and deletes blobs. A failure of the blob store is an [`Error::Internal`].
+/// Reads, writes and deletes blobs. A failure of the blob store is an [`Error::Unavailable`].
 #[derive(Clone)]
 pub struct Blobs {
     store: Store,
@@ -131,5 +131,5 @@ async fn collect(collector: Collector) {
 /// The cause names the operator's paths and hosts, so guests and callers are not told it.
 fn failed(verb: &str, id: BlobId, cause: &ObjectError) -> Error {
     tracing::error!(blob = %id, "the blob store cannot {verb}: {cause}");
-    Error::Internal(format!("the blob store cannot {verb} {id}, and the server's log has the cause"))
+    Error::Unavailable(format!("the blob store cannot {verb} {id}, and the server's log has the cause"))
 }

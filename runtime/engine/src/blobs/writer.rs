@@ -62,7 +62,7 @@ impl Blobs {
         let bytes = 2 * size.unwrap_or(most_bytes).min(self.objects()?.part_bytes() as u64);
         let room = self.upload_budget.clone().acquire_many_owned(u32::try_from(bytes).unwrap_or(u32::MAX));
         let room = timeout(LONGEST_QUEUEING, room).await.ok().and_then(|room| room.ok());
-        room.ok_or_else(|| Error::Internal("the server is busy with other uploads".into()))
+        room.ok_or_else(|| Error::Unavailable("the server is busy with other uploads".into()))
     }
 
     /// A writer whose record is yet to be written.

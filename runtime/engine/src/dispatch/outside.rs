@@ -165,7 +165,7 @@ impl From<Error> for Refused {
     fn from(error: Error) -> Self {
         match error {
             Error::Bad(fault) => Self::Bad(fault),
-            Error::NotFound(text) | Error::Gone(text) => Self::Bad(BadInput::Invalid(text)),
+            Error::NotFound(text) => Self::Bad(BadInput::Invalid(text)),
             other => Self::Failed(other.to_string()),
         }
     }

@@ -100,13 +100,19 @@ impl Visit<'_> {
         let limit = if hook.queue.is_some() { limits::PAYLOAD_BYTES } else { limits::REPLY_BYTES };
         let (mut body, _charge) = self.lobby.intake.read("the body", limit, &head.headers, body).await?;
         if let Some(proof) = proof {
+            let sent = body.len();
             body = self.confirm(proof, body).await?;
+            // It has lost a secret, and a guest may hold it to the length in the head.
+            if body.len() != sent {
+                head.headers.insert(header::CONTENT_LENGTH, body.len().into());
+            }
         }
         if let Some(response) = handshake::on_body(hook, &head, &body)? {
             return Ok(response);
         }
 
         redact::credentials(&mut head, &hook.verify)?;
+        redact::own_tokens(&mut head.headers, &self.lobby.tokens);
         let Some(queue) = &self.endpoint.queue else { return replies::answer(self, head, body).await };
         let (endpoint, size) = (self.endpoint.clone(), body.len());
         let read = move || Ok::<_, Problem>(delivery::read(endpoint.hook(), &head, body));

@@ -1,6 +1,6 @@
 //! The address that a hook's caller used.
 
-use std::str::FromStr;
+use std::{fmt, str::FromStr};
 
 use axum::{
     extract::OriginalUri,
@@ -40,6 +40,12 @@ impl Origin {
 
     pub(super) fn is_secure(&self) -> bool {
         self.scheme == Scheme::HTTPS
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{}{}", self.scheme, self.authority, self.prefix)
     }
 }
 

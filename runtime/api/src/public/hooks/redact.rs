@@ -1,10 +1,27 @@
 //! Takes what a request was verified by out of it, so that no job, log or guest holds it.
 
-use axum::http::{header, request::Parts};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, header, request::Parts};
 use wharfie_model::hook::{Scheme, TokenPlace, Verify};
 
 use super::{token, verify::signature_headers};
-use crate::problem::{Problem, Result};
+use crate::{
+    Tokens,
+    problem::{Problem, Result},
+};
+
+/// Where Wharfie's own routes take a token: the API's header, and that of Conductor's clients.
+static TOKEN_HEADERS: [HeaderName; 2] = [header::AUTHORIZATION, HeaderName::from_static("x-authorization")];
+
+/// Takes out Wharfie's tokens, which a client may well send to every path of the server.
+pub fn own_tokens(headers: &mut HeaderMap, tokens: &Tokens) {
+    let holds_token =
+        |value: &HeaderValue| value.as_bytes().split(|byte| b" \t,".contains(byte)).any(|word| tokens.accepts(word));
+    for name in &TOKEN_HEADERS {
+        if headers.get_all(name).iter().any(holds_token) {
+            headers.remove(name);
+        }
+    }
+}
 
 pub fn credentials(head: &mut Parts, verify: &Verify) -> Result<()> {
     let headers = &mut head.headers;

@@ -33,7 +33,7 @@ pub(super) async fn answer(visit: Visit<'_>, mut head: Parts, body: Bytes) -> Re
     }
     let is_head = head.method == Method::HEAD;
     let origin = Origin::of(lobby.public_url.as_ref(), &head).map_err(Problem::invalid)?;
-    fence::request(&mut head.headers, &lobby.tokens);
+    fence::request(&mut head.headers);
     readdress(&mut head, origin).map_err(|_| Problem::invalid("the request's path is not valid"))?;
 
     let Reply { answer, logs } = lobby.engine.hooks.reply(endpoint, Request::from_parts(head, body)).await;

@@ -2,8 +2,6 @@
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 
-use crate::Tokens;
-
 use crate::headers::remove_hop_by_hop;
 
 /// A page gets an origin of its own. Browsers apply every policy, so the guest's can only add to this.
@@ -32,15 +30,10 @@ fn reaches_beyond_its_response(name: &HeaderName) -> bool {
         )
 }
 
-/// Takes out Wharfie's own token and cookies.
-pub fn request(headers: &mut HeaderMap, tokens: &Tokens) {
+/// Takes out Wharfie's own cookies, and what was meant for a proxy.
+pub fn request(headers: &mut HeaderMap) {
     remove_hop_by_hop(headers);
     headers.remove(header::PROXY_AUTHORIZATION);
-    let holds_token =
-        |value: &HeaderValue| value.as_bytes().split(|byte| b" \t,".contains(byte)).any(|word| tokens.accepts(word));
-    if headers.get_all(header::AUTHORIZATION).iter().any(holds_token) {
-        headers.remove(header::AUTHORIZATION);
-    }
     if headers.contains_key(header::COOKIE) {
         let cookies =
             headers.get_all(header::COOKIE).iter().flat_map(|list| list.as_bytes().split(|byte| *byte == b';'));
