@@ -1,9 +1,17 @@
 //! Purging a queue, deleting a worker, and retention.
 
+use rustix::process::Signal;
+use wharfie_model::{
+    change::{Change, Definitions},
+    definition::{Kind, Revision},
+};
+use wharfie_store::{Clock, Location, NodeProfile, Store};
+
 use super::*;
-use crate::support::Db;
+use crate::support::{Db, postgres};
 
 on_both_stores!(
+    keys_that_old_rules_held_are_freed_by_the_next_start,
     a_purge_removes_waiting_jobs_and_frees_their_keys_and_twins,
     a_purge_can_be_narrowed_and_a_purged_heads_key_moves_on,
     a_worker_with_unfinished_jobs_is_deleted_only_by_force,
@@ -96,4 +104,41 @@ async fn a_dropped_queues_jobs_keep_their_retention(db: Db) {
     server.deploy("probe", "probe", "[queues.probe]\nretention = '90d'").await;
     assert_eq!(delete(&server, "/v1/workers/probe").await.status, 204);
     assert_eq!([retention("probe").await, retention("other").await], before);
+}
+
+#[tokio::test]
+async fn a_new_worker_gets_no_state_from_a_deletion_that_a_crash_cut_short() {
+    if !postgres::is_installed() {
+        return;
+    }
+    let server = Server::start(Db::Postgres).await;
+    postgres::psql(
+        server.site.database.as_ref().unwrap(),
+        "INSERT INTO state VALUES ('default/probe//left', 1, NULL, '7')",
+    );
+    server.deploy("probe", "probe", "").await;
+    assert_eq!(server.state("probe", "left").await, None);
+}
+
+async fn keys_that_old_rules_held_are_freed_by_the_next_start(db: Db) {
+    let server = Server::with_probe(db, "[queues.probe]\nhold_key = true").await;
+    server.ended(&server.enqueue("probe", "?key=k", &json!({"then": {"fatal": "no"}})).await).await;
+    let held = server.enqueue("probe", "?key=k", &json!({})).await;
+    assert_eq!(server.job(&held).await["state"], "blocked");
+    let site = server.site.clone();
+    server.stop(Signal::TERM).await;
+
+    // As if a node had stored the new rules, and stopped before it could free a key.
+    let location = site.database.clone().map_or(Location::Sqlite(site.data().join("wharfie.db")), Location::Postgres);
+    let store = Store::open(&location, NodeProfile::default(), Clock::default()).await.unwrap();
+    let (based_on, mut documents) = store.documents_since(Revision::default()).await.unwrap();
+    documents.retain(|document| document.kind == Kind::Queue);
+    let mut queue: Value = serde_json::from_slice(documents[0].body.as_ref().unwrap()).unwrap();
+    queue["overrides"] = json!({"hold_key": false});
+    documents[0].body = Some(queue.to_string().into());
+    let edit = Definitions { based_on, documents, require_drained: Vec::new(), removed_artifacts: Vec::new() };
+    store.commit(Change::Define(Box::new(edit))).await.unwrap().unwrap();
+    store.close().await;
+
+    assert_eq!(site.start(&[]).await.ended(&held).await["state"], "done");
 }

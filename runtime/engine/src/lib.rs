@@ -30,11 +30,11 @@ use wharfie_model::name::Name;
 use wharfie_outbound::Outbound;
 use wharfie_sandbox::Sandbox;
 use wharfie_store::Store;
-pub use wharfie_store::{JobCursor, JobRecord, JobSummary, LoggedAttempt, Node, StoreError};
+pub use wharfie_store::{JobCursor, JobRecord, JobSummary, LoggedAttempt, Node, ReadyJob, StoreError, Strand};
 
 pub use crate::{
     blobs::*,
-bridges::{Bridges, Health, HealthBoard, SectionCheck},
+bridges::{Bridges, Health, HealthBoard, RelayEnd, SectionCheck},
     catalog::{Queue, Worker},
     dispatch::{Replies, Reply, ReplyFailure},
     error::{Error, Result},
@@ -43,7 +43,7 @@ bridges::{Bridges, Health, HealthBoard, SectionCheck},
     jobs::{
         Accepted, Action, BatchError, Duplicate, Idempotency, InQueue, JobQuery, JobStatus, Jobs, Page, Submission,
     },
-    leases::{LeaseToken, Leases, Loan},
+    leases::{Answer, LEASE_LAPSED, LeaseToken, Leases, Loan},
     overrides::*,
     queues::{QueueStatus, Queues},
     schedules::{ScheduleHistory, ScheduleStatus, Schedules},
@@ -114,7 +114,7 @@ impl Engine {
         let world = World::new(store.clone(), outbound.clone(), secrets.clone(), blobs.clone(), mounts.clone());
         let dispatch = Dispatch::start(
             store.clone(),
-            sandbox,
+            sandbox.clone(),
             definitions.clone(),
             programs.clone(),
             world,
@@ -123,7 +123,7 @@ impl Engine {
         );
         let bridges = Bridges::new(store.clone(), definitions.clone(), stopping.clone());
         let schedules = Schedules { store: store.clone(), definitions: definitions.clone() };
-        let chores = chores::run(store.clone(), definitions.clone(), schedules.clone());
+        let chores = chores::run(store.clone(), sandbox, definitions.clone(), schedules.clone());
         tokio::spawn(stopping.clone().run_until_cancelled_owned(chores));
         let jobs = Jobs {
             store: store.clone(),
@@ -134,7 +134,7 @@ impl Engine {
         };
         Ok(Self {
             queues: Queues { store: store.clone(), definitions: definitions.clone() },
-            leases: Leases { jobs: jobs.clone(), intake: dispatch.intake.clone() },
+            leases: Leases::new(jobs.clone(), dispatch.intake.clone()),
             schedules,
             workers: Workers {
                 store: store.clone(),
@@ -173,6 +173,7 @@ bridges,
         if self.stopping.is_cancelled() {
             return Err(StoreError::Unavailable("this node is shutting down".into()).into());
         }
+        self.secrets.check_ready()?;
         Ok(self.store.check().await?)
     }
 

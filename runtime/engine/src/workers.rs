@@ -79,6 +79,7 @@ impl Workers {
         let embedded = wharfie_sandbox::embedded_manifest(&component)?;
         let text = manifest.or(embedded.map(str::to_owned)).unwrap_or_else(|| Manifest::plain_text(name));
         let manifest = Manifest::parse(&text, Some(name))?;
+        manifest.check_servers(&text, namespace, &self.dispatch.world.outbound.provided_names())?;
         let manifest_file = Bytes::from(text.clone());
         let (component_digest, manifest_digest) = (digest(&component).await?, digest(&manifest_file).await?);
 
@@ -91,6 +92,7 @@ impl Workers {
             self.bridges.check(&worker, &text)?;
             Ok((self.activation(&known, &worker)?, Deployment { worker, is_new_version }))
         };
+        let began = Version(self.store.mint(self.store.now()));
         // What the commit would refuse is refused here, before the long work.
         let known = self.definitions.current(namespace).await?;
         let (mut edit, deployment) = decide(known.clone()).await?;
@@ -104,6 +106,10 @@ impl Workers {
         self.programs.prepare(&component_digest, Some(component.clone())).await?.check_fits(&manifest)?;
         if dry_run {
             return Ok(deployment);
+        }
+        if !known.workers.contains_key(name) {
+            // A crash may have cut short the deletion of an earlier worker of this name.
+            self.drop_state(namespace, name, began).await?;
         }
         let store_files = async || {
             self.store_artifact(&component_digest, &component).await?;
@@ -176,9 +182,12 @@ impl Workers {
             while is_dropped() && self.jobs.act_on_all(&namespace, query, Action::Cancel).await? > 0 {}
         }
         // Anything later is a new worker's, under the same name.
-        let before = Version(self.store.mint(self.store.now()));
+        self.drop_state(&namespace, &worker, Version(self.store.mint(self.store.now()))).await
+    }
+
+    async fn drop_state(&self, namespace: &Name, worker: &Name, before: Version) -> Result<()> {
         loop {
-            let keys = self.store.all_state(&namespace, &worker, before, limits::PAGE_ENTRIES).await?;
+            let keys = self.store.all_state(namespace, worker, before, limits::PAGE_ENTRIES).await?;
             if keys.is_empty() {
                 return Ok(());
             }

@@ -4,11 +4,13 @@
 //! because the engine runs whatever it is given. Files are never changed once they have that name.
 
 use std::{
+    collections::HashSet,
     fs::{self, File, Permissions},
     hash::{DefaultHasher, Hash, Hasher},
     io::{self, BufRead, BufReader, Read, Write},
     os::unix::fs::PermissionsExt,
     path::{self, Path, PathBuf},
+    time::Duration,
 };
 
 use sha2::{Digest, Sha256};
@@ -82,6 +84,18 @@ impl Cache {
         };
         tracing::warn!(file = %path.display(), fault, "cached code is not usable, so it will be compiled again");
         None
+    }
+
+    pub fn prune(&self, kept: &HashSet<String>, age: Duration) -> io::Result<()> {
+        for entry in fs::read_dir(&self.folder)? {
+            let (entry, is_unused) = (entry?, |digest: &str| !kept.contains(digest));
+            if entry.file_name().to_string_lossy().strip_suffix(&self.suffix).is_some_and(is_unused)
+                && entry.metadata()?.modified()?.elapsed().is_ok_and(|elapsed| elapsed >= age)
+            {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        Ok(())
     }
 
     /// Maps the file, so that only the pages in use take memory.

@@ -23,7 +23,7 @@ mod task;
 mod ticker;
 mod turns;
 
-use std::{io, num::NonZero, path::PathBuf, sync::Arc, thread};
+use std::{collections::HashSet, io, num::NonZero, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use bytes::Bytes;
 use tokio::runtime::{self, Handle, Runtime};
@@ -124,6 +124,12 @@ impl Sandbox {
         let (cache, loader, digest) = (self.0.cache.clone(), self.0.loader.clone(), digest.to_owned());
         let admitted = self.runtime().spawn_blocking(move || cache.admit(&digest, code, &loader)).await;
         admitted.map_err(|error| CompileError::Failed(format!("cannot link the component: {error}")))?
+    }
+
+    /// Removes the cached code that is older than `age`, unless its digest is among those `kept`.
+    pub async fn prune(&self, kept: HashSet<String>, age: Duration) -> io::Result<()> {
+        let cache = self.0.cache.clone();
+        self.runtime().spawn_blocking(move || cache.prune(&kept, age)).await?
     }
 
     /// A new party among which slots, memory and processor time are divided. Keep one per worker.

@@ -1,7 +1,18 @@
 //! Frees the keys that were held back under rules which have since changed.
+//!
+//! Each set of rules that may be holding keys has a note in the store until they are freed, so a
+//! stop in the middle only puts that off.
+
+use std::collections::BTreeSet;
 
 use tokio::time::sleep;
-use wharfie_model::{change::Change, id::QueueId, policy::KeyRules};
+use wharfie_model::{
+    change::{Change, Effects},
+    id::QueueId,
+    name::{Name, Scope},
+    policy::{KeyRules, Rulebook},
+    state::{StateChange, Write},
+};
 use wharfie_store::Store;
 
 use super::{POLL, ROWS_PER_PASS};
@@ -9,16 +20,50 @@ use crate::{Result, definitions::Definitions};
 
 pub(super) async fn follow(store: &Store, definitions: &Definitions) {
     let mut catalogs = definitions.subscribe();
-    let mut known = catalogs.borrow_and_update().rulebook();
-    while catalogs.changed().await.is_ok() {
-        let rules = catalogs.borrow_and_update().rulebook();
-        for (queue, before) in std::mem::replace(&mut known, rules) {
-            let has_changed = known.get(&queue).is_some_and(|now| now.keys != before.keys);
-            while has_changed && before.keys != KeyRules::default() && reconsider_keys(store, queue).await.is_err() {
-                sleep(POLL).await;
-            }
+    let mut before = BTreeSet::new();
+    loop {
+        let in_force = notes(&catalogs.borrow_and_update().rulebook());
+        while catch_up(store, &before, &in_force).await.is_err() {
+            sleep(POLL).await;
+        }
+        before = in_force;
+        if catalogs.changed().await.is_err() {
+            return;
         }
     }
+}
+
+/// One for each queue whose rules can hold a key back.
+fn notes(rules: &Rulebook) -> BTreeSet<String> {
+    let holding = rules.iter().filter(|(_, rules)| rules.keys != KeyRules::default());
+    let notes = holding.map(|(queue, rules)| {
+        let rate = rules.keys.rate.map(|rate| rate.to_string()).unwrap_or_default();
+        format!("{} {} {rate}", queue.0, rules.keys.is_held_by_failure)
+    });
+    notes.collect()
+}
+
+/// Another node may have freed the keys of the rules that this one had `before` while this one was
+/// still applying them, so those are gone through whatever the store says.
+async fn catch_up(store: &Store, before: &BTreeSet<String>, in_force: &BTreeSet<String>) -> Result<()> {
+    let scope = Scope::of_bridge(Name::default_namespace(), "key-rules");
+    let stored = BTreeSet::from_iter(store.state_keys(&scope, "", None, usize::MAX - 1).await?.keys);
+    let write = async |note: &String, write: Write| {
+        let state = StateChange { scope: scope.clone(), reads: Vec::new(), writes: vec![(note.clone(), write)] };
+        Ok::<_, crate::Error>(
+            store.commit(Change::Apply(Effects { state: Some(Box::new(state)), ..Effects::default() })).await??,
+        )
+    };
+    for note in in_force.difference(&stored) {
+        write(note, Write::Set { value: bytes::Bytes::new(), expires_in: None }).await?;
+    }
+    for note in (&stored | before).difference(in_force) {
+        if let Some(queue) = note.split(' ').next().and_then(|id| id.parse().ok()) {
+            reconsider_keys(store, QueueId(queue)).await?;
+        }
+        write(note, Write::Delete).await?;
+    }
+    Ok(())
 }
 
 async fn reconsider_keys(store: &Store, queue: QueueId) -> Result<()> {

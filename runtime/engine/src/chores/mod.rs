@@ -3,6 +3,7 @@
 //! Every node runs them all: a pass only proposes changes, and the commit refuses those that
 //! another node has already made.
 
+mod compiled_code;
 mod key_rules;
 mod retention;
 
@@ -11,9 +12,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 use wharfie_model::{change::Change, job::JobRef, life::Event, policy::Jitter, time::Time};
+use wharfie_sandbox::Sandbox;
 use wharfie_store::Store;
 
-use crate::{Result, Schedules, definitions::Definitions};
+use crate::{Result, Schedules, definitions::Definitions, leases::fail_lapsed};
 
 /// How many rows a pass takes at once, so that it holds up no commit for long.
 const ROWS_PER_PASS: usize = 1_000;
@@ -22,13 +24,14 @@ const TIMERS_PER_PASS: usize = 256;
 /// How soon timers that other nodes have set are noticed, and a failed pass is tried again.
 const POLL: Duration = Duration::from_secs(1);
 
-pub(crate) async fn run(store: Store, definitions: Definitions, schedules: Schedules) {
+pub(crate) async fn run(store: Store, sandbox: Sandbox, definitions: Definitions, schedules: Schedules) {
     tokio::join!(
         follow_definitions(&store, &definitions),
         keep_timers(&store),
-        take_back_jobs(&store),
+        take_back_jobs(&store, &definitions),
         retention::run(&store, &definitions),
         key_rules::follow(&store, &definitions),
+        compiled_code::prune(&sandbox, &definitions),
         schedules.keep_time()
     );
 }
@@ -77,11 +80,15 @@ async fn wake_due_jobs(store: &Store) -> Result<Duration> {
 }
 
 /// Takes back the jobs whose claims have lapsed.
-async fn take_back_jobs(store: &Store) {
+async fn take_back_jobs(store: &Store, definitions: &Definitions) {
     loop {
-        match store.lapsed_claims(ROWS_PER_PASS).await {
-            Ok(lapsed) if wake(store, &lapsed).await => continue,
-            Ok(_) => {}
+        let pass = async {
+            let mut lapsed = store.lapsed_claims(ROWS_PER_PASS).await?;
+            Result::<_>::Ok(fail_lapsed(store, definitions, &mut lapsed).await? | wake(store, &lapsed).await)
+        };
+        match pass.await {
+            Ok(true) => continue,
+            Ok(false) => {}
             Err(error) => tracing::debug!("cannot look for lapsed claims: {error}"),
         }
         sleep(POLL / 2).await;

@@ -183,6 +183,11 @@ impl Secrets {
         )))
     }
 
+    /// Fails once another node has stored a secret that this one cannot open.
+    pub(crate) fn check_ready(&self) -> Result<()> {
+        self.check_key(self.vault.key.as_ref())
+    }
+
     /// Fails if any stored secret was sealed with another key than `own`.
     fn check_key(&self, own: Option<&SecretsKey>) -> Result<()> {
         let (own, catalog) = (own.map(SecretsKey::id), self.definitions.subscribe().borrow().clone());

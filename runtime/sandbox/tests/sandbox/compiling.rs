@@ -1,6 +1,6 @@
 //! Compiling, refusing and caching.
 
-use std::fs;
+use std::{fs, time::Duration};
 
 use wharfie_model::manifest::Manifest;
 use wharfie_sandbox::{CompileError, Sandbox};
@@ -74,4 +74,17 @@ async fn a_program_too_large_for_its_limit_is_told_both_sizes() {
     assert_eq!(program.check_fits(&with_memory("128 KiB")), Ok(()));
     let error = program.check_fits(&with_memory("64 KiB")).unwrap_err().to_string();
     assert!(error.contains("128 KiB") && error.contains("64 KiB"), "{error}");
+}
+
+#[tokio::test]
+async fn only_code_that_is_unused_and_old_is_pruned() {
+    let rig = Rig::new();
+    let (used, unused) = (guest(""), guest("nop"));
+    rig.compile(&used).await.unwrap();
+    rig.compile(&unused).await.unwrap();
+    rig.sandbox.prune([digest(&used)].into(), Duration::from_secs(3600)).await.unwrap();
+    assert_eq!(rig.cached_files().len(), 2);
+    rig.sandbox.prune([digest(&used)].into(), Duration::ZERO).await.unwrap();
+    assert_eq!(rig.cached_files().len(), 1);
+    assert!(rig.sandbox.load(&digest(&used)).await.is_some());
 }
