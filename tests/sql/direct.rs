@@ -35,6 +35,30 @@ async fn a_failed_transaction_frees_its_connection_at_once_and_cannot_be_committ
 }
 
 #[tokio::test]
+async fn a_statement_that_was_prepared_before_a_migration_fails_as_one_to_retry() {
+    let Some((database, url)) = database() else { return };
+    psql(&url, "CREATE TABLE orders (id text)");
+    let run = async |statement: &str, parameters: &[Value]| {
+        let mut transaction = database.begin().await.unwrap();
+        transaction.query(statement, parameters.to_vec()).await.err().and_then(|error| error.code)
+    };
+    let id = [Value::Text("7".into())];
+    for (statement, parameters, change) in [
+        ("SELECT * FROM orders", &[][..], "ADD total int8"),
+        ("INSERT INTO orders (id) VALUES ($1)", &id[..], "ALTER id TYPE int8 USING id::int8"),
+        ("DELETE FROM orders WHERE id = $1", &id[..], "ALTER id TYPE text"),
+    ] {
+        assert_eq!(run(statement, parameters).await, None);
+        // This waits for the rollback, which frees the table.
+        database.query("SELECT 1", vec![]).await.unwrap();
+        psql(&url, &format!("ALTER TABLE orders {change}"));
+        assert_eq!(run(statement, parameters).await.as_deref(), Some("40001"), "{statement}");
+        assert_eq!(run(statement, parameters).await, None);
+    }
+    assert_eq!(run("SELECT id + 1 FROM orders", &[]).await.as_deref(), Some("42883"));
+}
+
+#[tokio::test]
 async fn floats_that_are_no_numbers_pass_both_ways() {
     let Some((database, _)) = database() else { return };
     let floats = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY].map(Value::Float);

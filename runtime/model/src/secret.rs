@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 pub use secrecy::{ExposeSecret, SecretString as Secret};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{BadInput, limits, name::Name, quoted, time::serde_as_text};
+use crate::{BadInput, destination::Destination, limits, name::Name, quoted, time::serde_as_text};
 
 /// A namespace's secrets at one moment.
 pub type SecretValues = BTreeMap<Name, Secret>;
@@ -77,8 +77,10 @@ impl Template {
             });
             text = format!("{base}?{}", Vec::from_iter(pairs).join("&"));
         }
-        // The last `@`, since a password may hold characters that should have been escaped.
-        if let Some((scheme, rest)) = text.split_once("://")
+        // The last `@`, since a password may hold characters that should have been escaped. A usable HTTP
+        // URL has no password, and may have an `@` in its path.
+        if Destination::parse(&text).is_err()
+            && let Some((scheme, rest)) = text.split_once("://")
             && let Some((login, place)) = rest.rsplit_once('@')
             && let Some((user, password)) = login.split_once(':')
         {
@@ -151,6 +153,7 @@ mod tests {
         for text in ["postgres://me:{{secrets.P}}@db/a", "postgres://me@db:5432/a", "{{secrets.URL}}"] {
             assert_eq!(shown(text), text);
         }
+        assert_eq!(shown("https://a.example:8443/users/@me"), "https://a.example:8443/users/@me");
     }
 
     #[test]

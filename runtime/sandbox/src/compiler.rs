@@ -17,11 +17,12 @@ use rustix::process::{Resource, Rlimit, getrlimit, nice, setrlimit};
 use tokio::{io::AsyncWriteExt, process::Command, sync::Semaphore, time::timeout};
 use wasmtime::Engine;
 use wharfie_model::{
+    cut,
     limits::{ERROR_BYTES, show_bytes},
     time::Period,
 };
 
-use crate::{ending::cut, machine, pool::Layout};
+use crate::{machine, pool::Layout};
 
 const AT_ONCE: usize = 2;
 const TIME_LIMIT: Duration = Duration::from_secs(300);

@@ -7,6 +7,7 @@ use wasmtime_wasi::I32Exit;
 use wharfie_model::{
     BadInput,
     attempt::{LogLevel, LogLine, Outcome},
+    cut,
     limits::{ERROR_BYTES, PAYLOAD_BYTES, show_bytes},
     quoted,
     time::Period,
@@ -130,13 +131,4 @@ fn panic_message(logs: &[LogLine]) -> Option<String> {
 fn backtrace(error: &wasmtime::Error) -> String {
     let text = error.downcast_ref::<WasmBacktrace>().map(WasmBacktrace::to_string).unwrap_or_default();
     text.split_once('\n').map(|(_heading, frames)| format!("\n\nbacktrace:\n{frames}")).unwrap_or_default()
-}
-
-/// Cuts `text` to at most `limit` bytes, and marks the cut.
-pub fn cut(text: String, limit: usize) -> String {
-    if text.len() <= limit {
-        return text;
-    }
-    // A copy, so that the long text's memory is freed.
-    format!("{}…", &text[..text.floor_char_boundary(limit - '…'.len_utf8())])
 }

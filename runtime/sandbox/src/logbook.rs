@@ -4,11 +4,10 @@ use std::{collections::VecDeque, mem};
 
 use wharfie_model::{
     attempt::{LogLevel, LogLine},
+    cut,
     limits::{ATTEMPT_LOG_BYTES, show_bytes},
     time::Time,
 };
-
-use crate::ending::cut;
 
 /// Longer lines are cut.
 const LINE_BYTES: usize = ATTEMPT_LOG_BYTES / 4;

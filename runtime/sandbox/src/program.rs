@@ -8,7 +8,7 @@ use wasmtime::{
 };
 use wasmtime_wasi_http::p2::bindings::ProxyPre;
 use wharfie_model::{
-    BadInput,
+    BadInput, cut,
     limits::{ERROR_BYTES, show_bytes},
     manifest::Manifest,
     quoted,
@@ -17,7 +17,7 @@ use wharfie_model::{
 use crate::{
     capability::{self, TaskWorkerPre, exports::wharfie::worker::task::Outcome},
     compiler::CompileError,
-    ending::{Stop, cut},
+    ending::Stop,
     guest::Guest,
     meter::ELEMENT_BYTES,
 };

@@ -175,8 +175,10 @@ impl Cause {
     /// Says what was being done, and to which key or queue.
     #[cold]
     pub(crate) fn during(self, action: &str, subject: &str) -> CallError {
-        let subject: String = subject.chars().take(128).collect();
-        CallError { action: format!("{action} {subject:?}"), cause: self }
+        let shown: String = subject.chars().take(128).collect();
+        // By this mark the host knows to mask a secret of which only the start is left.
+        let cut = if shown.len() < subject.len() { "…" } else { "" };
+        CallError { action: format!("{action} {shown:?}{cut}"), cause: self }
     }
 }
 
@@ -191,6 +193,11 @@ impl StdError for Cause {}
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_subject_is_marked_as_cut() {
+        assert!(Cause::invalid("why".into()).during("calling", &"x".repeat(200)).action.ends_with("x\"…"));
+    }
 
     #[test]
     fn only_a_refusal_that_no_deploy_can_mend_is_fatal() {

@@ -15,7 +15,7 @@ use wharfie_store::Store;
 
 /// How soon a pause that another node has been told of is noticed.
 const FRESH_FOR: Duration = Duration::from_millis(500);
-/// A wildcard upstream has any number of targets, so what is stale is dropped at this many.
+/// A wildcard upstream has any number of targets, so at this many all are forgotten, to be read again.
 const MOST_KNOWN: usize = 10_000;
 
 pub(crate) struct Pauses {

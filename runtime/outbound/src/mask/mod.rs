@@ -40,10 +40,18 @@ impl Mask {
         self.0.is_none()
     }
 
-    /// Puts a `*` in the place of each byte of every value in `text`.
+    /// Puts a `*` in the place of each byte of every value in `text`, and of one that was cut short by a `…`.
     pub fn apply(&self, text: &mut String) {
+        let (mut ranges, mut start) = (self.find(text.as_bytes(), 0), 0);
+        for (end, mark) in text.match_indices('…') {
+            let before = &text.as_bytes()[start..end];
+            let before = before.strip_suffix(b"\"").unwrap_or(before);
+            let remnant = start + self.undecided_from(before)..start + before.len();
+            ranges.extend((remnant.len() >= spellings::SHORTEST_VALUE).then_some(remnant));
+            start = end + mark.len();
+        }
         // The patterns are text too, so they begin and end between characters.
-        if let Some(masked) = self.masked(text.as_bytes()) {
+        if let Some(masked) = covered(text.as_bytes(), &ranges) {
             *text = String::from_utf8_lossy(&masked).into_owned();
         }
     }
@@ -93,6 +101,7 @@ fn covered(bytes: &[u8], ranges: &[Range<usize>]) -> Option<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use base64::prelude::*;
+    use wharfie_model::{attempt::Progress, cut, limits::PROGRESS_BYTES, quoted};
 
     use super::*;
 
@@ -127,6 +136,17 @@ mod tests {
             let shown = masked(&["correct-horse"], &BASE64_STANDARD.encode(format!("{user}:correct-horse")));
             assert!(shown.matches('*').count() >= 16, "{shown}");
         }
+    }
+
+    #[test]
+    fn what_a_cut_leaves_of_a_value_is_masked() {
+        let key = "k3y-0123456789abcdefghij";
+        let across = |limit: usize| format!("{}{key}", " ".repeat(limit - 20));
+        let progress = Progress::new(0.0, &across(PROGRESS_BYTES)).message;
+        for text in [cut(across(100), 100) + " and more", quoted(&across(140)), progress] {
+            assert!(text.contains("k3y-0123") && !masked(&[key], &text).contains("k3y"), "{text}");
+        }
+        assert_eq!(masked(&[key], "é… k3… k3y-0 …"), "é… k3… k3y-0 …");
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use base64::prelude::*;
 use percent_encoding::percent_encode_byte;
 
-const SHORTEST_VALUE: usize = 4;
+pub(super) const SHORTEST_VALUE: usize = 4;
 /// Shorter lines of a value, and shorter runs of base64, turn up in honest data.
 const SHORTEST_LINE: usize = 16;
 const SHORTEST_BASE64_RUN: usize = 12;

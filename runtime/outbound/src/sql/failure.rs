@@ -10,6 +10,7 @@ use wharfie_model::{
 use super::connect::Target;
 
 const QUERY_CANCELED: &str = "57014";
+const SERIALIZATION_FAILURE: &str = "40001";
 const IN_FAILED_TRANSACTION: &str = "25P02";
 
 #[derive(Debug)]
@@ -22,6 +23,8 @@ pub(super) enum Failure {
     Refused(String),
     /// The database refused the statement, or the connection broke.
     Driver(sqlx::Error),
+    /// The statement no longer fits the tables as it was prepared, and did not run.
+    Outdated(sqlx::Error),
     /// The rows were left unread. The text has the cause and the remedy.
     Unreadable(String),
     /// The rows are past their limit.
@@ -39,11 +42,24 @@ impl From<sqlx::Error> for Failure {
 }
 
 impl Failure {
+    /// For a statement that the database has prepared. It finds fault with the types of such a one only after a
+    /// change to the schema, and then with a code that says that no retry can help.
+    pub fn of_prepared(error: sqlx::Error) -> Self {
+        let is_outdated = answer_in(&error).is_some_and(|answer| match answer.code() {
+            // The columns have changed.
+            "0A000" => answer.routine() == Some("RevalidateCachedQuery"),
+            // A parameter's type has. Only the parser gives a position.
+            "42804" | "42883" => matches!(answer.position(), Some(PgErrorPosition::Original(_))),
+            _ => false,
+        });
+        if is_outdated { Self::Outdated(error) } else { Self::Driver(error) }
+    }
+
     /// Whether the server has finished with the statement, and can take another.
     pub fn is_settled(&self) -> bool {
         match self {
             Self::Driver(error) => answer_in(error).is_some_and(|answer| answer.severity() == PgSeverity::Error),
-            other => matches!(other, Self::Refused(_)),
+            other => matches!(other, Self::Refused(_) | Self::Outdated(_)),
         }
     }
 
@@ -58,6 +74,7 @@ impl Failure {
         let timeout = Period(target.timeout);
         let code = match &self {
             Self::Connect(error) | Self::Driver(error) => answer_in(error).map(PgDatabaseError::code),
+            Self::Outdated(_) => Some(SERIALIZATION_FAILURE),
             Self::Silent => Some(QUERY_CANCELED),
             Self::Aborted => Some(IN_FAILED_TRANSACTION),
             _ => None,
@@ -79,6 +96,9 @@ impl Failure {
             Self::Driver(error) if code.is_some() => words_of(error),
             Self::Driver(error) => {
                 format!("the connection broke: {error}; the statement may or may not have taken effect")
+            }
+            Self::Outdated(error) => {
+                format!("the schema has changed since the statement was prepared, so try again: {}", words_of(error))
             }
             Self::TooLarge => format!(
                 "the rows are past the limit of {}; select fewer columns, or read them in pages with LIMIT",

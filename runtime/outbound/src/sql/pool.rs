@@ -166,7 +166,12 @@ impl Lease {
     pub async fn query(&mut self, statement: &str, parameters: Vec<Value>) -> Result<Rows, Failure> {
         self.state.must_unprepare |= statement.len() > statement::KEPT_STATEMENT_BYTES;
         let (connection, watch) = self.parts()?;
-        watch.over(Box::pin(statement::run(connection, statement, parameters))).await
+        let rows = watch.over(Box::pin(statement::run(connection, statement, parameters))).await;
+        if matches!(rows, Err(Failure::Outdated(_))) {
+            // Each of the others would fail the retry in its turn.
+            self.pool.close_idle(Duration::ZERO);
+        }
+        rows
     }
 
     pub async fn begin(mut self) -> Result<Self, Failure> {

@@ -81,7 +81,7 @@ pub(super) async fn run(connection: &mut PgConnection, text: &str, values: Vec<V
 
     let (mut rows, mut affected, mut room) = (Vec::new(), 0, limits::SQL_RESULT_BYTES);
     let mut stream = connection.fetch_many(sqlx::query_with(sql, arguments));
-    while let Some(item) = stream.try_next().await? {
+    while let Some(item) = stream.try_next().await.map_err(Failure::of_prepared)? {
         let row = match item {
             Either::Left(done) => {
                 affected = done.rows_affected();

@@ -19,6 +19,9 @@ use crate::{
     client::{Client, origin_of},
 };
 
+/// The most that DNS allows, with a final dot. A wildcard's hosts are kept after the attempt, for their pauses.
+const HOST_BYTES: usize = 254;
+
 /// One worker's HTTP upstreams, under one set of secrets.
 pub struct Upstreams {
     client: Arc<Client>,
@@ -142,6 +145,9 @@ fn parse(text: &str) -> Result<Url, CallError> {
         Ok(url) if !url.username().is_empty() || url.password().is_some() => {
             "holds a user or a password; send an Authorization header, or give the upstream `basic`".into()
         }
+        Ok(url) if url.host_str().is_some_and(|host| host.len() > HOST_BYTES) => {
+            format!("has a host name past the limit of {HOST_BYTES} bytes")
+        }
         Ok(url) => return Ok(url),
     };
     Err(refusal(CallFault::Invalid, format!("the call's URL {cause}")))
@@ -155,15 +161,16 @@ fn under(base: &Url, rest: Option<&str>) -> Url {
     url
 }
 
-/// Whether a server that decodes a path once or twice, or drops `;parameters`, would find `..` in it.
-/// `%2f` alone is let through, since some APIs put it in their ids.
+/// Whether a server that decodes a path once or twice and reads it again, or drops `;parameters`, would find
+/// `..` in it. `%2f` alone is let through, since some APIs put it in their ids.
 fn hides_parent(path: &str) -> bool {
     if !path.contains(['%', ';']) {
         return false;
     }
     let once = Vec::from_iter(percent_decode(path.as_bytes()));
-    let twice = Vec::from_iter(percent_decode(&once));
-    twice.split(|byte| b"/\\".contains(byte)).any(|segment| segment == b".." || segment.starts_with(b"..;"))
+    // URL parsers drop tabs and line breaks.
+    let twice = Vec::from_iter(percent_decode(&once).filter(|byte| !byte.is_ascii_control()));
+    twice.split(|byte| b"/\\".contains(byte)).any(|name| matches!(name, b".." | [b'.', b'.', b';' | b'?' | b'#', ..]))
 }
 
 /// The URL's own parameters, then those of the guest's that the host does not set, as they were written,
@@ -226,6 +233,11 @@ mod tests {
     }
 
     #[test]
+    fn a_host_longer_than_dns_allows_is_refused() {
+        assert_eq!(routed(&format!("https://{}example.com", "a.".repeat(30_000))), "Invalid");
+    }
+
+    #[test]
     fn every_way_to_name_an_upstream_leads_to_the_url_in_force() {
         for url in ["https://old.example.org/a/x", "http://new.example.org:81/b/x", "https://moved.upstream/../x"] {
             assert_eq!(routed(url), "moved http://new.example.org:81/b/x");
@@ -242,7 +254,7 @@ mod tests {
 
     #[test]
     fn a_disguised_parent_is_refused_but_an_encoded_slash_is_not() {
-        for rest in ["..%2fx", "a%2F..%2F..", "%2e%2e%5cx", "..;/x", "%252e%252e/x"] {
+        for rest in ["..%2fx", "a%2F..%2F..", "%2e%2e%5cx", "..;/x", "%252e%252e/x", ".%09./x", "..%3f", "..%23"] {
             assert_eq!(routed(&format!("http://deep.upstream/{rest}")), "Denied", "{rest}");
         }
         assert_eq!(routed("http://deep.upstream/a%2Fb"), "deep https://api.example.com/v1/deep/a%2Fb");
