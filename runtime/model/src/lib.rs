@@ -55,3 +55,13 @@ pub fn quoted(text: &str) -> String {
     let cut = if shown.len() < text.len() { "…" } else { "" };
     format!("{shown:?}{cut}")
 }
+
+/// Cuts `text` to at most `limit` bytes, and marks the cut.
+pub fn cut(text: impl AsRef<str> + Into<String>, limit: usize) -> String {
+    let whole = text.as_ref();
+    if whole.len() <= limit {
+        return text.into();
+    }
+    // A copy, so that the long text's memory is freed.
+    format!("{}…", &whole[..whole.floor_char_boundary(limit - '…'.len_utf8())])
+}
