@@ -80,7 +80,7 @@ mod tests {
         assert!(matches!(plain, Err(Error::Fatal(cause)) if cause.contains("not encrypted")));
         worker.run_dropoff("any", question(Some(&key))).unwrap();
 
-        let [Dropoff { zone, recipient, tracking, text }] = worker.dropoffs().try_into().unwrap();
+        let [Dropoff { zone, recipient, tracking, text, .. }] = worker.dropoffs().try_into().unwrap();
         assert_eq!((&*zone, recipient.as_deref(), tracking.as_deref()), ("answers", Some("ada"), Some("7")));
         let opened = dropzone::open(&text, Some(&key)).unwrap();
         assert_eq!((&*opened.text, opened.key), (r#"{"number":84,"factors":[2,2,3,7]}"#, Some(key)));

@@ -13,6 +13,7 @@ use wharfie_sdk::{
 
 const TEXT: &str = "Grüße, \"Ada\" 🦀\r\n";
 const PASSWORD: &str = "pässword-0123456789";
+const EXPIRES: &str = "2040-01-01T00:00:00Z";
 const SALT: &str = "sält and pepper";
 
 fn vector(name: &str) -> Value {
@@ -108,12 +109,12 @@ fn a_changed_text_length_or_hash_is_fatal() {
 #[wharfie_sdk::task]
 fn forward(ctx: &Context, pickup: Pickup) -> Result<()> {
     let Pickup { zone, recipient, tracking, text, .. } = pickup;
-    Ok(Dropoff { zone, recipient, tracking, text }.send(ctx)?)
+    Ok(Dropoff { zone, recipient, tracking, expires: Some(EXPIRES.into()), text }.send(ctx)?)
 }
 
 #[test]
 fn zone_recipient_and_tracking_travel_with_a_payload() {
-    let general = Dropoff::new("questions", TEXT);
+    let general = Dropoff { expires: Some(EXPIRES.into()), ..Dropoff::new("questions", TEXT) };
     let addressed = Dropoff { recipient: Some("ada".into()), tracking: Some("7".into()), ..general.clone() };
     let mut worker = TestWorker::new();
     let stray = worker.run("any", Body::new("text/plain", TEXT));

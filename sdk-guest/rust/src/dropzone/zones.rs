@@ -7,6 +7,7 @@ const TEXT: &str = "text/plain; charset=utf-8";
 const ZONE: &str = "dropzone-zone";
 const RECIPIENT: &str = "dropzone-recipient";
 const TRACKING: &str = "dropzone-tracking";
+const EXPIRES: &str = "dropzone-expires";
 /// The recipient of what is addressed to nobody.
 const GENERAL: &str = "*";
 
@@ -48,19 +49,22 @@ pub struct Dropoff {
     pub recipient: Option<String>,
     /// A label to inquire about it by.
     pub tracking: Option<String>,
+    /// When it is no longer handed out, in RFC 3339.
+    pub expires: Option<String>,
     /// The text. The C# client reads only what [`seal`](super::seal) makes.
     pub text: String,
 }
 
 impl Dropoff {
-    /// An untracked payload for the general queue of `zone`.
+    /// An untracked payload for the general queue of `zone`, which never expires.
     pub fn new(zone: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { zone: zone.into(), recipient: None, tracking: None, text: text.into() }
+        Self { zone: zone.into(), recipient: None, tracking: None, expires: None, text: text.into() }
     }
 
     /// Drops it off, if and when this attempt commits.
     pub fn send(self, context: &Context) -> Result<(), CallError> {
-        let headers = [(ZONE, Some(self.zone)), (RECIPIENT, self.recipient), (TRACKING, self.tracking)];
+        let headers =
+            [(ZONE, Some(self.zone)), (RECIPIENT, self.recipient), (TRACKING, self.tracking), (EXPIRES, self.expires)];
         let headers = headers.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
         let body = Body::new(TEXT, self.text);
         context.enqueue_with(OUTBOX, body, &Options { headers, ..Options::new() }).map(drop)
@@ -71,7 +75,7 @@ impl Dropoff {
 impl crate::testing::TestWorker {
     /// Runs the handler of `queue` on a payload that a client dropped off, as [`Self::run`] does.
     pub fn run_dropoff(&mut self, queue: &str, dropoff: Dropoff) -> Result<crate::Outcome<Body>> {
-        let Dropoff { zone, recipient, tracking, text } = dropoff;
+        let Dropoff { zone, recipient, tracking, text, .. } = dropoff;
         let headers = &mut self.job.headers;
         headers.insert(ZONE.into(), zone);
         headers.insert(RECIPIENT.into(), recipient.unwrap_or_else(|| GENERAL.into()));
@@ -89,7 +93,7 @@ impl crate::testing::TestWorker {
             let header = |name| find_header(&job.options.headers, name).map(str::to_owned);
             let text = String::from_utf8_lossy(&job.payload.bytes).into_owned();
             let zone = header(ZONE).unwrap_or_default();
-            Dropoff { zone, recipient: header(RECIPIENT), tracking: header(TRACKING), text }
+            Dropoff { zone, recipient: header(RECIPIENT), tracking: header(TRACKING), expires: header(EXPIRES), text }
         });
         dropoffs.collect()
     }
