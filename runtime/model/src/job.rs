@@ -12,6 +12,7 @@ use crate::{
     limits::{self, check_size},
     mark::{Kind, Subject},
     name::Name,
+    relay::{Checkpoint, Relay},
     time::{Period, Time},
 };
 
@@ -233,6 +234,8 @@ pub struct Job {
     pub tags: Vec<String>,
     /// The job that enqueued it, and the first job of that line.
     pub lineage: Option<Lineage>,
+    /// The other system's task that it stands for.
+    pub relay: Option<Box<Relay>>,
     /// When it was submitted.
     pub created_at: Time,
 }
@@ -278,9 +281,16 @@ pub struct NewJob {
     pub expires_at: Option<Time>,
     /// Whether it replaces the payload of a waiting twin.
     pub replaces: bool,
+    /// What its first run starts from.
+    pub checkpoint: Option<Box<Checkpoint>>,
 }
 
 impl NewJob {
+    /// About how much memory the job takes, with its checkpoint.
+    pub fn weight(&self) -> usize {
+        self.job.weight() + self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.bytes.len())
+    }
+
     /// Checks a submission and makes a job of it.
     pub fn new(
         id: JobId,
@@ -336,6 +346,7 @@ impl NewJob {
             keys: Keys { key: options.key.map(Arc::from), unique: options.unique.map(Arc::from) },
             tags: options.tags,
             lineage,
+            relay: None,
             created_at: now,
         };
         Ok(Self {
@@ -343,6 +354,7 @@ impl NewJob {
             due_at,
             expires_at: options.ttl.map(|ttl| due_at + ttl.0),
             replaces: options.replace,
+            checkpoint: None,
         })
     }
 }

@@ -20,6 +20,7 @@ pub mod mark;
 pub mod name;
 pub mod policy;
 pub mod rate;
+pub mod relay;
 pub mod schedule;
 pub mod secret;
 pub mod sql;

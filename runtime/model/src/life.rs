@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 
 use crate::{
-    attempt::{Attempt, Ending, Outcome, Progress, Run},
+    attempt::{Attempt, Ending, LogLine, Outcome, Progress, Run, add_to_log},
     id::{JobId, Lease, QueueId},
     job::{Body, JobRef, JobState, Keys, NewJob},
     policy::{Jitter, RetryPolicy},
@@ -45,6 +45,10 @@ pub struct Standing {
     pub turn: Option<Turn>,
     /// What its consumer last reported. A failure clears it.
     pub progress: Option<Arc<Progress>>,
+    /// What an outside consumer has logged so far. The next attempt on record takes it over.
+    pub logs: Option<Arc<Vec<LogLine>>>,
+    /// Whether another system owns its retries, so that it ends with its first attempt.
+    pub is_relayed: bool,
 }
 
 /// A job's place in its key's line.
@@ -89,6 +93,19 @@ pub struct Tally {
     pub throttled_seconds: u32,
     /// Whether that is how its last attempt ended.
     pub is_throttled: bool,
+    /// How many of its last attempts in a row were snoozed.
+    pub snoozes: u32,
+}
+
+/// Attempts that were snoozed, and the one after them that was not, named by how many came before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Try(pub u32);
+
+impl Tally {
+    /// The try that is under way, or comes next.
+    pub fn current_try(self) -> Try {
+        Try(self.attempts.saturating_sub(self.snoozes))
+    }
 }
 
 /// Something that happens to an unfinished job.
@@ -98,12 +115,21 @@ pub enum Event {
     Held(Lease, Time, Option<Arc<Progress>>),
     /// The holder's attempt ended.
     Ended(Lease, Box<Report>),
+    /// Someone ends an attempt of a try that has begun, whether or not it is claimed just now, and
+    /// may leave a checkpoint.
+    Answered(Try, Box<Report>, Option<Bytes>),
+    /// Someone logs a line for a try that has begun.
+    Logged(Try, LogLine),
     /// The holder gives the job back with no attempt spent, and says whether it had started.
     HandedBack(Lease, bool),
     /// The job's [`Standing::wake_at`] may have passed, or its claim lapsed.
     Woke(Jitter),
     /// Someone no longer wants the job, for this reason.
     Cancelled(&'static str),
+    /// A relayed job goes back to the system that it came from, unless it is running.
+    Withdrawn,
+    /// A consumer that has not claimed the job finds that it cannot be done, for this reason.
+    Rejected(Box<str>),
 }
 
 /// A consumer's account of its time with a job.
@@ -140,6 +166,8 @@ pub struct Finished {
     pub attempts: u32,
     /// How often it answered `again`.
     pub round: u32,
+    /// When a relayed job asked to run again. If it answered `again`, its result is its checkpoint.
+    pub resumes_at: Option<Time>,
 }
 
 /// Where an event leaves a job.
@@ -167,7 +195,8 @@ impl Event {
     pub fn lease(&self) -> Option<Lease> {
         match self {
             Self::Held(lease, ..) | Self::Ended(lease, _) | Self::HandedBack(lease, _) => Some(*lease),
-            Self::Woke(_) | Self::Cancelled(_) => None,
+            Self::Answered(..) | Self::Logged(..) => None,
+            Self::Woke(_) | Self::Cancelled(_) | Self::Rejected(_) | Self::Withdrawn => None,
         }
     }
 }
@@ -184,6 +213,8 @@ impl Standing {
         Self {
             state,
             expires_at: new.expires_at,
+            tally: Tally { round: new.checkpoint.as_ref().map_or(0, |first| first.round), ..Tally::default() },
+            is_relayed: new.job.relay.is_some(),
             ..Self::ready(new.job.reference(), new.job.priority, new.due_at.max(now))
         }
     }
@@ -203,6 +234,8 @@ impl Standing {
             keys,
             turn: None,
             progress: None,
+            logs: None,
+            is_relayed: false,
         }
     }
 
@@ -230,6 +263,11 @@ impl Standing {
         self.expires_at.is_some_and(|expiry| expiry <= now)
     }
 
+    /// Whether `which` is the job's current try, and has had a claim.
+    pub fn is_within(&self, which: Try) -> bool {
+        self.tally.current_try() == which && (self.claim.is_some() || self.tally.snoozes > 0)
+    }
+
     /// The job as `claim` holds it.
     #[must_use]
     pub fn claimed(self, claim: Claim) -> Self {
@@ -237,7 +275,7 @@ impl Standing {
     }
 
     /// Decides what `event` makes of the job at `now`. There is no transition if the event shows
-    /// a lease that is not the job's, or wakes a job whose time has not come.
+    /// a lease or try that is not the job's, or wakes a job whose time has not come.
     pub fn after(&self, event: &Event, now: Time) -> Option<Transition> {
         if event.lease().is_some_and(|lease| self.claim.is_none_or(|claim| claim.lease != lease)) {
             return None;
@@ -249,7 +287,24 @@ impl Standing {
                 Fate::Unfinished(Self { claim: Some(Claim { until: *until, ..self.claim? }), progress, ..job }).into()
             }
             Event::Ended(_, report) => job.after_attempt(report, now),
+            Event::Answered(which, ..) | Event::Logged(which, _) if !self.is_within(*which) => return None,
+            Event::Answered(_, report, checkpoint) => {
+                let transition = job.after_attempt(report, now);
+                Transition { checkpoint: checkpoint.clone().or(transition.checkpoint), ..transition }
+            }
+            Event::Logged(_, line) => {
+                let mut logs = job.logs.map(Arc::unwrap_or_clone).unwrap_or_default();
+                add_to_log(&mut logs, [line.clone()]);
+                Fate::Unfinished(Self { logs: Some(Arc::new(logs)), ..job }).into()
+            }
             Event::Cancelled(reason) => job.after_cancel(reason, now),
+            Event::Withdrawn if self.claim.is_some() || !self.is_relayed => return None,
+            Event::Withdrawn => {
+                let reason = "its task was handed back, because the node that had taken it stopped";
+                job.finish(JobState::Cancelled, None, Some(reason), now).resuming_at(now).into()
+            }
+            Event::Rejected(_) if self.state != JobState::Ready => return None,
+            Event::Rejected(reason) => job.finish(JobState::Dead, None, Some(reason), now).into(),
             Event::HandedBack(_, has_started) => {
                 Self { expires_at: self.expires_at.filter(|_| !has_started), ..job }.due(self.due_at, now).into()
             }
@@ -274,6 +329,17 @@ impl Standing {
         let mut next_checkpoint = None;
         let fate = match &report.outcome {
             Outcome::Done(result) => self.finish(JobState::Done, Some(result.clone()), None, now),
+            Outcome::Again { delay, checkpoint } if self.is_relayed => {
+                self.tally.round = self.tally.round.saturating_add(1);
+                let checkpoint = Body::new("application/octet-stream", checkpoint.clone());
+                self.finish(JobState::Done, Some(checkpoint), None, now).resuming_at(now + *delay)
+            }
+            Outcome::Snooze(delay) | Outcome::Throttled { delay, .. } if self.is_relayed => {
+                let reason = error.unwrap_or("the handler put its task off");
+                self.finish(JobState::Cancelled, None, Some(reason), now).resuming_at(now + *delay)
+            }
+            // The next try is a job of its own, so a dead letter would ask an operator for nothing.
+            Outcome::Retry(error) if self.is_relayed => self.finish(JobState::Cancelled, None, Some(error), now),
             Outcome::Again { delay, checkpoint } => {
                 next_checkpoint = Some(checkpoint.clone());
                 let round = self.tally.round.wrapping_add(1);
@@ -342,7 +408,12 @@ impl Standing {
         // A job that has started no longer expires.
         self.expires_at = None;
         self.tally.attempts = self.tally.attempts.saturating_add(1);
-        let Run { version, started_at, finished_at, logs } = run;
+        self.tally.snoozes = if outcome == Ending::Snoozed { self.tally.snoozes.saturating_add(1) } else { 0 };
+        let Run { version, started_at, finished_at, mut logs } = run;
+        if let Some(earlier) = self.logs.take() {
+            let later = std::mem::replace(&mut logs, Arc::unwrap_or_clone(earlier));
+            add_to_log(&mut logs, later);
+        }
         Attempt {
             number: self.tally.attempts,
             outcome,
@@ -365,7 +436,8 @@ impl Standing {
     fn finish(self, state: JobState, result: Option<Body>, error: Option<&str>, at: Time) -> Fate {
         let Tally { attempts, round, .. } = self.tally;
         let error = error.map(str::to_owned);
-        Fate::Finished(Finished { id: self.id, queue: self.queue, state, at, result, error, attempts, round })
+        let (id, queue) = (self.id, self.queue);
+        Fate::Finished(Finished { id, queue, state, at, result, error, attempts, round, resumes_at: None })
     }
 }
 
@@ -376,6 +448,13 @@ impl From<Fate> for Transition {
 }
 
 impl Fate {
+    fn resuming_at(mut self, time: Time) -> Self {
+        if let Self::Finished(finished) = &mut self {
+            finished.resumes_at = Some(time);
+        }
+        self
+    }
+
     /// The job's state.
     pub fn state(&self) -> JobState {
         match self {

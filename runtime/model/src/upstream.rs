@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use http::HeaderName;
 use serde::Deserialize;
 
-use crate::{BadInput, destination::Destination, name::Name, secret::Template};
+use crate::{BadInput, destination::Destination, secret::Template};
 
 /// The longest that one `Retry-After` pauses an upstream.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
@@ -30,8 +30,10 @@ pub enum Upstream {
 /// A service that speaks HTTP.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HttpUpstream {
-    /// The URL that calls must lie under. Its host may be a wildcard.
+    /// The URL that calls must lie under. Its host may be a wildcard. With `server`, it is that name.
     pub url: Template,
+    /// The operator's server that it stands for, which has its own URL and token.
+    pub server: Option<toml::Spanned<String>>,
     /// Headers that the host sets on every call.
     pub headers: Vec<(HeaderName, Template)>,
     /// Query parameters that the host sets on every call.
@@ -109,18 +111,14 @@ impl Upstream {
     /// Checks a URL for it, the manifest's or an operator's. What secrets will fill in is checked when they do.
     pub fn check_url(&self, url: &Template) -> Result<(), BadInput> {
         match self {
+            Self::Http(http) if http.server.is_some() => Err(BadInput::Invalid(
+                "this upstream is a server from Wharfie's settings; change its URL there".into(),
+            )),
             Self::Http(http) => {
                 url.as_plain().map_or_else(|| check_exact_url(url), |text| http.destination(text).map(drop))
             }
             Self::Postgres(_) => check_postgres_url(url),
         }
-    }
-
-    /// The secrets that it needs, perhaps with repeats.
-    pub fn secrets(&self) -> impl Iterator<Item = &Name> {
-        let http = if let Self::Http(http) = self { Some(http) } else { None };
-        let credentials = http.into_iter().flat_map(|http| http.credentials());
-        credentials.chain([self.url()]).flat_map(Template::secrets)
     }
 }
 

@@ -8,6 +8,7 @@ mod client;
 pub mod jwt;
 mod mask;
 mod retry_after;
+mod service;
 pub mod sql;
 pub mod token;
 mod upstream;
@@ -16,6 +17,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Request, StatusCode};
+use parking_lot::RwLock;
 use wharfie_model::{
     destination::Destination,
     name::{Name, Scope},
@@ -32,6 +34,7 @@ use self::{
 pub use self::{
     mask::Mask,
     retry_after::retry_after,
+    service::{Login, Service},
     upstream::{Call, Upstreams},
 };
 
@@ -54,12 +57,13 @@ pub struct StartError(String);
 pub struct Outbound {
     client: Arc<Client>,
     tokens: Arc<Tokens>,
+    provided: Arc<RwLock<BTreeMap<String, Arc<Service>>>>,
 }
 
 impl Outbound {
     /// Reads and checks the extra CAs.
     pub fn new(settings: &Settings) -> Result<Self, StartError> {
-        Ok(Self { client: Arc::new(Client::new(settings)?), tokens: Arc::default() })
+        Ok(Self { client: Arc::new(Client::new(settings)?), tokens: Arc::default(), provided: Arc::default() })
     }
 
     /// Fills `secrets` into one worker's HTTP upstreams; `urls` are the operator's overrides. An upstream that

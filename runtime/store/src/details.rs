@@ -6,9 +6,10 @@ use std::{borrow::Cow, num::NonZeroU32, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use wharfie_model::{
-    attempt::Progress,
+    attempt::{LogLine, Progress},
     job::{Body, JSON, Job, Keys},
     life::{Finished, Standing, Tally, Turn},
+    relay::Relay,
 };
 
 use crate::{
@@ -41,6 +42,7 @@ sparse! {
         max_attempts: Option<NonZeroU32>,
         /// The parent and the root.
         lineage: Option<(i64, i64)>,
+        relay: Option<Box<Relay>>,
     }
 }
 
@@ -58,6 +60,9 @@ sparse! {
         conflicts: u32,
         throttled_seconds: u32,
         is_throttled: bool,
+        snoozes: u32,
+        logs: Option<Arc<Vec<LogLine>>>,
+        is_relayed: bool,
     }
 }
 
@@ -68,6 +73,7 @@ sparse! {
         /// Absent for one.
         attempts: Option<u32>,
         round: u32,
+        resumes_at: Option<i64>,
     }
 }
 
@@ -79,11 +85,13 @@ pub(crate) fn of_job(job: &Job) -> Option<Vec<u8>> {
         priority: job.priority,
         max_attempts: job.max_attempts,
         lineage: job.lineage.map(|lineage| (lineage.parent.0, lineage.root.0)),
+        relay: job.relay.clone(),
     })
 }
 
 pub(crate) fn of_pending(job: &Standing) -> Option<Vec<u8>> {
-    let Tally { attempts, round, failures, interruptions, conflicts, throttled_seconds, is_throttled } = job.tally;
+    let Tally { attempts, round, failures, interruptions, conflicts, throttled_seconds, is_throttled, snoozes } =
+        job.tally;
     let expires_at = job.expires_at.map(|time| time.0);
     let (Keys { key, unique }, is_head, progress) =
         (job.keys.clone(), job.turn == Some(Turn::Head), job.progress.clone());
@@ -100,6 +108,9 @@ pub(crate) fn of_pending(job: &Standing) -> Option<Vec<u8>> {
         conflicts,
         throttled_seconds,
         is_throttled,
+        snoozes,
+        logs: job.logs.clone(),
+        is_relayed: job.is_relayed,
     })
 }
 
@@ -109,6 +120,7 @@ pub(crate) fn of_finished(job: &Finished) -> Option<Vec<u8>> {
         error: job.error.as_deref().map(Cow::Borrowed),
         attempts: Some(job.attempts).filter(|attempts| *attempts != 1),
         round: job.round,
+        resumes_at: job.resumes_at.map(|time| time.0),
     })
 }
 

@@ -43,9 +43,12 @@ pub(crate) fn standing(row: &Row) -> Result<Standing> {
         conflicts,
         throttled_seconds,
         is_throttled,
+        snoozes,
+        logs,
+        is_relayed,
     } = details::read(row)?;
     let turn = behind.or(is_head.then_some(Turn::Head));
-    let tally = Tally { attempts, round, failures, interruptions, conflicts, throttled_seconds, is_throttled };
+    let tally = Tally { attempts, round, failures, interruptions, conflicts, throttled_seconds, is_throttled, snoozes };
     Ok(Standing {
         id,
         queue,
@@ -58,6 +61,8 @@ pub(crate) fn standing(row: &Row) -> Result<Standing> {
         keys: Keys { key, unique },
         turn,
         progress,
+        logs,
+        is_relayed,
     })
 }
 
@@ -98,14 +103,14 @@ pub(crate) fn job_columns(bodies: Bodies) -> String {
 /// Reads a job, and says whether it is whole. If not, its headers and payload are empty.
 pub(crate) fn job(id: JobId, queue: QueueId, row: &Row) -> Result<(Job, bool)> {
     let (connection, created_at) = (row.next::<Option<&str>>()?.map(name).transpose()?, Time(row.next()?));
-    let JobDetails { key, unique, tags, priority, max_attempts, lineage } = details::read(row)?;
+    let JobDetails { key, unique, tags, priority, max_attempts, lineage, relay } = details::read(row)?;
     let (keys, tags, content_type) = (Keys { key, unique }, tags.into_owned(), row.next::<Option<&str>>()?);
     let lineage = lineage.map(|(parent, root)| Lineage { parent: JobId(parent), root: JobId(root) });
     let (headers, bytes) = (details::read(row)?, optional_bytes(row)?);
     let is_whole = bytes.is_some();
     let payload = Body::new(content_type.unwrap_or(JSON), bytes.unwrap_or_default());
     Ok((
-        Job { id, queue, connection, payload, headers, priority, max_attempts, keys, tags, lineage, created_at },
+        Job { id, queue, connection, payload, headers, priority, max_attempts, keys, tags, lineage, relay, created_at },
         is_whole,
     ))
 }
@@ -123,7 +128,7 @@ pub(crate) fn finished(id: JobId, queue: QueueId, row: &Row) -> Result<(Finished
     let (state, at) = (job_state(row)?, Time(row.next()?));
     let ran = optional_time(row)?.zip(optional_time(row)?);
     let version = row.next::<Option<i64>>()?.map(narrow).transpose()?;
-    let FinishedDetails { content_type, error, attempts, round } = details::read(row)?;
+    let FinishedDetails { content_type, error, attempts, round, resumes_at } = details::read(row)?;
     let (error, attempts) = (error.map(String::from), attempts.unwrap_or(1));
     let result = optional_bytes(row)?.map(|bytes| Body::new(content_type.as_deref().unwrap_or(JSON), bytes));
     let last = ran.map(|(started_at, finished_at)| Attempt {
@@ -135,7 +140,7 @@ pub(crate) fn finished(id: JobId, queue: QueueId, row: &Row) -> Result<(Finished
         finished_at,
         logs: Vec::new(),
     });
-    Ok((Finished { id, queue, state, at, result, error, attempts, round }, last))
+    Ok((Finished { id, queue, state, at, result, error, attempts, round, resumes_at: resumes_at.map(Time) }, last))
 }
 
 /// Whether an attempt says no more than the row of its finished job can.

@@ -242,6 +242,8 @@ impl Reference {
             }
             Event::Woke(_) => job.is_overdue(now),
             Event::Cancelled(_) => true,
+            Event::Answered(..) | Event::Logged(..) | Event::Withdrawn => unreachable!("no such event is drawn"),
+            Event::Rejected(_) => panic!("the reference has no rule for {event:?}"),
         };
         if !is_allowed {
             return Err(Refusal::JobMoved);
@@ -255,6 +257,7 @@ impl Reference {
                 self.job(id).expires_at.take_if(|_| *has_started);
                 self.wait_until(id, due_at);
             }
+            (Event::Answered(..) | Event::Logged(..) | Event::Withdrawn, _) => {}
             (Event::Woke(_), None) => self.wait_until(id, due_at),
             (Event::Woke(_), Some(claim)) => {
                 self.count_attempt(id, claim.lease.since());
@@ -265,7 +268,7 @@ impl Reference {
                     _ => self.wait_until(id, now),
                 }
             }
-            (Event::Cancelled(_), claim) => {
+            (Event::Cancelled(_) | Event::Rejected(_), claim) => {
                 if let Some(claim) = claim {
                     self.count_attempt(id, claim.lease.since());
                 }

@@ -28,6 +28,7 @@ use wharfie_outbound::Outbound;
 use wharfie_sandbox::Sandbox;
 use wharfie_store::{Clock, Location, NodeProfile, Store};
 
+pub use self::bridges::conductor::ConductorOptions;
 use self::{listeners::Bound, settings::Settings};
 use crate::{output, token_record::TokenRecord};
 
@@ -95,6 +96,8 @@ async fn serve(
     })?;
     let is_shared = matches!(settings.store, Location::Postgres(_));
     let outbound = Outbound::new(&wharfie_outbound::Settings { extra_cas: settings.extra_cas.clone() })?;
+    // Jobs start with the engine, and their guests may call these at once.
+    settings.conductor.provide(&outbound)?;
     let given = wharfie_engine::Settings {
         only_workers: settings.workers.clone(),
         outbound: outbound.clone(),

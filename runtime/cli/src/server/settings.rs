@@ -112,6 +112,11 @@ pub struct Settings {
 }
 
 impl Given {
+    /// The few settings that a command needs to call Conductor as the server would.
+    pub fn for_conductor(config: Option<PathBuf>, conductor: ConductorOptions, extra_ca: Option<Vec<PathBuf>>) -> Self {
+        Self { config, conductor, extra_ca, ..Self::default() }
+    }
+
     /// Lays these settings over the file's, and those over the defaults.
     pub fn resolve(self) -> Result<Settings> {
         let file = self.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();

@@ -1,7 +1,9 @@
 //! What the engine offers to bridges beyond its other parts: atomic changes, a say in deploys, and a
 //! place for their health. It knows none of them by name.
 
+mod front;
 mod health;
+mod relay;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -19,6 +21,7 @@ use wharfie_model::{
 use wharfie_store::Store;
 
 pub use self::health::{Health, HealthBoard};
+pub use self::relay::RelayEnd;
 use crate::{
     Result,
     catalog::{Queue, Worker},

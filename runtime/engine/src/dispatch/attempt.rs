@@ -118,12 +118,16 @@ async fn task_of(store: &Store, consumer: &Consumer, claimed: &Claimed) -> Optio
         None => Box::pin(store.job_content(standing.id)).await.ok()??,
     };
     let checkpoint = if standing.tally.round > 0 { Box::pin(store.checkpoint(standing.id)).await.ok()? } else { None };
+    let (attempt, max_attempts) = match job.relay.as_ref().filter(|_| standing.is_relayed) {
+        Some(relay) => (relay.attempt, relay.max_attempts),
+        None => (standing.tally.failures + 1, assignment.queue.policy.retry.of_job(&job).attempts),
+    };
     Some(Task {
-        max_attempts: assignment.queue.policy.retry.of_job(&job).attempts,
+        max_attempts,
         job,
         queue: assignment.queue.name.clone(),
         checkpoint,
-        attempt: standing.tally.failures + 1,
+        attempt,
         limits: assignment.resident.worker.manifest.limits,
     })
 }

@@ -10,6 +10,7 @@ use wharfie_model::{
     id::{JobId, Lease},
     job::{Body, Job, JobOptions, NewJob},
     life::Event,
+    manifest::{OUTBOX_SUFFIX, SENDER_HEADER},
     name::Scope,
     quoted,
     state::{Entry, KeyPage, StateChange, Version},
@@ -149,7 +150,10 @@ impl Host for AttemptHost {
 
     fn idempotency_key(&self) -> String {
         let round = self.hold.as_ref().map_or(0, |hold| hold.round);
-        format!("{:016x}-{:016x}-{round}", self.dispatch.store.installation(), self.job.id.0)
+        match &self.job.relay {
+            Some(relay) => format!("{}-{round}", relay.identity),
+            None => format!("{:016x}-{:016x}-{round}", self.dispatch.store.installation(), self.job.id.0),
+        }
     }
 
     fn report_progress(&self, mut progress: Progress) {
@@ -189,7 +193,10 @@ impl Host for AttemptHost {
         let target = known.and_then(|known| Ok(known.declared_queue(queue)?.id()));
         let target = target.map_err(|missing| Refused::Denied(missing.to_string()))?;
         let (store, now) = (&self.dispatch.store, self.now());
-        let options = JobOptions { connection: self.job.connection.clone(), ..options };
+        let mut options = JobOptions { connection: self.job.connection.clone(), ..options };
+        if queue.ends_with(OUTBOX_SUFFIX) {
+            options.headers.insert(SENDER_HEADER.into(), self.scope.worker.to_string());
+        }
         let lineage = self.hold.is_some().then(|| self.job.lineage_of_children());
         Ok(NewJob::new(JobId(store.mint(now)), target, payload, options, lineage, now)?)
     }

@@ -108,7 +108,7 @@ impl Dispatch {
     }
 
     /// Says why this node does not run `worker`, if it does not.
-    fn check_runs(&self, worker: &Worker) -> Result<(), String> {
+    pub fn check_runs(&self, worker: &Worker) -> Result<(), String> {
         if !self.is_given(worker) {
             return Err("this node does not run the worker; send its requests to one that does".into());
         }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Ledger, ScopedKey};
+use super::{Ledger, ScopedKey, exchange::check_ceilings};
 use crate::{
-    change::{Effects, Once, Placement, Receipt, Refusal, Verdict},
+    change::{Ceiling, Effects, Once, Placement, Receipt, Refusal, Verdict},
     id::JobId,
     job::{JobState, NewJob},
     life::Standing,
@@ -20,15 +20,22 @@ impl<'a> Ledger<'a, '_> {
 
     /// Writes those effects that can be refused: all of them or none.
     pub(super) fn write_guarded(&mut self, effects: &'a Effects) -> Result<(), Refusal> {
+        self.write_within(effects, &[])
+    }
+
+    /// The same, unless a counter would pass one of `ceilings`.
+    pub(super) fn write_within(&mut self, effects: &'a Effects, ceilings: &[Ceiling]) -> Result<(), Refusal> {
         effects.blobs.iter().try_for_each(|blob| self.check_open(blob))?;
-        self.write_state(effects)?;
+        self.write_state(effects, ceilings)?;
         effects.blobs.iter().for_each(|blob| self.reveal(blob));
         Ok(())
     }
 
-    fn write_state(&mut self, effects: &'a Effects) -> Result<(), Refusal> {
+    fn write_state(&mut self, effects: &'a Effects, ceilings: &[Ceiling]) -> Result<(), Refusal> {
         let Some(change) = &effects.state else { return Ok(()) };
-        for (key, entry) in self.resolve(change)? {
+        let entries = self.resolve(change)?;
+        check_ceilings(&entries, ceilings)?;
+        for (key, entry) in entries {
             match &entry {
                 Some(entry) => self.stored.state.insert(key, entry.clone()),
                 None => self.stored.state.remove(&key),
@@ -105,6 +112,7 @@ impl<'a> Ledger<'a, '_> {
             placement = Some(Placement::Lined { state: standing.state, due_at: standing.due_at, head });
         }
         self.count(standing.queue, standing.state, 1);
+        self.writes.checkpoints.extend(new.checkpoint.as_ref().map(|first| (standing.id, first.bytes.clone())));
         self.writes.added.push((Arc::clone(&new.job), standing));
         placement
     }

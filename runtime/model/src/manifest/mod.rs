@@ -17,7 +17,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toml::Spanned;
 
-pub use self::{bridges::bridge_section, fault::Fault};
+pub use self::{bridges::{BridgeSections, bridge_section}, fault::Fault};
 use self::{
     hooks::HookSection,
     triggers::{ScheduleSection, Targets},
@@ -37,6 +37,11 @@ use crate::{
 
 /// The manifest's file name in a worker's folder.
 pub const FILE_NAME: &str = "wharfie.toml";
+
+/// A bridge's name and this make the name of its outbox: a queue that its section lets a worker enqueue to.
+pub const OUTBOX_SUFFIX: &str = ".outbox";
+/// The header in which the host names the worker that enqueued a job to an outbox.
+pub const SENDER_HEADER: &str = "wharfie-sender";
 
 /// A checked manifest.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,7 +65,7 @@ pub struct Manifest {
     /// The mounted folders that it asks for.
     pub folders: BTreeMap<Name, Access>,
     /// The bridges that it has a section for, which each reads with [`bridge_section`].
-    pub bridges: BTreeSet<Name>,
+    pub bridges: BridgeSections,
     /// Its hooks.
     pub hooks: BTreeMap<Name, Hook>,
     /// Its schedules.
@@ -166,7 +171,7 @@ impl Manifest {
     pub fn parse(text: &str, deployed_as: Option<&Name>) -> Result<Self, BadInput> {
         limits::check_size("the manifest", text.len(), limits::MANIFEST_BYTES)?;
         let file = toml::from_str(text).map_err(|error| Fault::from_toml(&error));
-        file.and_then(|file| Self::check(file, deployed_as)).map_err(|fault| fault.render(text))
+        file.and_then(|file| Self::check(file, text, deployed_as)).map_err(|fault| fault.render(text))
     }
 
     /// The manifest of a component that comes with none.
@@ -176,16 +181,12 @@ impl Manifest {
 
     /// Whether the worker may enqueue to `queue`.
     pub fn may_enqueue_to(&self, queue: &str) -> bool {
-        self.queues.contains_key(queue) || self.allowed_queues.iter().any(|allowed| **allowed == *queue)
+        self.queues.contains_key(queue)
+            || self.allowed_queues.iter().any(|allowed| **allowed == *queue)
+            || queue.strip_suffix(OUTBOX_SUFFIX).is_some_and(|bridge| self.bridges.contains(bridge))
     }
 
-    /// Every secret that the worker needs.
-    pub fn secrets(&self) -> BTreeSet<&Name> {
-        let of_upstreams = self.upstreams.values().flat_map(Upstream::secrets);
-        of_upstreams.chain(self.hooks.values().flat_map(Hook::secrets)).chain(&self.readable_secrets).collect()
-    }
-
-    fn check(mut file: File, deployed_as: Option<&Name>) -> Result<Self, Fault> {
+    fn check(mut file: File, text: &str, deployed_as: Option<&Name>) -> Result<Self, Fault> {
         let name = deployed_as.unwrap_or(&file.name).clone();
         // A trigger may call the implicit queue by the name in the file, whatever it is deployed as.
         let alias = file.queues.is_empty().then_some(&file.name);
@@ -211,7 +212,7 @@ impl Manifest {
             readable_secrets: file.allow.secrets,
             config: file.config.into_iter().map(|(key, value)| (key, to_json(value))).collect(),
             folders: file.folders,
-bridges: file.bridges.into_keys().collect(),
+bridges: BridgeSections::new(file.bridges.into_keys().collect(), text),
         };
         for (queue, settings) in &file.queues {
             let Some(target) = &settings.get_ref().on_dead else { continue };

@@ -6,9 +6,11 @@ use http::{HeaderName, HeaderValue, header::AUTHORIZATION};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Size, fault::Fault};
+use super::{Manifest, Size, fault::Fault};
 use crate::{
+    BadInput,
     name::Name,
+    quoted,
     secret::Template,
     time::Period,
     upstream::{Basic, HttpUpstream, OAuth, SqlUpstream, Upstream, check_exact_url, is_host_owned},
@@ -25,6 +27,7 @@ type Headers = BTreeMap<Spanned<String>, Template>;
 pub(super) struct UpstreamSection {
     url: Option<Spanned<Template>>,
     postgres: Option<Spanned<Template>>,
+    server: Option<Spanned<String>>,
     #[serde(default)]
     headers: Headers,
     #[serde(default)]
@@ -52,6 +55,9 @@ pub(super) fn check(sections: BTreeMap<Name, Spanned<UpstreamSection>>) -> Resul
 fn check_one(name: &Name, section: Spanned<UpstreamSection>) -> Result<Upstream, Fault> {
     let (span, mut section) = (section.span(), section.into_inner());
     let timeout = above_zero("timeout", section.timeout.take(), |timeout| timeout.0.is_zero())?.unwrap_or(TIMEOUT).0;
+    if let Some(server) = section.server.take() {
+        return section.into_provided(server, timeout).map(|http| Upstream::Http(Box::new(http)));
+    }
     let (span, upstream, help) = match (section.url.take(), section.postgres.take()) {
         (Some(url), None) => (
             url.span(),
@@ -72,7 +78,44 @@ fn check_one(name: &Name, section: Spanned<UpstreamSection>) -> Result<Upstream,
     Ok(upstream)
 }
 
+impl Manifest {
+    /// Refuses an upstream whose `server` is not among those that the operator has `provided`.
+    /// `text` is what the manifest was read from.
+    pub fn check_servers(&self, text: &str, namespace: &Name, provided: &[String]) -> Result<(), BadInput> {
+        let servers = self.upstreams.values().filter_map(|upstream| match upstream {
+            Upstream::Http(http) => http.server.as_ref(),
+            Upstream::Postgres(_) => None,
+        });
+        for server in servers {
+            let help = if *namespace != Name::default_namespace() {
+                "the operator's servers are for the default namespace; give a `url` and credentials of your own".into()
+            } else if provided.is_empty() {
+                "name a server in Wharfie's settings first, or give a `url`".into()
+            } else if !provided.contains(server.get_ref()) {
+                format!("use one of: {}", provided.join(", "))
+            } else {
+                continue;
+            };
+            let cause = format!("there is no server {}", quoted(server.get_ref()));
+            return Err(Fault::new(cause, server.span(), help).render(text));
+        }
+        Ok(())
+    }
+}
+
 impl UpstreamSection {
+    fn into_provided(self, server: Spanned<String>, timeout: Duration) -> Result<HttpUpstream, Fault> {
+        let own = [span_of(&self.url), span_of(&self.postgres), span_of(&self.basic), span_of(&self.oauth)];
+        if let Some(span) = own.into_iter().flatten().next() {
+            let help = "remove it: Wharfie's settings give the server's URL and credentials";
+            return Err(Fault::new("this does not go with `server`", span, help));
+        }
+        let unfit = || Fault::new("this is not a server's name", server.span(), "write it as BRIDGE/NAME");
+        let shown = server.get_ref().parse::<Template>().ok().filter(|name| name.as_plain().is_some());
+        let http = self.into_http(shown.ok_or_else(unfit)?, timeout)?;
+        Ok(HttpUpstream { server: Some(server), ..http })
+    }
+
     fn into_http(self, url: Template, timeout: Duration) -> Result<HttpUpstream, Fault> {
         if let Some(connections) = self.connections {
             let help = "remove it: the concurrency of the worker's queues bounds its HTTP connections";
@@ -91,6 +134,7 @@ impl UpstreamSection {
         }
         Ok(HttpUpstream {
             url,
+            server: None,
             headers: check_headers(self.headers)?,
             query: self.query.into_iter().map(|(name, value)| (name.into_inner(), value)).collect(),
             basic: self.basic.map(Spanned::into_inner),

@@ -49,11 +49,19 @@ impl Call {
             }
             grant = Some((&issuer.slot, token));
         }
+        let mut login = None;
+        if let Some(service) = &credentials.service {
+            login = service.authorize(headers).await?.map(|token| (service, token));
+        }
 
         let response = client.send(peer, &url, request, timeouts).await?;
         let mut response = echo::masked(response.map(BodyExt::boxed_unsync), &credentials.mask);
         if let Some((slot, token)) = grant {
             slot.report(&token, response.status() == StatusCode::UNAUTHORIZED);
+            response = echo::masked(response, &token.mask);
+        }
+        if let Some((service, token)) = login {
+            service.note_answer(&token, response.status(), &[]);
             response = echo::masked(response, &token.mask);
         }
         Ok(response)

@@ -16,6 +16,7 @@ use url::Url;
 use wharfie_model::{
     destination::Destination,
     name::{Name, Scope},
+    quoted,
     secret::{SecretValues, Template},
     upstream::HttpUpstream,
 };
@@ -24,7 +25,7 @@ pub(crate) use self::route::lines_that_allow;
 pub use self::{call::Call, route::Upstreams};
 use self::{filler::Filler, oauth::Grant};
 use crate::{
-    Mask, Outbound,
+    Mask, Outbound, Service,
     address::Reach,
     client::{Endpoint, Peer, origin_of},
 };
@@ -53,6 +54,8 @@ struct Credentials {
     /// The names in `query`, and in the URL's own.
     parameters: Vec<String>,
     grant: Option<Grant>,
+    /// The operator's server that the upstream stands for.
+    service: Option<Arc<Service>>,
     mask: Mask,
 }
 
@@ -82,10 +85,16 @@ impl Upstream {
             peer: None,
             credentials: Ok(Arc::default()),
         };
+        let mut service = None;
+        if let Some(server) = settings.server.as_ref().map(|server| server.get_ref()) {
+            service = outbound.provided(server).filter(|_| owner.namespace == Name::default_namespace());
+            let missing = || format!("this node's settings have no server {}", quoted(server));
+            upstream.destination = service.as_ref().map(|it| Destination::Exact(it.base().clone())).ok_or_else(missing);
+        }
         if let Ok(Destination::Exact(url)) = &upstream.destination {
             upstream.peer = Some(upstream.peer_at(url, Reach::Named));
         }
-        upstream.credentials = upstream.fill(settings, filler, outbound).map(Arc::new);
+        upstream.credentials = upstream.fill(settings, filler, outbound, service).map(Arc::new);
         upstream
     }
 
@@ -100,7 +109,13 @@ impl Upstream {
         })
     }
 
-    fn fill(&self, settings: &HttpUpstream, mut filler: Filler, outbound: &Outbound) -> Result<Credentials, String> {
+    fn fill(
+        &self,
+        settings: &HttpUpstream,
+        mut filler: Filler,
+        outbound: &Outbound,
+        service: Option<Arc<Service>>,
+    ) -> Result<Credentials, String> {
         let mut headers = HeaderMap::new();
         for (header, template) in &settings.headers {
             let unfit =
@@ -121,10 +136,10 @@ impl Upstream {
         }
         let grant = settings.oauth.as_ref().map(|oauth| Grant::new(oauth, self, &mut filler, outbound)).transpose()?;
         let mask = filler.into_mask();
-        if grant.is_some() || !mask.is_empty() {
+        if grant.is_some() || service.is_some() || !mask.is_empty() {
             // A secret could not be found in a compressed answer.
             headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
-        Ok(Credentials { headers, query: query.finish(), parameters, grant, mask })
+        Ok(Credentials { headers, query: query.finish(), parameters, grant, service, mask })
     }
 }

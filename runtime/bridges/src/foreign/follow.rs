@@ -1,0 +1,154 @@
+//! A task from its fetch to its delivery: storing it, keeping its lease, and reporting its end.
+
+use std::{
+    convert::Infallible,
+    future::pending,
+    panic::AssertUnwindSafe,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use futures_util::{
+    FutureExt, StreamExt,
+    future::{join, join_all},
+    stream::FuturesUnordered,
+};
+use tokio::time::sleep;
+use wharfie_engine::{Queue, RelayEnd};
+use wharfie_model::{
+    id::JobId,
+    job::{JobOptions, NewJob},
+    name::Name,
+    relay::Relayed,
+};
+
+use super::{
+    Fetched, Foreign, PANICKED, Server, Source, Undelivered, Work, pause_after_errors, records::Record, slots::Slot,
+};
+
+/// A lease is renewed this many times in its length, so that one lost renewal does not lose it.
+const RENEWALS_PER_LEASE: u32 = 3;
+/// An adopted task's lease is of unknown age. This wait spares renewing that of one that has ended.
+const FIRST_RENEWAL_IF_ADOPTED: Duration = Duration::from_millis(200);
+
+/// A stored task that this node answers for.
+pub(super) struct Held<S: Source> {
+    pub server: Arc<Server<S>>,
+    pub job: JobId,
+    pub record: Record<S::Ticket>,
+    pub slot: Slot,
+    /// Whether another node, or an earlier start, may have done some of the rest.
+    pub is_adopted: bool,
+}
+
+impl<S: Source> Foreign<S> {
+    /// Stores a batch in one commit, and sees each of its tasks through.
+    pub(super) async fn carry(
+        self: Arc<Self>,
+        server: Arc<Server<S>>,
+        worker: Name,
+        queue: Arc<Queue>,
+        tasks: Vec<(Fetched<S::Ticket>, Slot)>,
+    ) {
+        let (mut jobs, mut held, mut refused) = (Vec::new(), Vec::new(), Vec::new());
+        for (Fetched { ticket, lease, work }, slot) in tasks {
+            match work.and_then(|work| self.job_of(&queue, work)) {
+                Ok(new) => {
+                    let record = Record { server: server.name.clone(), worker: worker.clone(), lease, ticket };
+                    held.push(Held { server: server.clone(), job: new.job.id, record, slot, is_adopted: false });
+                    jobs.push(new);
+                }
+                Err(reason) => refused.push((ticket, slot, Relayed::Fatal(reason))),
+            }
+        }
+        let ends = Vec::from_iter(held.iter().map(|task| self.engine.bridges.relay_end(task.job, false)));
+        if let Err(error) = self.store(jobs, &held).await {
+            let failure = Relayed::Failed(format!("Wharfie could not store the task: {error}"));
+            refused.extend(held.drain(..).map(|task| (task.record.ticket, task.slot, failure.clone())));
+        }
+        let (this, server) = (&self, &server);
+        let refusals = refused.into_iter().map(|(ticket, slot, outcome)| async move {
+            this.deliver(server, &ticket, &outcome.into(), false).await;
+            drop(slot);
+        });
+        let following =
+            FuturesUnordered::from_iter(held.into_iter().zip(ends).map(|(task, end)| this.follow(task, end)));
+        join(following.count(), join_all(refusals)).await;
+    }
+
+    fn job_of(&self, queue: &Queue, Work { payload, headers, relay, checkpoint }: Work) -> Result<NewJob, String> {
+        let new = self.engine.bridges.new_job(queue, payload, JobOptions { headers, ..JobOptions::default() });
+        Ok(new.map_err(|fault| format!("Wharfie cannot take the task: {fault}"))?.relayed(relay, checkpoint))
+    }
+
+    /// Keeps a task until `end`, delivers that, and lets go of the record.
+    pub(super) async fn follow(&self, mut task: Held<S>, end: impl Future<Output = RelayEnd>) {
+        let mut tried = AssertUnwindSafe(self.see_through(&mut task, end)).catch_unwind().await;
+        let mut panics = 0_u32;
+        while tried.is_err() {
+            self.note_delivery(&task.server, Some(PANICKED.into()));
+            (task.is_adopted, panics) = (true, panics.saturating_add(1));
+            sleep(pause_after_errors(panics)).await;
+            let end = self.engine.bridges.relay_end(task.job, true);
+            tried = Box::pin(AssertUnwindSafe(self.see_through(&mut task, end)).catch_unwind()).await;
+        }
+        self.spent.add(task.job);
+    }
+
+    async fn see_through(&self, task: &mut Held<S>, end: impl Future<Output = RelayEnd>) {
+        let end = tokio::select! {
+            biased;
+            end = end => end,
+            never = self.keep_lease(task) => match never {},
+        };
+        task.slot.end_work();
+        self.deliver(&task.server, &task.record.ticket, &end, task.is_adopted).await;
+    }
+
+    async fn keep_lease(&self, task: &Held<S>) -> Infallible {
+        let Some(every) = task.record.lease.map(|lease| lease / RENEWALS_PER_LEASE) else { return pending().await };
+        let (mut pause, mut errors) = (if task.is_adopted { FIRST_RENEWAL_IF_ADOPTED } else { every }, 0_u32);
+        loop {
+            sleep(pause).await;
+            // A task that the server no longer knows runs on, since its effects are the handler's to decide.
+            let trouble = match Box::pin(task.server.source.extend(&task.record.ticket)).await {
+                Ok(()) | Err(Undelivered::ForGood(_)) => None,
+                Err(Undelivered::ForNow(cause)) => Some(format!("cannot extend a task's lease: {cause}")),
+            };
+            errors = if trouble.is_some() { errors.saturating_add(1) } else { 0 };
+            pause = if errors > 0 { pause_after_errors(errors).min(every) } else { every };
+            self.note_delivery(&task.server, trouble);
+        }
+    }
+
+    /// Returns once the server has taken the result, or has refused it for good.
+    async fn deliver(&self, server: &Server<S>, ticket: &S::Ticket, end: &RelayEnd, is_repeat: bool) {
+        let mut errors = 0_u32;
+        loop {
+            match server.source.report(ticket, end, is_repeat || errors > 0, self.engine.bridges.now()).await {
+                Ok(()) => break,
+                Err(Undelivered::ForGood(cause)) => {
+                    tracing::warn!(bridge = self.bridge, cause, "dropping a task's result, which its server refuses");
+                    break;
+                }
+                Err(Undelivered::ForNow(cause)) => {
+                    self.note_delivery(server, Some(format!("cannot deliver a task's result: {cause}")));
+                }
+            }
+            errors = errors.saturating_add(1);
+            sleep(pause_after_errors(errors)).await;
+        }
+        self.note_delivery(server, None);
+    }
+
+    /// While all is well, this leaves the health board's lock alone.
+    fn note_delivery(&self, server: &Server<S>, trouble: Option<String>) {
+        if server.is_troubled.swap(trouble.is_some(), Relaxed) || trouble.is_some() {
+            self.note_results(&server.name, trouble);
+        }
+    }
+
+    pub(super) fn note_results(&self, server: &Name, trouble: Option<String>) {
+        self.note_health(&format!("results for {server}"), trouble);
+    }
+}
