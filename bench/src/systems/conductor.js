@@ -17,8 +17,8 @@ for (const name of Object.keys(process.env)) {
 
 /** The fastest settings found. `concurrency` is that of each process. */
 export const TUNING = {
-  javascript: { processes: 1, concurrency: 64, pollIntervalMs: 1, connections: 64 },
-  python: { processes: 2, concurrency: 8, pollIntervalMs: 1, asynchronous: false },
+  javascript: { processes: 1, concurrency: 256, pollIntervalMs: 10, connections: 256 },
+  python: { processes: 2, concurrency: 16, pollIntervalMs: 10, asynchronous: false },
 };
 
 /** @type {System} */

@@ -10,7 +10,8 @@ import { RATE, SIZE } from "./throughput.js";
 
 /** The queue that the server's own worker does not consume. */
 const TASK_TYPE = "greet";
-const FIRST_BURST = 256;
+/** Well above any worker's concurrency, since tasks that start together also end together. */
+const FIRST_BURST = 1024;
 const WARM_SECONDS = 1;
 const TIMED_SECONDS = 3;
 
@@ -52,6 +53,8 @@ export const conductor = {
     }
 
     let size = FIRST_BURST;
+    // A cold worker's rate would make the timed run too short.
+    await burst(size);
     let seconds;
     while ((seconds = await burst(size)) < WARM_SECONDS * Math.min(scale, 1)) size *= 2;
     size = Math.max(FIRST_BURST, Math.ceil((size / seconds) * TIMED_SECONDS * scale));
