@@ -41,7 +41,7 @@ pub use crate::{
     error::{OpenError, Result, StoreError},
     node::{Node, NodeProfile},
     objects::{ObjectError, Objects, Parts},
-    read::{JobCursor, JobFilter, JobPage, JobRecord, JobSummary, LoggedAttempt},
+    read::{JobCursor, JobFilter, JobPage, JobRecord, JobSummary, LoggedAttempt, ReadyJob, Strand},
     signals::{Ended, Interest, Signals, Watch},
 };
 use crate::{

@@ -6,6 +6,7 @@
 
 mod admission;
 mod blobs;
+mod exchange;
 mod jobs;
 mod keys;
 mod needs;
@@ -121,6 +122,7 @@ impl<'a> Ledger<'a, '_> {
             Change::Apply(effects) => self.apply(effects),
             Change::ApplyOnce(once, effects) => self.apply_once(once, effects),
             Change::Job(job, event, effects) => self.advance(job.id, event, effects),
+            Change::Exchange(exchange) => self.exchange(exchange),
             Change::Revive(jobs) => {
                 Ok(Receipt::Count(jobs.iter().filter(|(job, priority)| self.revive(job, *priority)).count()))
             }

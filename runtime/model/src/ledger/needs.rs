@@ -66,6 +66,7 @@ impl<'a> Needs<'a> {
             match change {
                 Change::Job(job, Event::Held(..), _) => needs.jobs.push(job.id),
                 Change::Job(job, ..) => needs.add_job(job, true, false),
+                Change::Exchange(exchange) => exchange.taken.iter().for_each(|job| needs.add_job(job, true, false)),
                 Change::Revive(jobs) => jobs.iter().for_each(|(job, _)| needs.add_job(job, false, true)),
                 Change::Remove(jobs, removal) => {
                     let is_unfinished = *removal == Removal::Unfinished;

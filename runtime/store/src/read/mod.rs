@@ -2,6 +2,7 @@
 
 mod blobs;
 mod definitions;
+mod front;
 mod jobs;
 mod listing;
 mod logs;
@@ -10,6 +11,7 @@ mod state;
 
 pub(crate) use self::queues::QUEUES_WITH_READY_JOBS;
 pub use self::{
+    front::{ReadyJob, Strand},
     jobs::{JobRecord, JobSummary},
     listing::{JobCursor, JobFilter, JobPage},
     logs::LoggedAttempt,

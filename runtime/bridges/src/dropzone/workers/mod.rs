@@ -1,0 +1,117 @@
+//! Workers that consume zones and answer into them: the loops that their manifests call for.
+//!
+//! Every node runs them all. Each move is one commit that takes its jobs away, so nodes that
+//! compete make it once, and a loop may be dropped at any point.
+
+mod consume;
+mod outbox;
+mod section;
+
+use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
+
+use futures_util::StreamExt;
+use tokio::task::JoinSet;
+use wharfie_engine::{Engine, HealthBoard, ReadyJob};
+use wharfie_model::{job::Job, name::Name};
+
+pub use self::section::Binding;
+use super::{
+    IS_OFF, NAME,
+    zones::{Result, Zones},
+};
+
+/// How often a loop looks for work that no signal told it of, and tries again after a failure.
+const POLL: Duration = Duration::from_secs(1);
+/// The most that one commit moves, in jobs and in bytes, unless one job alone is larger.
+const MOVE_JOBS: usize = 256;
+const MOVE_BYTES: usize = 4 << 20;
+
+/// A line on the health board, for as long as its loop runs.
+struct Part {
+    board: HealthBoard,
+    name: String,
+}
+
+impl Part {
+    fn new(engine: &Engine, name: impl Into<String>) -> Self {
+        Self { board: engine.bridges.health.clone(), name: name.into() }
+    }
+
+    fn report(&self, trouble: Option<String>) {
+        self.board.report(NAME, &self.name, trouble);
+    }
+}
+
+impl Drop for Part {
+    fn drop(&mut self) {
+        self.board.forget(NAME, &self.name);
+    }
+}
+
+async fn bindings(engine: &Engine) -> Result<Vec<Binding>> {
+    let workers = engine.workers.list(&Name::default_namespace()).await?;
+    Ok(workers.iter().filter_map(|worker| Binding::read(worker).transpose()).collect::<Result<_, _>>()?)
+}
+
+/// Runs the loops, and starts them anew whenever a deploy changes a section. Never returns.
+pub async fn serve(zones: &Arc<Zones>) {
+    let (mut changes, mut loops, mut served) = (pin!(zones.engine.bridges.definition_changes()), JoinSet::new(), None);
+    while changes.next().await.is_some() {
+        let mut failing = None;
+        let wanted = loop {
+            // The outbox is there before any guest could ask for it, and again if it was undeclared.
+            match async { zones.declared_queue(outbox::QUEUE).await.and(bindings(&zones.engine).await) }.await {
+                Ok(wanted) => break wanted,
+                Err(failure) => {
+                    failing
+                        .get_or_insert_with(|| Part::new(&zones.engine, "workers"))
+                        .report(Some(failure.to_string()));
+                }
+            }
+            tokio::time::sleep(POLL).await;
+        };
+        if served.as_ref() == Some(&wanted) {
+            continue;
+        }
+        loops.shutdown().await;
+        let mut by_zone = BTreeMap::<_, Vec<_>>::new();
+        for feed in wanted.iter().flat_map(|binding| &binding.feeds) {
+            by_zone.entry(feed.zone.clone()).or_default().push(feed.clone());
+        }
+        for (zone, feeds) in by_zone {
+            loops.spawn(consume::run(zones.clone(), zone, feeds));
+        }
+        loops.spawn(outbox::run(zones.clone(), wanted.clone()));
+        served = Some(wanted);
+    }
+}
+
+/// While the bridge is off, says so on the board if a worker counts on it. Never returns.
+pub async fn report_unserved(engine: &Engine) {
+    let (mut changes, mut part) = (pin!(engine.bridges.definition_changes()), None);
+    while changes.next().await.is_some() {
+        match bindings(engine).await.as_deref() {
+            Ok([]) => part = None,
+            Ok([first, ..]) => {
+                let trouble = format!("worker \"{}\" has a [bridges.dropzone] section, but {IS_OFF}", first.worker);
+                part.get_or_insert_with(|| Part::new(engine, "workers")).report(Some(trouble));
+            }
+            // The store's own failures are reported elsewhere.
+            Err(_) => {}
+        }
+    }
+}
+
+/// The first of `page` with their content, as many as one commit moves.
+async fn one_move(zones: &Zones, page: Vec<ReadyJob>) -> Result<Vec<Job>> {
+    let (mut jobs, mut bytes) = (Vec::with_capacity(page.len()), 0);
+    for ready in page {
+        let job = zones.whole(ready).await?;
+        bytes += job.payload.bytes.len();
+        jobs.push(job);
+        if bytes >= MOVE_BYTES {
+            break;
+        }
+    }
+    Ok(jobs)
+}

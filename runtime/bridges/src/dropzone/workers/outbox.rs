@@ -1,0 +1,152 @@
+//! Moving guests' answers from the outbox into their zones, in order within each zone.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures_util::future::try_join_all;
+use tokio::time::{Instant, sleep};
+use wharfie_engine::{Error, Queue, Strand};
+use wharfie_model::{change::Change, job::Job, life::Event, manifest::SENDER_HEADER, quoted};
+
+use super::{Binding, MOVE_JOBS, POLL, Part, bindings, one_move};
+use crate::dropzone::zones::{Failure, Label, Payload, Result, ZONE_HEADER, Zones, size_of_text};
+
+pub const QUEUE: &str = "dropzone.outbox";
+/// How soon a full zone is tried again.
+const RETRY: Duration = Duration::from_millis(200);
+
+pub async fn run(zones: Arc<Zones>, mut known: Vec<Binding>) {
+    let part = Part::new(&zones.engine, "outbox");
+    loop {
+        let began = Instant::now();
+        let mut pass = Pass { zones: &zones, bindings: &mut known, full: BTreeMap::new() };
+        let queue = match pass.run().await {
+            Ok(queue) => queue,
+            Err(Failure::Stale) => continue,
+            Err(failure) => {
+                part.report(Some(failure.to_string()));
+                sleep(POLL).await;
+                continue;
+            }
+        };
+        let trouble = pass.full.into_values().reduce(|all, next| format!("{all}. And {next}"));
+        let is_held_up = trouble.is_some();
+        part.report(trouble.map(|causes| format!("answers wait in {QUEUE}, because {causes}")));
+        if is_held_up {
+            // Each pass reads past all that waits, so passes get no more than half of the time.
+            sleep(began.elapsed()).await;
+        }
+        let arrivals = zones.engine.bridges.arrivals(queue.id());
+        _ = tokio::time::timeout(if is_held_up { RETRY } else { POLL }, arrivals.notified()).await;
+    }
+}
+
+/// One walk through the outbox.
+struct Pass<'a> {
+    zones: &'a Zones,
+    bindings: &'a mut Vec<Binding>,
+    /// The zones whose later answers are passed over, each with the reason.
+    full: BTreeMap<String, String>,
+}
+
+/// A job in the outbox, and the payload that it stands for.
+type Answer<'a> = (&'a Job, Payload<'a>);
+
+impl Pass<'_> {
+    async fn run(&mut self) -> Result<Arc<Queue>> {
+        let (queue, mut after) = (self.zones.declared_queue(QUEUE).await?, None);
+        if let Some(worker) = &queue.worker {
+            let name = &worker.manifest.name;
+            return Err(Error::Conflict(format!("worker \"{name}\" consumes {QUEUE}; give it another queue")).into());
+        }
+        if queue.definition.is_paused {
+            return Ok(queue);
+        }
+        loop {
+            let page = self.zones.engine.bridges.ready_jobs(queue.id(), Strand::All, after.as_ref(), MOVE_JOBS).await?;
+            let places = Vec::from_iter(page.iter().map(|ready| ready.standing.clone()));
+            let jobs = one_move(self.zones, page).await?;
+            let Some(last) = jobs.len().checked_sub(1) else { return Ok(queue) };
+            self.deliver(&jobs).await?;
+            // With nothing passed over the front is next, where a late commit may have put a job.
+            after = places.into_iter().nth(last).filter(|_| !self.full.is_empty());
+        }
+    }
+
+    async fn deliver(&mut self, jobs: &[Job]) -> Result<()> {
+        if jobs.iter().any(|job| self.judge(job).is_err()) {
+            // The deploy that allows it may be a moment old.
+            *self.bindings = bindings(&self.zones.engine).await?;
+        }
+        let (mut by_zone, mut refused) = (BTreeMap::<&str, Vec<Answer>>::new(), Vec::new());
+        for job in jobs {
+            match self.judge(job) {
+                Ok((zone, payload)) if !self.full.contains_key(zone) => {
+                    by_zone.entry(zone).or_default().push((job, payload));
+                }
+                Ok(_) => {}
+                Err(reason) => refused.push(reject(self.zones, job, reason)),
+            }
+        }
+        try_join_all(refused).await?;
+        for (zone, answers) in by_zone {
+            match put_in_order(self.zones, zone, answers).await {
+                Err(Failure::Full(cause)) => _ = self.full.insert(zone.to_owned(), cause),
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The zone and the payload that a job asks for, or why it may not.
+    fn judge<'j>(&self, job: &'j Job) -> Result<(&'j str, Payload<'j>), String> {
+        let header = |name: &str| job.headers.get(name);
+        let sender = header(SENDER_HEADER)
+            .ok_or("no worker sent this job; from outside, drop off with POST /dropzone/api/payload/dropoff/ZONE")?;
+        let zone =
+            header(ZONE_HEADER).ok_or_else(|| format!("the job names no zone; give it a {ZONE_HEADER} header"))?;
+        if !self.bindings.iter().any(|binding| *binding.worker == **sender && binding.drop_into.contains(zone)) {
+            let (sender, zone) = (quoted(sender), quoted(zone));
+            return Err(format!(
+                "worker {sender} may not drop into zone {zone}; to allow it, add to its manifest, and retry this job:\n\
+                 [bridges.dropzone]\ndrop_into = [{zone}]"
+            ));
+        }
+        str::from_utf8(&job.payload.bytes).map_err(|_| "the payload is not UTF-8, and a zone holds only text")?;
+        let label = Label::of(job).map_err(|bad| bad.to_string())?;
+        Ok((zone, Payload { text: job.payload.bytes.clone(), label }))
+    }
+}
+
+/// Moves as many of the first answers as the zone has room for.
+async fn put_in_order(zones: &Zones, name: &str, answers: Vec<Answer<'_>>) -> Result<()> {
+    let (jobs, payloads): (Vec<_>, Vec<_>) = answers.into_iter().unzip();
+    let (mut moved, mut at_once) = (0, jobs.len());
+    while moved < jobs.len() {
+        let end = jobs.len().min(moved + at_once);
+        let (jobs, payloads) = (&jobs[moved..end], &payloads[moved..end]);
+        // A stale move is not tried again here, since another node may have made it.
+        let putting = zones.with_zone(name, |zone| async move {
+            let taken = jobs.iter().map(|job| job.reference()).collect();
+            Ok((zones.put(&zone, payloads, taken).await, zone.record.metrics.max_payload_size))
+        });
+        match putting.await? {
+            (Err(Failure::Full(_)), _) if jobs.len() > 1 => at_once = jobs.len() / 2,
+            (Err(Failure::Full(_)), most) if size_of_text(&payloads[0].text) > most => {
+                let reason = format!(
+                    "the payload alone is past the MaxPayloadSize of zone {}, {most}; raise that, and retry this job",
+                    quoted(name)
+                );
+                reject(zones, jobs[0], reason).await?;
+                moved = end;
+            }
+            (outcome, _) => moved = outcome.map(|()| end)?,
+        }
+    }
+    Ok(())
+}
+
+/// Makes a job a dead letter, unless it has moved on.
+async fn reject(zones: &Zones, job: &Job, reason: String) -> Result<()> {
+    _ = zones.engine.bridges.commit(Change::event(job.reference(), Event::Rejected(reason.into()))).await?;
+    Ok(())
+}

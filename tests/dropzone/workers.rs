@@ -1,0 +1,95 @@
+//! Workers that consume zones, and answer into them.
+
+use super::*;
+use crate::support::guests;
+
+on_both_stores!(a_worker_takes_each_payload_once_and_no_faster_than_it_works, answers_arrive_in_order_or_say_why_not);
+
+/// A step that has the probe drop `payload`, as JSON, into `zone`.
+fn answer(zone: &str, payload: Value, mut headers: Value) -> Value {
+    headers["dropzone-zone"] = zone.into();
+    json!({"enqueue": {"queue": "dropzone.outbox", "payload": payload, "headers": headers}})
+}
+
+async fn a_worker_takes_each_payload_once_and_no_faster_than_it_works(db: Db) {
+    let site = Site::new(db).await;
+    let server = start(&site, &[]).await;
+    let _competitor =
+        if db == Db::Postgres { Some(start(&Site::bare(site.database.clone()), &["--api-only"]).await) } else { None };
+    let consume = "[{ zone = 'in' }, { zone = 'in', recipient = 'probe', queue = 'probe' }]";
+    server
+        .deploy("probe", "probe", &format!("[queues.probe]\nconcurrency = 2\n[bridges.dropzone]\nconsume = {consume}"))
+        .await;
+
+    drop_off(&server, "in?recipient=other", "not the worker's").await;
+    drop_off(&server, "in?recipient=probe&expiresOn=2001-01-01", "expired").await;
+    drop_off(&server, "in?recipient=probe&tracking=7", r#"{"steps": ["job"]}"#).await;
+    server.until_count("probe", "done", 1).await;
+    let done = server.job(server.all_jobs("queue=probe").await[0]["id"].as_str().unwrap()).await;
+    let headers = json!({"dropzone-zone": "in", "dropzone-recipient": "probe", "dropzone-tracking": "7"});
+    assert_eq!(done["result"][0]["headers"], headers);
+    assert_eq!(done["result"][0]["content_type"], "text/plain; charset=utf-8");
+
+    set_metrics(&server, "in", json!({"MaxPayloadCount": 10})).await;
+    let held = json!({"steps": [{"await_key": "gate"}, {"add": {"key": "runs", "amount": 1}}]}).to_string();
+    let mut accepted = 0;
+    while post(&server, "payload/dropoff/in", &held).await.status == 201 {
+        accepted += 1;
+        assert!(accepted < 400, "the zone is emptied although the worker stands still");
+    }
+    server.open_gate("gate").await;
+    server.until_count("probe", "done", accepted + 1).await;
+    assert_eq!(server.state("probe", "runs").await, Some(json!(accepted)));
+    assert_eq!(pick_up_all(&server, "in?recipient=other").await, ["not the worker's"]);
+    assert_eq!(holds(&server, "in").await, json!([0, 0]));
+}
+
+async fn answers_arrive_in_order_or_say_why_not(db: Db) {
+    let server = start(&Site::new(db).await, &[]).await;
+    server.deploy("probe", "probe", "[bridges.dropzone]\ndrop_into = ['small', 'other']").await;
+    server.deploy("stranger", "probe", "[allow]\nqueues = ['dropzone.outbox']").await;
+    set_metrics(&server, "small", json!({"MaxPayloadCount": 3, "MaxPayloadSize": 20})).await;
+    let mut steps = Vec::from_iter((0..7).map(|number| answer("small", json!(number), json!({}))));
+    steps.insert(1, answer("small", json!("x".repeat(20)), json!({})));
+    steps.push(answer("secret", json!(0), json!({})));
+    steps.push(answer("other", json!(0), json!({"dropzone-expires": "soon"})));
+    let label =
+        json!({"dropzone-recipient": "ada", "dropzone-tracking": "7", "dropzone-expires": "2999-01-01T00:00:00Z"});
+    steps.push(answer("other", json!("last"), label));
+    server.probe(json!(steps)).await;
+    server.run("stranger", &json!({"steps": [answer("other", json!(0), json!({"wharfie-sender": "probe"}))]})).await;
+
+    server.until_count("dropzone.outbox", "dead", 4).await;
+    let dead = server.all_jobs("queue=dropzone.outbox&state=dead").await;
+    let reasons = json!(Vec::from_iter(dead.iter().map(|job| job["error"].as_str().unwrap())).join("\n"));
+    assert_mentions(
+        &reasons,
+        &["drop_into = [\"secret\"]", "dropzone-expires", "MaxPayloadSize", "\"stranger\" may not"],
+    );
+    let inquiry = async || Some(get(&server, "payload/inquiry/other?recipient=ada&tracking=7").await.json(200));
+    let found = eventually("a full zone holds up no other", async || inquiry().await.filter(|it| it["Found"] == true));
+    assert_eq!(found.await["Expiration"], "2999-01-01T05:30:00+05:30");
+    assert_mentions(&trouble(&server, "outbox").await, &["zone \"small\"", "MaxPayloadCount is 3"]);
+    assert_eq!(holds(&server, "small").await, json!([3, 3]));
+
+    for number in 0..7 {
+        assert_eq!(eventually("the next answer", async || pick_up(&server, "small").await).await, number.to_string());
+    }
+    assert_eq!(server.drained("dropzone.outbox").await["dead"], 4);
+    assert_eq!(pick_up_all(&server, "other?recipient=ada").await, ["\"last\""]);
+    assert_eq!(pick_up(&server, "other").await, None);
+}
+
+#[tokio::test]
+async fn a_section_is_checked_at_deploy_at_its_line() {
+    let server = Server::start(Db::Sqlite).await;
+    for (line, cause) in [
+        ("drop_inot = ['a']", "did you mean `drop_into`"),
+        ("drop_into = ['']", "not a zone's name"),
+        ("consume = [{ zone = 'a', queue = 'prob' }]", "use the declared queue \"probe\""),
+        ("consume = [{ zone = 'a' }, { zone = 'a', recipient = '*' }]", "twice"),
+    ] {
+        let reply = server.upload("probe", guests::component("probe"), &format!("[bridges.dropzone]\n{line}")).await;
+        reply.assert_problem(400, &["wharfie.toml:3:", cause]);
+    }
+}
