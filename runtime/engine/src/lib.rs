@@ -34,7 +34,7 @@ pub use wharfie_store::{JobCursor, JobRecord, JobSummary, LoggedAttempt, Node, R
 
 pub use crate::{
     blobs::*,
-bridges::{Bridges, Health, HealthBoard, RelayEnd, SectionCheck},
+    bridges::{Bridges, Health, HealthBoard, RelayEnd, SectionCheck},
     catalog::{Queue, Worker},
     dispatch::{Replies, Reply, ReplyFailure},
     error::{Error, Result},
@@ -141,9 +141,10 @@ impl Engine {
                 definitions: definitions.clone(),
                 programs,
                 jobs: jobs.clone(),
-                dispatch: dispatch.clone(), bridges: bridges.clone(),
+                dispatch: dispatch.clone(),
+                bridges: bridges.clone(),
             },
-bridges,
+            bridges,
             hooks: Hooks::start(jobs.clone(), secrets.clone(), Replies::new(dispatch.clone()), outbound),
             overrides: Overrides { definitions: definitions.clone(), secrets: secrets.clone() },
             secrets,

@@ -111,9 +111,9 @@ impl Upstream {
     /// Checks a URL for it, the manifest's or an operator's. What secrets will fill in is checked when they do.
     pub fn check_url(&self, url: &Template) -> Result<(), BadInput> {
         match self {
-            Self::Http(http) if http.server.is_some() => Err(BadInput::Invalid(
-                "this upstream is a server from Wharfie's settings; change its URL there".into(),
-            )),
+            Self::Http(http) if http.server.is_some() => {
+                Err(BadInput::Invalid("this upstream is a server from Wharfie's settings; change its URL there".into()))
+            }
             Self::Http(http) => {
                 url.as_plain().map_or_else(|| check_exact_url(url), |text| http.destination(text).map(drop))
             }

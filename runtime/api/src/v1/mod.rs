@@ -29,7 +29,7 @@ pub fn routes() -> Routes {
     let nouns = [
         actions::routes(),
         blobs::routes(),
-bridges::routes(),
+        bridges::routes(),
         deploy::routes(),
         enqueue::routes(),
         hooks::routes(),

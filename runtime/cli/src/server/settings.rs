@@ -13,7 +13,12 @@ use wharfie_engine::Mounts;
 use wharfie_model::{manifest::Size, name::Name, time::Period};
 use wharfie_store::Location;
 
-use super::{blobs::BlobOptions, bridges::{conductor::ConductorOptions, dropzone::DropZoneOptions}, mounts, secrets::SecretOptions};
+use super::{
+    blobs::BlobOptions,
+    bridges::{conductor::ConductorOptions, dropzone::DropZoneOptions},
+    mounts,
+    secrets::SecretOptions,
+};
 
 /// Less than this would not hold one small guest, and is most likely a size without its unit.
 const LEAST_MEMORY_BUDGET: Size = Size(16 << 20);
@@ -170,8 +175,8 @@ impl Given {
             public_url: self.public_url.or(file.public_url),
             extra_cas: self.extra_ca.unwrap_or_else(|| cas_in_file.collect()),
             mounts,
-conductor: self.conductor.over(file.conductor),
-dropzone: self.dropzone.over(file.dropzone),
+            conductor: self.conductor.over(file.conductor),
+            dropzone: self.dropzone.over(file.dropzone),
             secrets: self.secrets.over(file.secrets, file_folder),
             blobs: self.blobs.over(file.blobs, file_folder),
             data,

@@ -94,6 +94,8 @@ impl Bridges {
     pub fn definition_changes(&self) -> impl futures_util::Stream<Item = ()> + use<> {
         let mut catalogs = self.definitions.subscribe();
         catalogs.mark_changed();
-        futures_util::stream::unfold(catalogs, |mut catalogs| async { catalogs.changed().await.ok().map(|()| ((), catalogs)) })
+        futures_util::stream::unfold(catalogs, |mut catalogs| async {
+            catalogs.changed().await.ok().map(|()| ((), catalogs))
+        })
     }
 }

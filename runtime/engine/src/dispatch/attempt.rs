@@ -42,7 +42,10 @@ pub(super) async fn attempt(
     let Consumer { assignment, program, .. } = &**consumer;
     let slot = sandbox.slot(&assignment.resident.share).await;
     // Handing back a job that is too late is what expires it.
-    if dispatch.stopping.is_cancelled() || !consumer.is_current(&dispatch.definitions) || claimed.standing.has_expired(store.now()) {
+    if dispatch.stopping.is_cancelled()
+        || !consumer.is_current(&dispatch.definitions)
+        || claimed.standing.has_expired(store.now())
+    {
         return End::Unspent;
     }
     let Some(task) = task_of(store, consumer, claimed).await else { return unspent_after_pause().await };

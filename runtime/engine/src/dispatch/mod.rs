@@ -14,7 +14,14 @@ mod resident;
 mod runner;
 mod turns;
 
-use std::{collections::HashSet, sync::{Arc, atomic::{AtomicI64, Ordering::Relaxed}}, time::Duration};
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use foldhash::HashMap;
 use tokio::{sync::watch, time::timeout};
@@ -178,7 +185,9 @@ impl Consumer {
         let (revision, queue) = (definitions.revision().0, &self.assignment.queue);
         if self.confirmed_at.load(Relaxed) != revision {
             let known = definitions.known(&queue.namespace);
-            if !known.is_ok_and(|known| known.queues_by_id.get(&queue.id()).is_some_and(|now| self.assignment.is_same_as(now))) {
+            if !known.is_ok_and(|known| {
+                known.queues_by_id.get(&queue.id()).is_some_and(|now| self.assignment.is_same_as(now))
+            }) {
                 return false;
             }
             self.confirmed_at.store(revision, Relaxed);

@@ -17,7 +17,10 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toml::Spanned;
 
-pub use self::{bridges::{BridgeSections, bridge_section}, fault::Fault};
+pub use self::{
+    bridges::{BridgeSections, bridge_section},
+    fault::Fault,
+};
 use self::{
     hooks::HookSection,
     triggers::{ScheduleSection, Targets},
@@ -212,7 +215,7 @@ impl Manifest {
             readable_secrets: file.allow.secrets,
             config: file.config.into_iter().map(|(key, value)| (key, to_json(value))).collect(),
             folders: file.folders,
-bridges: BridgeSections::new(file.bridges.into_keys().collect(), text),
+            bridges: BridgeSections::new(file.bridges.into_keys().collect(), text),
         };
         for (queue, settings) in &file.queues {
             let Some(target) = &settings.get_ref().on_dead else { continue };
