@@ -1,10 +1,11 @@
 //! Tasks through a failing network, and through the loss of the node that has them.
 
+use reqwest::StatusCode;
 use rustix::process::Signal;
 use serde_json::json;
 
 use super::{Conductor, Fault, WORK, is_update, until_health};
-use crate::support::{Db, eventually};
+use crate::support::{Db, Site, assert_mentions, eventually};
 
 on_both_stores!(results_outlive_their_node_and_their_effects_happen_once);
 
@@ -47,9 +48,17 @@ async fn results_outlive_their_node_and_their_effects_happen_once(db: Db) {
     until_health(&node, "results for default", Some("Conductor server \"default\"")).await;
 
     let site = node.site.clone();
+    // Where nodes share a database, one that is already running takes over.
+    let peer = match db {
+        Db::Postgres => Some(conductor.node(&Site::on(site.database.clone()).await).await),
+        Db::Sqlite => None,
+    };
     node.stop(Signal::KILL).await;
     conductor.misbehave(|_| Fault::None);
-    let node = conductor.node(&site).await;
+    let node = match peer {
+        Some(peer) => peer,
+        None => conductor.node(&site).await,
+    };
     node.open_gate("gate").await;
     conductor.server.until_count("work", "done", 6).await;
     conductor.server.until_count("work", "scheduled", 1).await;
@@ -57,6 +66,21 @@ async fn results_outlive_their_node_and_their_effects_happen_once(db: Db) {
     assert!(handed_back["callbackAfterSeconds"].as_u64() > Some(3000), "{handed_back}");
     assert_eq!(handed_back["outputData"]["wharfieRound"], 1);
     assert_eq!(node.state("probe", "runs").await, Some(json!(7)));
+}
+
+#[tokio::test]
+async fn a_result_outlasts_a_proxys_404_and_one_that_is_too_large_fails_its_task() {
+    let (conductor, mut is_first) = (Conductor::start(&["work"]).await, true);
+    conductor.misbehave(move |request| match String::from_utf8_lossy(request.body()) {
+        body if !body.contains("COMPLETED") => Fault::None,
+        _ if std::mem::take(&mut is_first) => Fault::Refuse(StatusCode::NOT_FOUND),
+        _ => Fault::Refuse(StatusCode::PAYLOAD_TOO_LARGE),
+    });
+    let id = conductor.add(json!({})).await;
+    let _node = conductor.worker(Db::Sqlite, WORK).await;
+    let job = conductor.server.ended(&id).await;
+    assert_eq!(job["state"], "dead");
+    assert_mentions(&job["attempts"][0]["error"], &["result was not taken", "413"]);
 }
 
 #[tokio::test]

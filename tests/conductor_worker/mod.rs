@@ -15,7 +15,7 @@ use axum::{
     body::Body,
     response::{IntoResponse, Response},
 };
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -33,6 +33,8 @@ enum Fault {
     Drop,
     LoseReply,
     Nonsense,
+    /// Answers by itself, with a page of its own.
+    Refuse(StatusCode),
 }
 
 type Rule = Box<dyn FnMut(&Received) -> Fault + Send>;
@@ -62,6 +64,7 @@ impl Conductor {
                 let reply = match fault {
                     Fault::Drop => return broken_connection(),
                     Fault::Nonsense => return "<html>Sign in</html>".into_response(),
+                    Fault::Refuse(status) => return (status, "<html>No</html>").into_response(),
                     _ => Reply::if_any(onward).await,
                 };
                 let (Fault::None, Ok(reply)) = (fault, reply) else { return broken_connection() };

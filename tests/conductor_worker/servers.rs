@@ -22,7 +22,7 @@ async fn a_server_that_is_down_slow_or_senseless_is_shown_as_such_until_it_recov
         let mut answer = answer.lock().unwrap();
         let given = match request.uri().path() {
             "/api/token" => (StatusCode::NOT_FOUND, String::new()),
-            _ if is_update(&request) => (StatusCode::NOT_FOUND, String::new()),
+            _ if is_update(&request) => (StatusCode::NOT_FOUND, json!({"message": "no such task"}).to_string()),
             _ if answer.1.contains("taskId") => {
                 std::mem::replace(&mut *answer, (StatusCode::NO_CONTENT, String::new()))
             }
@@ -51,20 +51,22 @@ async fn a_server_that_is_down_slow_or_senseless_is_shown_as_such_until_it_recov
         7,
         task("unreadable", "retryCount", json!("many")),
         task("external", "externalInputPayloadStoragePath", json!("s3/key")),
+        task("resumed", "externalOutputPayloadStoragePath", json!("s3/key")),
         task("good", "inputData", json!({"steps": ["job"]})),
     ]);
     *next.lock().unwrap() = (StatusCode::OK, batch.to_string());
-    let told = eventually("three are reported", async || Some(updates(&mock)).filter(|all| all.len() >= 3)).await;
+    let told = eventually("four are reported", async || Some(updates(&mock)).filter(|all| all.len() >= 4)).await;
     let of = |id: &str| told.iter().find(|update| update["taskId"] == id).unwrap();
     assert_eq!(
         (&of("good")["status"], &of("unreadable")["status"]),
         (&json!("COMPLETED"), &json!("FAILED_WITH_TERMINAL_ERROR"))
     );
     assert_mentions(&of("external")["reasonForIncompletion"], &["external storage"]);
+    assert_mentions(&of("resumed")["reasonForIncompletion"], &["checkpoint is in external storage"]);
     until_health(&node, "probe: work", None).await;
     until_health(&node, "down: work", Some(&down.address.to_string())).await;
     until_health(&node, "slow: work", Some("silent")).await;
-    assert_eq!(updates(&mock).len(), 3, "a 404 is final");
+    assert_eq!(updates(&mock).len(), 4, "Conductor's own 404 is final");
     assert!(mock.requests().iter().all(|request| !request.headers().contains_key("x-authorization")));
     assert!(!node.log().contains("hush-hush"));
 
@@ -111,4 +113,8 @@ async fn a_guest_calls_conductor_with_a_token_that_it_never_sees_and_that_is_ren
         json!({"keyId": "app", "keySecret": "hush-hush"})
     );
     assert_eq!(requests.last().unwrap().headers()["x-authorization"], "token-number-1");
+
+    // Nor does the health board show it, when a poll is answered with an echo.
+    node.deploy("probe", "probe", WORK).await;
+    until_health(&node, "probe: work", Some("/work with ***")).await;
 }

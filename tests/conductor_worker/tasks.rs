@@ -1,7 +1,12 @@
 //! What becomes of tasks while the server works.
 
-use std::sync::Arc;
+use std::{
+    future::{pending, ready},
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
+use reqwest::StatusCode;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -25,6 +30,7 @@ async fn each_outcome_reaches_conductor_which_owns_the_retries(db: Db) {
     let (job, updates) = ended(json!({"steps": Vec::from_iter([json!("job")].into_iter().chain(logs))})).await;
     let seen = &job["result"]["result"][0];
     assert_eq!((&seen["attempt"], &seen["headers"]["conductor-workflow-id"]), (&json!(1), &job["id"]));
+    assert_eq!(seen["max_attempts"], 2);
     let entries = updates[0]["logs"].as_array().unwrap();
     assert!(entries.len() <= 10);
     assert_eq!(entries.iter().flat_map(|entry| entry["log"].as_str().unwrap().lines()).count(), 25);
@@ -80,6 +86,36 @@ async fn a_running_task_keeps_its_lease_and_its_retry_keeps_its_idempotency_key(
     // Running the first try's job after all shows the key that it had.
     assert!(node.post(&format!("/v1/jobs/{first}/retry"), &json!({})).await.status < 300);
     assert_eq!(node.ended(first).await["result"][0]["idempotency_key"], retried["idempotency_key"]);
+}
+
+#[tokio::test]
+async fn a_throttled_task_is_handed_back_for_at_least_a_second() {
+    let conductor = Conductor::start(&["work"]).await;
+    let busy = MockUpstream::start(|_| ready((StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]))).await;
+    let _node = conductor.worker(Db::Sqlite, &format!("{WORK}[upstreams.busy]\nurl = '{}'", busy.url)).await;
+    let start = Instant::now();
+    let id = conductor.add(json!({"steps": [{"http": {"url": busy.url, "require_success": true}}]})).await;
+    let updates =
+        eventually("it ran twice", async || Some(conductor.updates(&id, false)).filter(|all| all.len() >= 2)).await;
+    assert!(updates.iter().all(|update| update["status"] == "IN_PROGRESS"), "{updates:?}");
+    assert!(start.elapsed() >= Duration::from_millis(900));
+}
+
+#[tokio::test]
+async fn a_task_whose_job_is_purged_fails() {
+    let (conductor, slow) = (Conductor::start(&["work"]).await, MockUpstream::start(|_| pending::<()>()).await);
+    let sections = format!("{WORK}[queues.probe]\nconcurrency = 1\n[upstreams.slow]\nurl = '{}'", slow.url);
+    let node = conductor.worker(Db::Sqlite, &sections).await;
+    conductor.add(json!({"steps": [{"http": {"url": slow.url}}]})).await;
+    eventually("the first is running", async || slow.requests().pop()).await;
+    let waiting = conductor.add(json!({})).await;
+    let failure = eventually("the second is reported", async || {
+        node.post("/v1/queues/probe/purge", &Value::Null).await.json(200);
+        conductor.updates(&waiting, false).into_iter().next()
+    })
+    .await;
+    assert_eq!(failure["status"], "FAILED");
+    assert_mentions(&failure["reasonForIncompletion"], &["was deleted in Wharfie"]);
 }
 
 #[tokio::test]

@@ -19,6 +19,8 @@ pub const MOST_INTERRUPTIONS: u32 = 10;
 pub const FREE_CONFLICTS: u32 = 10;
 /// A job waits this long in all for upstreams at no cost; after that, being throttled is a failure.
 pub const FREE_THROTTLING: Duration = Duration::from_secs(24 * 3600);
+/// A throttled job waits at least this long, even if the upstream's pause is over.
+const LEAST_THROTTLING: Duration = Duration::from_secs(1);
 
 /// What changes about a job until it finishes.
 #[derive(Clone, Debug, PartialEq)]
@@ -336,7 +338,8 @@ impl Standing {
             }
             Outcome::Snooze(delay) | Outcome::Throttled { delay, .. } if self.is_relayed => {
                 let reason = error.unwrap_or("the handler put its task off");
-                self.finish(JobState::Cancelled, None, Some(reason), now).resuming_at(now + *delay)
+                let delay = if self.tally.is_throttled { (*delay).max(LEAST_THROTTLING) } else { *delay };
+                self.finish(JobState::Cancelled, None, Some(reason), now).resuming_at(now + delay)
             }
             // The next try is a job of its own, so a dead letter would ask an operator for nothing.
             Outcome::Retry(error) if self.is_relayed => self.finish(JobState::Cancelled, None, Some(error), now),
@@ -350,7 +353,7 @@ impl Standing {
             Outcome::Abandon(reason) => self.finish(JobState::Cancelled, None, Some(reason), now),
             Outcome::Throttled { delay, .. } if u64::from(self.tally.throttled_seconds) < FREE_THROTTLING.as_secs() => {
                 // Those that were paused together come back over a tenth of the pause, and not at once.
-                let delay = (*delay).max(Duration::from_secs(1)).mul_f64(1.0 + report.jitter.0 / 10.0);
+                let delay = (*delay).max(LEAST_THROTTLING).mul_f64(1.0 + report.jitter.0 / 10.0);
                 self.tally.throttled_seconds += delay.as_secs_f64().round() as u32;
                 self.due(now + delay, now)
             }

@@ -1,7 +1,7 @@
 //! Servers that the operator names in the settings. The host calls them for itself, and a manifest
 //! may ask for one as an upstream. How a server's token is obtained is its [`Login`]'s business.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -96,6 +96,11 @@ impl Service {
     /// A failure, with `predicate` said of this server.
     pub fn error(&self, kind: CallFault, predicate: impl std::fmt::Display) -> CallError {
         self.peer.error(kind, predicate)
+    }
+
+    /// What the server `said`, with its token masked, for quoting a success in a message.
+    pub fn masked<'a>(&self, said: &'a [u8]) -> Cow<'a, [u8]> {
+        self.slot.latest().and_then(|token| token.mask.masked(said)).map_or(said.into(), Cow::Owned)
     }
 
     /// Sends `json`, unless it is empty, to one of its URLs. If the token is refused, the request is

@@ -102,6 +102,11 @@ impl TokenSlot {
         }
     }
 
+    /// The latest token, even if it is no longer good.
+    pub(crate) fn latest(&self) -> Option<Arc<Token>> {
+        self.state.lock().held.as_ref().map(|held| held.token.clone())
+    }
+
     /// Notes how a service took `token`. A refused one is dropped: at once, unless those before it were refused too.
     pub fn report(&self, token: &Arc<Token>, is_refused: bool) {
         let State { held, setbacks, failure } = &mut *self.state.lock();

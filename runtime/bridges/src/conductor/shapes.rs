@@ -126,6 +126,19 @@ pub struct Task {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     pub output_data: Option<Box<RawValue>>,
+    /// The rules that it runs under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(inline)]
+    pub task_definition: Option<Retries>,
+}
+
+/// The part of a task's definition that its worker needs.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = ConductorRetries)]
+pub struct Retries {
+    /// The task's own `retryCount` on its last try.
+    pub retry_count: Option<u32>,
 }
 
 /// A worker's word on a task.

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use http::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use wharfie_model::upstream::CallFault;
+use wharfie_model::{cut, upstream::CallFault};
 
-use super::{Client, Error, REASON_BYTES, Result, cut};
+use super::{Client, Error, REASON_BYTES, Result};
 use crate::conductor::shapes::TaskDef;
 
 /// The steps of one version of a workflow.

@@ -12,7 +12,7 @@ use http::{Method, StatusCode};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use wharfie_model::{
-    BadInput,
+    BadInput, cut,
     destination::Destination,
     name::Name,
     quoted,
@@ -103,6 +103,11 @@ impl Client {
         if status.is_success() {
             return Ok(body);
         }
+        // A proxy answers 404 while it has no route to the server, which says nothing of a task.
+        let has_reason = |body: ErrorBody| !body.message.is_empty();
+        if status == StatusCode::NOT_FOUND && !serde_json::from_slice(&body).is_ok_and(has_reason) {
+            return Err(self.nonsense(&body, &status.to_string()));
+        }
         Err(Error::Refused(status, self.service.error(CallFault::Broken, refusal(status, &body)).message))
     }
 
@@ -130,7 +135,8 @@ impl Client {
     }
 
     fn nonsense(&self, body: &[u8], fault: &str) -> Error {
-        let (fault, start) = (cut(fault, 200), excerpt(body));
+        let fault = String::from_utf8_lossy(&self.service.masked(fault.as_bytes())).into_owned();
+        let (fault, start) = (cut(fault, 200), excerpt(&self.service.masked(body)));
         let predicate = format!("gave an answer that is not Conductor's ({fault}): {start}; check its URL");
         self.service.error(CallFault::Broken, predicate).into()
     }
@@ -151,7 +157,7 @@ fn refusal(status: StatusCode, body: &[u8]) -> String {
         _ => "",
     };
     match (reason.is_empty(), body.is_empty()) {
-        (false, _) => format!("answered {status}: {}{remedy}", cut(&reason, REASON_BYTES)),
+        (false, _) => format!("answered {status}: {}{remedy}", cut(reason.as_str(), REASON_BYTES)),
         (true, false) => format!("answered {status}: {}{remedy}", excerpt(body)),
         (true, true) => format!("answered {status}{remedy}"),
     }
@@ -159,8 +165,4 @@ fn refusal(status: StatusCode, body: &[u8]) -> String {
 
 fn excerpt(body: &[u8]) -> String {
     quoted(&String::from_utf8_lossy(&body[..body.len().min(200)]))
-}
-
-fn cut(text: &str, most_bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(most_bytes)]
 }

@@ -16,7 +16,7 @@ use wharfie_model::{
 };
 
 use super::names::{Line, TaskId};
-use crate::conductor::shapes::{Task, TaskStatus};
+use crate::conductor::shapes::{Retries, Task, TaskStatus};
 
 /// Conductor's response time-out, for a queue that sets none.
 pub const DEFAULT_RESPONSE_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -51,6 +51,8 @@ pub fn of_job(queue: &Queue, line: &Line, job: &Job, which: Try) -> Task {
 pub fn open(queue: &Queue, line: &Line, job: &Job, standing: &Standing, output: Option<Bytes>, now: Time) -> Task {
     let Standing { tally, claim, due_at, .. } = standing;
     let started = claim.map_or(0, |claim| millis(claim.lease.since()));
+    // An interruption shows in the task's count, but spends no retry.
+    let retries = queue.policy.retry.of_job(job).attempts.saturating_sub(1).saturating_add(tally.interruptions);
     Task {
         status: if claim.is_some() { TaskStatus::InProgress } else { TaskStatus::Scheduled },
         retry_count: tally.failures + tally.interruptions,
@@ -60,6 +62,7 @@ pub fn open(queue: &Queue, line: &Line, job: &Job, standing: &Standing, output: 
         update_time: started,
         callback_after_seconds: due_at.since(now).as_secs_f64().ceil() as i64,
         output_data: as_object("output", &Body::json(output.unwrap_or(Bytes::from_static(b"{}")))),
+        task_definition: Some(Retries { retry_count: Some(retries) }),
         ..of_job(queue, line, job, tally.current_try())
     }
 }

@@ -11,7 +11,7 @@ use super::outcome::checkpoint_in;
 use crate::{
     conductor::{
         client::Poll,
-        shapes::{ResultStatus, Task, TaskResult},
+        shapes::{ResultStatus, Retries, Task, TaskResult},
     },
     foreign::{Fetched, Work},
 };
@@ -35,8 +35,8 @@ pub(crate) struct Ticket {
 struct Extras {
     iteration: Option<u32>,
     external_input_payload_storage_path: Option<String>,
+    external_output_payload_storage_path: Option<String>,
     workflow_task: Option<Step>,
-    task_definition: Option<Retries>,
 }
 
 #[derive(Deserialize)]
@@ -44,12 +44,6 @@ struct Extras {
 struct Step {
     retry_count: Option<u32>,
     task_definition: Option<Retries>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Retries {
-    retry_count: Option<u32>,
 }
 
 impl Ticket {
@@ -88,8 +82,12 @@ fn work(task: Task, extras: Extras, poll: &Poll) -> Result<Work, String> {
             "the task's input is in external storage, which Wharfie does not read; pass a URL to it instead".into()
         );
     }
+    // Starting over would commit the earlier rounds' effects again.
+    if extras.external_output_payload_storage_path.as_ref().is_some_and(|path| !path.is_empty()) {
+        return Err("the task's checkpoint is in external storage, which Wharfie does not read; keep it smaller".into());
+    }
     let (own, defined) = extras.workflow_task.map_or((None, None), |step| (step.retry_count, step.task_definition));
-    let retries = own.or_else(|| defined.or(extras.task_definition)?.retry_count).unwrap_or(USUAL_RETRIES);
+    let retries = own.or_else(|| defined.or(task.task_definition.clone())?.retry_count).unwrap_or(USUAL_RETRIES);
     let relay = Relay {
         identity: identity(&task, extras.iteration.unwrap_or(0)),
         attempt: task.retry_count.saturating_add(1),
