@@ -96,6 +96,10 @@ async fn blobs_need_no_zone_and_outlive_clear_and_reset() {
     for path in ["statistics/new", "payload/pickup/new", "payload/inquiry/new", "reference/list/new"] {
         assert_refused(&get(&server, path).await, 429, "--dropzone-max-zones");
     }
+    let long_key = format!("new/{}", "k".repeat(901));
+    assert_refused(&post(&server, &format!("reference/set/{long_key}"), "x").await, 400, "900 bytes");
+    assert_refused(&get(&server, &format!("reference/get/{long_key}")).await, 400, "900 bytes");
+    assert_refused(&delete(&server, &format!("reference/drop/{long_key}")).await, 400, "900 bytes");
     assert_says(&get(&server, "clear/files").await, 200, "drop zone files cleared");
     assert_says(&get(&server, "reset").await, 200, "all drop zone data cleared");
     assert_eq!(pick_up(&server, "new").await, None);

@@ -81,6 +81,44 @@ async fn answers_arrive_in_order_or_say_why_not(db: Db) {
 }
 
 #[tokio::test]
+async fn recipients_that_share_a_queue_take_turns() {
+    // No job runs on this node, so the queue has room only when its job is cancelled.
+    let server = start(&Site::new(Db::Sqlite).await, &["--api-only"]).await;
+    for place in ["in", "in?recipient=ada"].repeat(3) {
+        drop_off(&server, place, "{}").await;
+    }
+    let consume = "[{ zone = 'in' }, { zone = 'in', recipient = 'ada' }]";
+    let manifest = format!("[queues.probe]\nconcurrency = 1\n[bridges.dropzone]\nconsume = {consume}");
+    server.deploy("probe", "probe", &manifest).await;
+    for (general, ada) in [(2, 3), (2, 2), (1, 2), (1, 1)] {
+        server.until_count("probe", "ready", 1).await;
+        assert_eq!(statistics(&server, "in", ["Recipients"]).await, json!([{"*": general, "ada": ada}]));
+        let id = server.all_jobs("queue=probe&state=ready").await[0]["id"].as_str().unwrap().to_owned();
+        server.post(&format!("/v1/jobs/{id}/cancel"), &json!({})).await.json(200);
+    }
+}
+
+#[tokio::test]
+async fn held_answers_move_once_their_obstacle_goes_although_none_arrives() {
+    let server = start(&Site::new(Db::Sqlite).await, &["--dropzone-max-zones", "1"]).await;
+    server.deploy("probe", "probe", "[bridges.dropzone]\ndrop_into = ['out']").await;
+    let answers = json!([1, 2].map(|number| answer("out", json!(number), json!({}))));
+    drop_off(&server, "in-the-way", "1").await;
+    server.probe(answers.clone()).await;
+    assert_mentions(&trouble(&server, "outbox").await, &["--dropzone-max-zones"]);
+    assert_eq!(get(&server, "clear/in-the-way").await.status, 200);
+    server.drained("dropzone.outbox").await;
+
+    set_metrics(&server, "out", json!({"MaxPayloadCount": 2})).await;
+    server.probe(answers).await;
+    let is_full = async || trouble(&server, "outbox").await.as_str()?.contains("MaxPayloadCount").then_some(());
+    eventually("the zone is full", is_full).await;
+    server.post("/v1/queues/dropzone.zone-1/purge", &json!({})).await.json(200);
+    server.drained("dropzone.outbox").await;
+    assert_eq!(pick_up_all(&server, "out").await, ["1", "2"]);
+}
+
+#[tokio::test]
 async fn a_section_is_checked_at_deploy_at_its_line() {
     let server = Server::start(Db::Sqlite).await;
     for (line, cause) in [

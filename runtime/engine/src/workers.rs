@@ -89,7 +89,7 @@ impl Workers {
             definition.start_schedules(&manifest.schedules, self.store.now());
             let worker =
                 Arc::new(Worker { namespace: namespace.clone(), definition, version, manifest: manifest.clone() });
-            self.bridges.check(&worker, &text)?;
+            self.bridges.check(&worker)?;
             Ok((self.activation(&known, &worker)?, Deployment { worker, is_new_version }))
         };
         let began = Version(self.store.mint(self.store.now()));
@@ -146,7 +146,7 @@ impl Workers {
             let mut worker = self.definitions.read_worker(namespace.clone(), name, definition).await?;
             worker.definition.start_schedules(&worker.manifest.schedules, self.store.now());
             let worker = Arc::new(worker);
-            self.bridges.check(&worker, &self.manifest_text(&worker).await?)?;
+            self.bridges.check(&worker)?;
             Ok((self.activation(&known, &worker)?, worker))
         };
         self.definitions.edit(namespace, decide).await

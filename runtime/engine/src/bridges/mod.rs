@@ -12,7 +12,6 @@ use tokio_util::sync::CancellationToken;
 use wharfie_model::{
     BadInput,
     change::{Change, Verdict},
-    id::JobId,
     job::{Body, JobOptions, NewJob},
     name::Scope,
     state::Entry,
@@ -28,8 +27,8 @@ use crate::{
     definitions::Definitions,
 };
 
-/// Judges a worker that has a section for one bridge, given the text of its manifest.
-pub type SectionCheck = Box<dyn Fn(&Worker, &str) -> Result<(), BadInput> + Send + Sync>;
+/// Judges a worker that has a section for one bridge.
+pub type SectionCheck = Box<dyn Fn(&Worker) -> Result<(), BadInput> + Send + Sync>;
 
 /// The engine, as bridges use it.
 #[derive(Clone)]
@@ -52,10 +51,10 @@ impl Bridges {
         self.checks.write().insert(bridge, check);
     }
 
-    pub(crate) fn check(&self, worker: &Worker, manifest_text: &str) -> Result<(), BadInput> {
+    pub(crate) fn check(&self, worker: &Worker) -> Result<(), BadInput> {
         let checks = self.checks.read();
         worker.manifest.bridges.iter().try_for_each(|bridge| match checks.get(&**bridge) {
-            Some(check) => check(worker, manifest_text),
+            Some(check) => check(worker),
             None => Err(BadInput::Invalid(format!(
                 "the manifest has a [bridges.{bridge}] section, and there is no such bridge; use one of: {}",
                 Vec::from_iter(checks.keys().copied()).join(", ")
@@ -75,8 +74,7 @@ impl Bridges {
 
     /// Checks a job, and gives it an id. It comes to exist with the change that carries it.
     pub fn new_job(&self, queue: &Queue, payload: Body, options: JobOptions) -> Result<NewJob, BadInput> {
-        let now = self.now();
-        NewJob::new(JobId(self.store.mint(now)), queue.id(), payload, options, None, now)
+        self.new_job_in(queue.id(), payload, options)
     }
 
     /// Queues `change` at once. The answer comes after its commit is synced.

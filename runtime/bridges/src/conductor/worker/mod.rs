@@ -34,7 +34,7 @@ impl TaskWorker {
     pub fn new(Footing { engine, .. }: &Footing, servers: BTreeMap<Name, Client>) -> Self {
         let planner = Arc::new(Planner { bridges: engine.bridges.clone(), servers: servers.keys().cloned().collect() });
         let judge = planner.clone();
-        engine.bridges.register(BRIDGE, Box::new(move |worker, _| judge.check(worker)));
+        engine.bridges.register(BRIDGE, Box::new(move |worker| judge.check(worker)));
         Self { foreign: Foreign::new(engine.clone(), BRIDGE, servers), planner }
     }
 }

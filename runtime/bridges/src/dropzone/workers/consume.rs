@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::future::OptionFuture;
 use tokio::time::sleep;
-use wharfie_model::{job::JobState, quoted};
+use wharfie_model::quoted;
 
-use super::{MOVE_JOBS, POLL, Part, one_move, section::Feed};
+use super::{MOVE_JOBS, POLL, Part, one_move, ready_in, section::Feed};
 use crate::dropzone::zones::{Failure, Payload, Result, Zone, Zones};
 
 /// A busy worker is looked at again after this long, and then ever less often.
@@ -23,20 +23,29 @@ enum Progress {
 }
 
 /// Serves all of the `feeds` of one zone, since an arrival wakes only one waiter.
-pub async fn run(zones: Arc<Zones>, name: String, feeds: Vec<Feed>) {
+pub async fn run(zones: Arc<Zones>, name: String, mut feeds: Vec<Feed>) {
     let (part, mut wait) = (Part::new(&zones.engine, format!("consume {}", quoted(&name))), SHORTEST_WAIT);
     loop {
         // A zone that no client has made yet has nothing to take.
         let (directory_change, zone) = (zones.directory_change(), zones.known(&name));
         let (mut progress, mut trouble) = (Progress::Idle, None);
+        let (mut busy, mut served) = (Vec::new(), Vec::new());
         for feed in &feeds {
-            let Some(zone) = &zone else { break };
-            match move_some(&zones, zone, feed).await {
-                Ok(made) => progress = progress.max(made),
-                Err(Failure::Stale) => progress = Progress::Moved,
-                Err(failure) => trouble = Some(failure.to_string()),
-            }
+            let Some(zone) = zone.as_ref().filter(|_| !busy.contains(&&feed.queue)) else { continue };
+            let made = match move_some(&zones, zone, feed).await {
+                Ok(made) => made,
+                Err(Failure::Stale) => Progress::Moved,
+                Err(failure) => {
+                    trouble = Some(failure.to_string());
+                    Progress::Idle
+                }
+            };
+            busy.extend((made == Progress::WorkerIsBusy).then_some(&feed.queue));
+            served.extend((made == Progress::Moved).then(|| feed.clone()));
+            progress = progress.max(made);
         }
+        // Feeds that share a queue take turns, or the first one's backlog would get all of its room.
+        feeds.sort_by_key(|feed| served.contains(feed));
         part.report(trouble);
         wait = if progress == Progress::WorkerIsBusy { LONGEST_WAIT.min(2 * wait) } else { SHORTEST_WAIT };
         let arrivals = zone.map(|zone| zones.engine.bridges.arrivals(zone.record.queue));
@@ -55,8 +64,8 @@ async fn move_some(zones: &Zones, zone: &Zone, feed: &Feed) -> Result<Progress> 
     if status.queue.definition.is_paused || !status.queue.is_declared() {
         return Ok(Progress::Idle);
     }
-    let ready = status.counts.get(&JobState::Ready).copied().unwrap_or(0);
-    let room = u64::from(status.queue.policy.concurrency).saturating_sub(ready).min(MOVE_JOBS as u64) as usize;
+    let room =
+        u64::from(status.queue.policy.concurrency).saturating_sub(ready_in(&status)).min(MOVE_JOBS as u64) as usize;
     if room == 0 {
         return Ok(Progress::WorkerIsBusy);
     }

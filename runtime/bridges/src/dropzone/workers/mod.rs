@@ -11,8 +11,11 @@ use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::StreamExt;
 use tokio::task::JoinSet;
-use wharfie_engine::{Engine, HealthBoard, ReadyJob};
-use wharfie_model::{job::Job, name::Name};
+use wharfie_engine::{Engine, HealthBoard, QueueStatus, ReadyJob};
+use wharfie_model::{
+    job::{Job, JobState},
+    name::Name,
+};
 
 pub use self::section::Binding;
 use super::{
@@ -100,6 +103,10 @@ pub async fn report_unserved(engine: &Engine) {
             Err(_) => {}
         }
     }
+}
+
+fn ready_in(status: &QueueStatus) -> u64 {
+    status.counts.get(&JobState::Ready).copied().unwrap_or(0)
 }
 
 /// The first of `page` with their content, as many as one commit moves.

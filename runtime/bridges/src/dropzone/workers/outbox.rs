@@ -1,24 +1,24 @@
 //! Moving guests' answers from the outbox into their zones, in order within each zone.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::future::try_join_all;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use wharfie_engine::{Error, Queue, Strand};
-use wharfie_model::{change::Change, job::Job, life::Event, manifest::SENDER_HEADER, quoted};
+use wharfie_model::{change::Change, id::JobId, job::Job, life::Event, manifest::SENDER_HEADER, quoted};
 
-use super::{Binding, MOVE_JOBS, POLL, Part, bindings, one_move};
+use super::{Binding, MOVE_JOBS, POLL, Part, bindings, one_move, ready_in};
 use crate::dropzone::zones::{Failure, Label, Payload, Result, ZONE_HEADER, Zones, size_of_text};
 
 pub const QUEUE: &str = "dropzone.outbox";
 /// How soon a full zone is tried again.
 const RETRY: Duration = Duration::from_millis(200);
 
-pub async fn run(zones: Arc<Zones>, mut known: Vec<Binding>) {
+pub async fn run(zones: Arc<Zones>, served: Vec<Binding>) {
     let part = Part::new(&zones.engine, "outbox");
     loop {
         let began = Instant::now();
-        let mut pass = Pass { zones: &zones, bindings: &mut known, full: BTreeMap::new() };
+        let mut pass = Pass::new(&zones, &served);
         let queue = match pass.run().await {
             Ok(queue) => queue,
             Err(Failure::Stale) => continue,
@@ -28,7 +28,7 @@ pub async fn run(zones: Arc<Zones>, mut known: Vec<Binding>) {
                 continue;
             }
         };
-        let trouble = pass.full.into_values().reduce(|all, next| format!("{all}. And {next}"));
+        let trouble = pass.full.values().cloned().reduce(|all, next| format!("{all}. And {next}"));
         let is_held_up = trouble.is_some();
         part.report(trouble.map(|causes| format!("answers wait in {QUEUE}, because {causes}")));
         if is_held_up {
@@ -36,22 +36,49 @@ pub async fn run(zones: Arc<Zones>, mut known: Vec<Binding>) {
             sleep(began.elapsed()).await;
         }
         let arrivals = zones.engine.bridges.arrivals(queue.id());
-        _ = tokio::time::timeout(if is_held_up { RETRY } else { POLL }, arrivals.notified()).await;
+        while timeout(if is_held_up { RETRY } else { POLL }, arrivals.notified()).await.is_err()
+            && is_held_up
+            && matches!(pass.would_repeat().await, Ok(true))
+        {}
     }
 }
 
 /// One walk through the outbox.
 struct Pass<'a> {
     zones: &'a Zones,
-    bindings: &'a mut Vec<Binding>,
+    bindings: Cow<'a, [Binding]>,
     /// The zones whose later answers are passed over, each with the reason.
     full: BTreeMap<String, String>,
+    /// The answer that each of them refused.
+    refused: Vec<JobId>,
+    /// How many answers wait for them.
+    left: usize,
 }
 
 /// A job in the outbox, and the payload that it stands for.
 type Answer<'a> = (&'a Job, Payload<'a>);
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
+    fn new(zones: &'a Zones, bindings: &'a [Binding]) -> Self {
+        Self { zones, bindings: bindings.into(), full: BTreeMap::new(), refused: Vec::new(), left: 0 }
+    }
+
+    /// Whether another walk would end as this one did. It tries one answer for each full zone, however many wait.
+    async fn would_repeat(&self) -> Result<bool> {
+        let (engine, namespace) = (&self.zones.engine, &self.zones.scope.namespace);
+        let status = engine.queues.get(namespace, QUEUE).await?;
+        if status.queue.definition.is_paused || ready_in(&status) != self.left as u64 {
+            return Ok(false);
+        }
+        let mut trial = Pass::new(self.zones, &self.bindings);
+        for id in &self.refused {
+            // Read anew, since a twin may have replaced its payload.
+            let job = engine.jobs.get(namespace, *id, None).await?.item.job;
+            trial.deliver(std::slice::from_ref(&*job)).await?;
+        }
+        Ok(trial.full == self.full)
+    }
+
     async fn run(&mut self) -> Result<Arc<Queue>> {
         let (queue, mut after) = (self.zones.declared_queue(QUEUE).await?, None);
         if let Some(worker) = &queue.worker {
@@ -75,23 +102,25 @@ impl Pass<'_> {
     async fn deliver(&mut self, jobs: &[Job]) -> Result<()> {
         if jobs.iter().any(|job| self.judge(job).is_err()) {
             // The deploy that allows it may be a moment old.
-            *self.bindings = bindings(&self.zones.engine).await?;
+            self.bindings = bindings(&self.zones.engine).await?.into();
         }
-        let (mut by_zone, mut refused) = (BTreeMap::<&str, Vec<Answer>>::new(), Vec::new());
+        let (mut by_zone, mut rejections) = (BTreeMap::<&str, Vec<Answer>>::new(), Vec::new());
         for job in jobs {
             match self.judge(job) {
                 Ok((zone, payload)) if !self.full.contains_key(zone) => {
                     by_zone.entry(zone).or_default().push((job, payload));
                 }
-                Ok(_) => {}
-                Err(reason) => refused.push(reject(self.zones, job, reason)),
+                Ok(_) => self.left += 1,
+                Err(reason) => rejections.push(reject(self.zones, job, reason)),
             }
         }
-        try_join_all(refused).await?;
+        try_join_all(rejections).await?;
         for (zone, answers) in by_zone {
-            match put_in_order(self.zones, zone, answers).await {
-                Err(Failure::Full(cause)) => _ = self.full.insert(zone.to_owned(), cause),
-                outcome => outcome?,
+            let (jobs, payloads): (Vec<_>, Vec<_>) = answers.into_iter().unzip();
+            if let Some((moved, cause)) = put_in_order(self.zones, zone, &jobs, &payloads).await? {
+                self.full.insert(zone.to_owned(), cause);
+                self.refused.push(jobs[moved].id);
+                self.left += jobs.len() - moved;
             }
         }
         Ok(())
@@ -117,9 +146,13 @@ impl Pass<'_> {
     }
 }
 
-/// Moves as many of the first answers as the zone has room for.
-async fn put_in_order(zones: &Zones, name: &str, answers: Vec<Answer<'_>>) -> Result<()> {
-    let (jobs, payloads): (Vec<_>, Vec<_>) = answers.into_iter().unzip();
+/// Moves as many of the first answers as the zone has room for. If some are left: how many went, and why no more.
+async fn put_in_order(
+    zones: &Zones,
+    name: &str,
+    jobs: &[&Job],
+    payloads: &[Payload<'_>],
+) -> Result<Option<(usize, String)>> {
     let (mut moved, mut at_once) = (0, jobs.len());
     while moved < jobs.len() {
         let end = jobs.len().min(moved + at_once);
@@ -129,9 +162,9 @@ async fn put_in_order(zones: &Zones, name: &str, answers: Vec<Answer<'_>>) -> Re
             let taken = jobs.iter().map(|job| job.reference()).collect();
             Ok((zones.put(&zone, payloads, taken).await, zone.record.metrics.max_payload_size))
         });
-        match putting.await? {
-            (Err(Failure::Full(_)), _) if jobs.len() > 1 => at_once = jobs.len() / 2,
-            (Err(Failure::Full(_)), most) if size_of_text(&payloads[0].text) > most => {
+        match putting.await {
+            Ok((Err(Failure::Full(_)), _)) if jobs.len() > 1 => at_once = jobs.len() / 2,
+            Ok((Err(Failure::Full(_)), most)) if size_of_text(&payloads[0].text) > most => {
                 let reason = format!(
                     "the payload alone is past the MaxPayloadSize of zone {}, {most}; raise that, and retry this job",
                     quoted(name)
@@ -139,10 +172,11 @@ async fn put_in_order(zones: &Zones, name: &str, answers: Vec<Answer<'_>>) -> Re
                 reject(zones, jobs[0], reason).await?;
                 moved = end;
             }
-            (outcome, _) => moved = outcome.map(|()| end)?,
+            Ok((Err(Failure::Full(cause)), _)) | Err(Failure::Full(cause)) => return Ok(Some((moved, cause))),
+            outcome => moved = outcome?.0.map(|()| end)?,
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 /// Makes a job a dead letter, unless it has moved on.

@@ -52,17 +52,22 @@ impl Slot {
     }
 }
 
+fn check_key(key: &str) -> Result<(), BadInput> {
+    if key.len() <= KEY_BYTES {
+        return Ok(());
+    }
+    Err(BadInput::Invalid(format!("the reference's key is over {KEY_BYTES} bytes; shorten it")))
+}
+
 impl Zones {
     async fn slot(&self, zone: &Zone, key: &str) -> Result<Slot> {
-        if key.len() > KEY_BYTES {
-            return Err(BadInput::Invalid(format!("the reference's key is over {KEY_BYTES} bytes; shorten it")).into());
-        }
         let (card_key, text_key) = (zone.key(CARDS) + key, zone.key(TEXTS) + key);
         let (card, version) = self.read(&card_key).await?;
         Ok(Slot { card_key, text_key, card, version })
     }
 
     pub async fn set_reference(&self, name: &str, key: &str, text: &Bytes, expires: Option<Time>) -> Result<()> {
+        check_key(key)?;
         let size = size_of_text(text);
         self.with_zone(name, |zone| async move {
             let (slot, metrics) = (self.slot(&zone, key).await?, &zone.record.metrics);
@@ -89,6 +94,7 @@ impl Zones {
 
     /// A reference's text. One that has expired is removed.
     pub async fn reference(&self, name: &str, key: &str) -> Result<Option<Bytes>> {
+        check_key(key)?;
         self.with_zone(name, |zone| async move {
             let slot = self.slot(&zone, key).await?;
             if slot.is_live(self.engine.bridges.now()) {
@@ -110,6 +116,7 @@ impl Zones {
 
     /// Says whether there is such a zone. Unlike the rest, it makes none.
     pub async fn drop_reference(&self, name: &str, key: &str) -> Result<bool> {
+        check_key(key)?;
         loop {
             self.reload().await?;
             let Some(zone) = self.known(name) else { return Ok(false) };
