@@ -3,6 +3,7 @@
 mod blobs;
 mod claims;
 mod commits;
+mod exchanges;
 mod random;
 mod reads;
 mod throttling;
