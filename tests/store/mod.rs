@@ -6,6 +6,7 @@ mod commits;
 mod exchanges;
 mod random;
 mod reads;
+mod repeats;
 mod throttling;
 
 use std::time::Duration;

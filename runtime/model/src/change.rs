@@ -1,6 +1,6 @@
 //! The writes that a store takes. Each change commits whole or not at all.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -104,8 +104,12 @@ impl Once {
         Subject { queue: self.queue, kind, name: self.key.clone() }
     }
 
-    pub(crate) fn kept_for(&self) -> Duration {
-        if self.fingerprint.is_some() { mark::REPEATS_KEPT } else { mark::DELIVERIES_KEPT }
+    /// When it is forgotten, if it is first seen `now`. The time is put off to a whole minute, so that
+    /// marks which are stored out of order still lie together in the index of expiries.
+    pub(crate) fn expiry(&self, now: Time) -> Time {
+        const MINUTE: i64 = 60_000_000;
+        let earliest = now + if self.fingerprint.is_some() { mark::REPEATS_KEPT } else { mark::DELIVERIES_KEPT };
+        Time((earliest.0 + MINUTE - 1) / MINUTE * MINUTE)
     }
 }
 

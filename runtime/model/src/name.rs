@@ -75,7 +75,7 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Where a bridge keeps its state. No guest or caller can name it.
+    /// Where a bridge, or a chore of the engine's, keeps its state. No guest or caller can name it.
     pub fn of_bridge(namespace: Name, bridge: &str) -> Self {
         Self { namespace, worker: Name(format!(".{bridge}").into()), connection: None }
     }

@@ -234,7 +234,7 @@ impl Trial {
 
         let jobs = self.reference.jobs.iter().map(|job| job.submitted.reference()).collect();
         self.commit(vec![Change::Remove(jobs, Removal::Aged(self.store.now()))]).await;
-        self.advance(24 * HOUR);
+        self.advance(25 * HOUR);
         let chores = self.chores().await;
         self.commit(chores).await;
     }

@@ -179,7 +179,8 @@ impl Reference {
     }
 
     fn apply_once(&mut self, once: &Once, effects: &Effects) -> Verdict {
-        self.repeats.retain(|(_, _, at)| *at + DAY > self.now);
+        let minute = |time: Time| (time.0 as u64).div_ceil(60_000_000) as i64 * 60_000_000;
+        self.repeats.retain(|(_, _, at)| minute(*at + DAY) > self.now.0);
         if let Some((first, ids, _)) =
             self.repeats.iter().find(|(first, ..)| (first.queue, &first.key) == (once.queue, &once.key))
         {

@@ -63,7 +63,7 @@ impl<'a> Ledger<'a, '_> {
         let receipt = self.apply(effects)?;
         let jobs = receipt.job_ids(effects.jobs.iter().map(|new| new.job.id).collect());
         let mark = Mark::Repeat { fingerprint: once.fingerprint.clone(), jobs };
-        self.set_mark(once.subject(), Some((mark, Some(self.now + once.kept_for()))));
+        self.set_mark(once.subject(), Some((mark, Some(once.expiry(self.now)))));
         Ok(receipt)
     }
 

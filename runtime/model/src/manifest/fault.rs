@@ -29,7 +29,15 @@ impl Fault {
         Self(Box::new(diagnostic))
     }
 
-    pub(super) fn render(self, text: &str) -> BadInput {
+    pub(super) fn render(mut self, text: &str) -> BadInput {
+        // Text copied from a web page has these, and they look like any other space.
+        let at = self.0.labels.iter().flatten().next().map_or(0, LabeledSpan::offset);
+        let line = text.get(text.get(..at).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1)..);
+        if self.0.help.is_none()
+            && line.and_then(|rest| rest.lines().next()).is_some_and(|line| line.contains('\u{a0}'))
+        {
+            self.0.help = Some("this line has a no-break space (U+00A0); type a plain space in its place".into());
+        }
         let report = Report::new(*self.0).with_source_code(NamedSource::new(FILE_NAME, text.to_owned()));
         let handler =
             GraphicalReportHandler::new_themed(GraphicalTheme::none()).with_wrap_lines(false).with_context_lines(1);

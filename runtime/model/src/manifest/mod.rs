@@ -284,6 +284,11 @@ mod tests {
     }
 
     #[test]
+    fn a_no_break_space_is_named() {
+        assert!(error("name = 'a'\n[limits]\ntimeout\u{a0}= '1s'\n").contains("no-break space"));
+    }
+
+    #[test]
     fn the_implicit_queue_follows_the_deployed_name() {
         let text = "name = 'mail'\n[hooks.inbound]\nverify = 'none'\nqueue = 'mail'\n";
         let manifest = Manifest::parse(text, Some(&"mail-eu".parse().unwrap())).unwrap();

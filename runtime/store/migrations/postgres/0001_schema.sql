@@ -1,4 +1,4 @@
--- The tables of the SQLite schema, whose comments explain them, and `receipts`.
+-- The tables of the SQLite schema, whose comments explain them, less `repeats` and with `receipts`.
 --
 -- While a table is empty every index looks equally cheap, and the plan that is picked then is still
 -- in use when it is full. So no index may be able to answer another's query: `WHERE queue IS NOT

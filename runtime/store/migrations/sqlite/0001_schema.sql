@@ -145,3 +145,9 @@ CREATE TABLE blob_hints (
     job     INTEGER,
     version INTEGER NOT NULL  -- of the key's value; 0 for a job
 ) STRICT, WITHOUT ROWID;
+
+-- The newest marks of idempotency keys and delivery ids, until they move to `state`: a row for each commit.
+CREATE TABLE repeats (
+    id    INTEGER PRIMARY KEY,
+    marks BLOB NOT NULL -- JSON
+) STRICT;

@@ -15,6 +15,7 @@ use wharfie_model::{job::JobState, time::Time};
 
 use super::{
     Sqlite, Writer,
+    repeats::Repeats,
     wal::{self, Wal},
 };
 use crate::{
@@ -68,6 +69,7 @@ pub(crate) async fn open(
 
     let now = clock.now();
     let (node, was_unclean) = take_over(&mut connection, profile, now).await.map_err(|error| failed(&error))?;
+    let repeats = Repeats::load(&mut connection).await.map_err(|error| failed(&error))?;
     let readers = SqlitePoolOptions::new()
         .max_connections(4)
         .test_before_acquire(false)
@@ -75,7 +77,7 @@ pub(crate) async fn open(
     let context = Context::new(clock, node);
     let backend = Sqlite {
         context: context.clone(),
-        writer: Some(Writer { connection, wal: Wal::of(path), marks: Default::default(), lock }).into(),
+        writer: Some(Writer { connection, wal: Wal::of(path), marks: Default::default(), repeats, lock }).into(),
         readers,
         lines: Default::default(),
         wary_until: if was_unclean { now + WARY_FOR } else { Time(0) },
