@@ -95,12 +95,34 @@ impl Backend for Sqlite {
     async fn commit(&self, batch: &[Change]) -> Result<Vec<Verdict>> {
         let mut writer = self.writer.lock().await;
         let writer = writer.as_mut().ok_or_else(StoreError::closed)?;
-        match self.try_commit(writer, batch, true).await {
-            Err(StoreError::Rejected(_)) if batch.iter().any(|change| matches!(change, Change::ApplyOnce(..))) => {
-                self.try_commit(writer, batch, false).await
-            }
-            result => result,
+        let (needs, now) = (Needs::of(batch), self.context.clock.now());
+
+        // Only the holder of `writer` writes, so these reads need no transaction.
+        let mut memory = Memory {
+            lines: &self.lines,
+            marks: &writer.marks,
+            repeats: &writer.repeats,
+            now,
+            contents: HashMap::default(),
+        };
+        let mut stored = snapshot::load(&mut writer.connection, &needs, now, &mut memory).await?;
+        let contents = memory.contents;
+        self.lines.lock().pin(stored.jobs.values_mut());
+
+        let (verdicts, mut writes) = self.context.settle(batch, stored, now);
+        let (step, mut statements) = writer.repeats.divert(&mut writes, now);
+        statements.extend(writes::statements(&writes, &[], &self.context, now));
+        if !statements.is_empty() {
+            let result = transact(&mut writer.connection, statements).await;
+            writer.wal.is_written = true;
+            writer.wal.is_out_of_room |= matches!(result, Err(StoreError::Full(_)));
+            result?;
         }
+        writer.marks.committed(&writes);
+        writer.repeats.committed(step);
+        self.lines.lock().committed(&writes, contents);
+        self.context.committed(&writes);
+        Ok(verdicts)
     }
 
     async fn after_commit(&self) {
@@ -181,46 +203,6 @@ impl Backend for Sqlite {
         }
         // Closing the file is not enough: a child process that is just starting has a copy of it.
         _ = writer.lock.unlock();
-    }
-}
-
-impl Sqlite {
-    /// If hopeful, it takes for granted that no request is a repeat, and is rejected if one is.
-    async fn try_commit(&self, writer: &mut Writer, batch: &[Change], is_hopeful: bool) -> Result<Vec<Verdict>> {
-        let (mut needs, now) = (Needs::of(batch), self.context.clock.now());
-        let guard = is_hopeful.then(|| writer.repeats.assume_new(&mut needs, now)).flatten();
-
-        // Only the holder of `writer` writes, so these reads need no transaction.
-        let mut memory = Memory {
-            lines: &self.lines,
-            marks: &writer.marks,
-            repeats: &writer.repeats,
-            now,
-            contents: HashMap::default(),
-        };
-        let mut stored = snapshot::load(&mut writer.connection, &needs, now, &mut memory).await?;
-        let contents = memory.contents;
-        self.lines.lock().pin(stored.jobs.values_mut());
-
-        let (verdicts, mut writes) = self.context.settle(batch, stored, now);
-        let (step, diverted) = writer.repeats.divert(&mut writes, now);
-        let statements = Vec::from_iter(guard.into_iter().chain(diverted).chain(writes::statements(
-            &writes,
-            &[],
-            &self.context,
-            now,
-        )));
-        if !statements.is_empty() {
-            let result = transact(&mut writer.connection, statements).await;
-            writer.wal.is_written = true;
-            writer.wal.is_out_of_room |= matches!(result, Err(StoreError::Full(_)));
-            result?;
-        }
-        writer.marks.committed(&writes);
-        writer.repeats.committed(step);
-        self.lines.lock().committed(&writes, contents);
-        self.context.committed(&writes);
-        Ok(verdicts)
     }
 }
 

@@ -9,14 +9,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use wharfie_model::{
     id::QueueId,
-    ledger::{Needs, Writes},
+    ledger::Writes,
     mark::{Kind, Mark, Subject},
     time::Time,
 };
 
 use crate::{
     Result,
-    rows::{from_json, mark_path, to_json},
+    rows::{from_json, to_json},
     sql::{Batch, Link, Statement},
 };
 
@@ -58,20 +58,6 @@ impl Repeats {
 
     pub fn get(&self, subject: &Subject, now: Time) -> Option<Mark> {
         self.marks.get(subject).filter(|(_, expiry)| *expiry > now).map(|(mark, _)| mark.clone())
-    }
-
-    /// Nearly every id that memory does not know is new, so a commit need not wait for a look at
-    /// `state`. This drops those from `needs`, and gives a statement that fails if one is there.
-    pub fn assume_new(&self, needs: &mut Needs<'_>, now: Time) -> Option<Statement<'static>> {
-        let is_unknown = |subject: &Subject| {
-            matches!(subject.kind, Kind::Delivery | Kind::Repeat) && !self.marks.contains_key(subject)
-        };
-        let unknown = Vec::from_iter(needs.marks.extract_if(is_unknown));
-        let guard = Batch::of(&unknown).column("path", mark_path).column("now", |_| now).sql(
-            "INSERT INTO repeats (marks) SELECT NULL FROM batch LOOK_UP[state: state.path = batch.path] \
-             WHERE state.expires_at + 0 > batch.now",
-        );
-        Some(guard).filter(Statement::is_batch)
     }
 
     /// Takes a commit's new marks out of `writes`, and puts twice as many older ones in their place.
