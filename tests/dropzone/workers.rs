@@ -78,6 +78,9 @@ async fn answers_arrive_in_order_or_say_why_not(db: Db) {
     assert_eq!(server.drained("dropzone.outbox").await["dead"], 4);
     assert_eq!(pick_up_all(&server, "other?recipient=ada").await, ["\"last\""]);
     assert_eq!(pick_up(&server, "other").await, None);
+
+    let replacing = json!({"enqueue": {"queue": "dropzone.outbox", "payload": 0, "unique": "u", "replace": true}});
+    assert_mentions(&server.probe(json!([{"try": replacing}])).await[0]["error"], &["cannot be replaced"]);
 }
 
 #[tokio::test]

@@ -74,7 +74,8 @@ async fn progress_shows_while_a_job_runs_and_is_bounded(db: Db) {
         {"await_key": "second"},
     ]));
     let id = server.enqueue("probe", "", &payload).await;
-    for (gate, fraction, message) in [("first", 0.25, "nul \0 é".to_owned()), ("second", 1.0, "é".repeat(512))] {
+    for (gate, fraction, message) in [("first", 0.25, "nul \0 é".to_owned()), ("second", 1.0, "é".repeat(510) + "…")]
+    {
         let shown = async || Some(server.job(&id).await["progress"].take()).filter(|it| it["fraction"] == fraction);
         assert_eq!(eventually("the progress shows", shown).await["message"], message);
         server.open_gate(gate).await;

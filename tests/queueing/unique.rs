@@ -16,7 +16,9 @@ on_both_stores!(
 );
 
 async fn submit(server: &Server, query: &str, payload: &Value) -> Value {
-    server.post(&format!("/v1/queues/probe/jobs?unique=u{query}"), payload).await.json(202)
+    let reply = server.post(&format!("/v1/queues/probe/jobs?unique=u{query}"), payload).await;
+    // A twin may have ended by the time that it is shown.
+    reply.json(if reply.status == 200 { 200 } else { 202 })
 }
 
 async fn an_unfinished_twin_stands_for_a_job_and_a_finished_one_does_not(db: Db) {

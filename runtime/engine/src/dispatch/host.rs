@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use wharfie_model::{
+    BadInput,
     attempt::{Outcome, Progress},
     change::{Change, Effects, Refusal},
     id::{JobId, Lease},
@@ -195,6 +196,11 @@ impl Host for AttemptHost {
         let (store, now) = (&self.dispatch.store, self.now());
         let mut options = JobOptions { connection: self.job.connection.clone(), ..options };
         if queue.ends_with(OUTBOX_SUFFIX) {
+            // A bridge reads a job without claiming it, and would send the old payload and drop the new.
+            if options.replace {
+                let cause = "a job in an outbox cannot be replaced, since it may be on its way; leave `replace` out";
+                return Err(BadInput::Invalid(cause.into()).into());
+            }
             options.headers.insert(SENDER_HEADER.into(), self.scope.worker.to_string());
         }
         let lineage = self.hold.is_some().then(|| self.job.lineage_of_children());

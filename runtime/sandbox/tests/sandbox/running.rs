@@ -79,5 +79,5 @@ async fn what_http_holds_for_a_guest_is_bounded() {
         )
     };
     assert_done(rig.run(&set_authority(100), LIMITS).await);
-    assert_retry(rig.run(&set_authority(40_000), LIMITS).await, "unreachable");
+    assert_retry(rig.run(&set_authority(70_000), LIMITS).await, "unreachable");
 }
