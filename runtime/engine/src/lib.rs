@@ -33,21 +33,21 @@ use wharfie_store::Store;
 pub use wharfie_store::{JobCursor, JobRecord, JobSummary, LoggedAttempt, Node, ReadyJob, StoreError, Strand};
 
 pub use crate::{
-    blobs::*,
+    blobs::{BlobLink, BlobSettings, BlobWriter, Blobs, LinkUse},
     bridges::{Bridges, Health, HealthBoard, RelayEnd, SectionCheck},
     catalog::{Queue, Worker},
     dispatch::{Replies, Reply, ReplyFailure},
     error::{Error, Result},
     folders::{Mount, Mounts},
-    hooks::*,
+    hooks::{Delivery, Endpoint, HookHistory, Hooks, JwtError},
     jobs::{
         Accepted, Action, BatchError, Duplicate, Idempotency, InQueue, JobQuery, JobStatus, Jobs, Page, Submission,
     },
     leases::{Answer, LEASE_LAPSED, LeaseToken, Leases, Loan},
-    overrides::*,
+    overrides::Overrides,
     queues::{QueueStatus, Queues},
     schedules::{ScheduleHistory, ScheduleStatus, Schedules},
-    secrets::*,
+    secrets::{SecretSource, SecretSources, SecretStatus, Secrets, SecretsKey},
     state::State,
     workers::{Deployment, Upload, Workers},
 };

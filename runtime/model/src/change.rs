@@ -13,6 +13,7 @@ use crate::{
     job::{JobRef, JobState, NewJob},
     life::Event,
     mark::{self, Subject},
+    name::Scope,
     rate::Rate,
     state::{StateChange, StoredKey, Version, Write},
     time::Time,
@@ -245,6 +246,12 @@ impl Receipt {
 pub type Verdict = Result<Receipt, Refusal>;
 
 impl Change {
+    /// One write that rests on no read, and so never conflicts.
+    pub fn write(scope: Scope, key: String, write: Write) -> Self {
+        let state = StateChange { scope, reads: Vec::new(), writes: vec![(key, write)] };
+        Self::Apply(Effects { state: Some(Box::new(state)), ..Effects::default() })
+    }
+
     /// An event that carries no effects.
     pub fn event(job: JobRef, event: Event) -> Self {
         Self::Job(job, event, Effects::default())

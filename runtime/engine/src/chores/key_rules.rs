@@ -7,11 +7,11 @@ use std::collections::BTreeSet;
 
 use tokio::time::sleep;
 use wharfie_model::{
-    change::{Change, Effects},
+    change::Change,
     id::QueueId,
     name::{Name, Scope},
     policy::{KeyRules, Rulebook},
-    state::{StateChange, Write},
+    state::Write,
 };
 use wharfie_store::Store;
 
@@ -48,20 +48,15 @@ fn notes(rules: &Rulebook) -> BTreeSet<String> {
 async fn catch_up(store: &Store, before: &BTreeSet<String>, in_force: &BTreeSet<String>) -> Result<()> {
     let scope = Scope::of_bridge(Name::default_namespace(), "key-rules");
     let stored = BTreeSet::from_iter(store.state_keys(&scope, "", None, usize::MAX - 1).await?.keys);
-    let write = async |note: &String, write: Write| {
-        let state = StateChange { scope: scope.clone(), reads: Vec::new(), writes: vec![(note.clone(), write)] };
-        Ok::<_, crate::Error>(
-            store.commit(Change::Apply(Effects { state: Some(Box::new(state)), ..Effects::default() })).await??,
-        )
-    };
+    let write = |note: &String, write: Write| store.commit(Change::write(scope.clone(), note.clone(), write));
     for note in in_force.difference(&stored) {
-        write(note, Write::Set { value: bytes::Bytes::new(), expires_in: None }).await?;
+        write(note, Write::Set { value: bytes::Bytes::new(), expires_in: None }).await??;
     }
     for note in (&stored | before).difference(in_force) {
         if let Some(queue) = note.split(' ').next().and_then(|id| id.parse().ok()) {
             reconsider_keys(store, QueueId(queue)).await?;
         }
-        write(note, Write::Delete).await?;
+        write(note, Write::Delete).await??;
     }
     Ok(())
 }

@@ -5,12 +5,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use wharfie_model::{
-    change::{Change, Effects},
-    name::Scope,
-    state::{StateChange, Write},
-    time::Time,
-};
+use wharfie_model::{change::Change, name::Scope, state::Write, time::Time};
 use wharfie_store::Store;
 
 /// How soon a pause that another node has been told of is noticed.
@@ -53,9 +48,8 @@ impl Pauses {
         let known = self.note((scope.clone(), target.to_owned()), Known { until: Some(until), read_at: None });
         if known.until == Some(until) && !length.is_zero() {
             let (scope, name) = place(scope, target);
-            let writes = vec![(name, Write::Set { value: bytes::Bytes::new(), expires_in: Some(length) })];
-            let state = Some(Box::new(StateChange { scope, reads: Vec::new(), writes }));
-            if let Err(error) = self.store.commit(Change::Apply(Effects { state, ..Effects::default() })).await {
+            let note = Write::Set { value: bytes::Bytes::new(), expires_in: Some(length) };
+            if let Err(error) = self.store.commit(Change::write(scope, name, note)).await {
                 tracing::debug!("cannot tell other nodes of an upstream's pause: {error}");
             }
         }

@@ -15,11 +15,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use wharfie_model::{
-    change::{Change, Effects},
+    change::Change,
     hook::{HookEvent, HookEventKind},
     limits::{ERROR_BYTES, PAGE_ENTRIES},
     name::{Name, Scope},
-    state::{StateChange, Write},
+    state::Write,
     time::Time,
 };
 use wharfie_store::Store;
@@ -186,9 +186,8 @@ impl Journals {
 
     async fn save(&self, (subject, journal): ((Scope, Name), Journal)) {
         let Ok(value) = serde_json::to_vec(&journal) else { return };
-        let write = (self.key(&subject.1), Write::Set { value: value.into(), expires_in: Some(KEPT_FOR) });
-        let state = StateChange { scope: subject.0.clone(), reads: Vec::new(), writes: vec![write] };
-        let change = Change::Apply(Effects { state: Some(Box::new(state)), ..Effects::default() });
+        let write = Write::Set { value: value.into(), expires_in: Some(KEPT_FOR) };
+        let change = Change::write(subject.0.clone(), self.key(&subject.1), write);
         if self.store.commit(change).await.is_err() {
             self.by_hook.lock().entry(subject).and_modify(|journal| journal.is_unsaved = true);
         }
