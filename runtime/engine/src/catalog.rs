@@ -8,6 +8,7 @@ use std::{
 
 use foldhash::HashMap;
 use wharfie_model::{
+    connection::ConnectionDefinition,
     definition::{QueueDefinition, Revision, SealedSecret, WorkerDefinition, WorkerVersion},
     hindrance::{Consumer, Surroundings},
     id::QueueId,
@@ -59,6 +60,17 @@ impl Worker {
     pub fn config(&self) -> BTreeMap<&String, &serde_json::Value> {
         self.manifest.config.keys().filter_map(|key| Some((key, self.config_value(key)?))).collect()
     }
+}
+
+/// One configured use of a worker.
+#[derive(Debug)]
+pub struct Connection {
+    /// Its namespace.
+    pub namespace: Name,
+    /// Its name.
+    pub name: Name,
+    /// What is stored of it.
+    pub definition: ConnectionDefinition,
 }
 
 /// A queue, with its consumer and the policy in force.
@@ -160,6 +172,8 @@ pub(crate) struct Namespace {
     pub queues: BTreeMap<Name, Arc<Queue>>,
     pub queues_by_id: HashMap<QueueId, Arc<Queue>>,
     pub secrets: SealedSecrets,
+    /// It is the same `Arc` until one of them changes, as is each of them.
+    pub connections: Arc<BTreeMap<Name, Arc<Connection>>>,
 }
 
 impl Namespace {
@@ -177,7 +191,7 @@ impl Namespace {
         });
         let queues: BTreeMap<Name, Arc<Queue>> = queues.collect();
         let queues_by_id = queues.values().map(|queue| (queue.id(), queue.clone())).collect();
-        Self { workers, queues, queues_by_id, secrets: Arc::default() }
+        Self { workers, queues, queues_by_id, secrets: Arc::default(), connections: Arc::default() }
     }
 
     /// What [`Self::new`] made this of.
@@ -190,6 +204,12 @@ impl Namespace {
 
     pub fn worker(&self, name: &str) -> Result<&Arc<Worker>> {
         self.workers.get(name).ok_or_else(|| not_found("worker", name, self.workers.keys(), "deploy it first"))
+    }
+
+    pub fn connection(&self, name: &str) -> Result<&Arc<Connection>> {
+        self.connections
+            .get(name)
+            .ok_or_else(|| not_found("connection", name, self.connections.keys(), "create it first"))
     }
 
     /// A queue, declared or dropped.

@@ -9,6 +9,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::{Mutex, watch};
 use wharfie_model::{
     change::{self, Change, Refusal},
+    connection::ConnectionDefinition,
     definition::{Document, Kind, QueueDefinition, Revision, SealedSecret, WorkerDefinition, WorkerVersion},
     id::QueueId,
     manifest::Manifest,
@@ -18,7 +19,7 @@ use wharfie_store::Store;
 
 use crate::{
     Error, Result,
-    catalog::{Catalog, Namespace, Worker},
+    catalog::{Catalog, Connection, Namespace, Worker},
 };
 
 type Observer = Box<dyn Fn(&Catalog) + Send + Sync>;
@@ -41,6 +42,8 @@ pub(crate) struct Edit {
     pub queues: Vec<(Name, QueueDefinition)>,
     /// Secrets as they are to be, or nothing to delete them.
     pub secrets: Vec<(Name, Option<SealedSecret>)>,
+    /// Connections as they are to be, or nothing to delete them.
+    pub connections: Vec<(Name, Option<ConnectionDefinition>)>,
     pub require_drained: Vec<QueueId>,
 }
 
@@ -87,6 +90,9 @@ impl Edit {
         }
         for (name, secret) in &self.secrets {
             documents.push(document(Kind::Secret, name, secret.as_ref().map(encode).transpose()?));
+        }
+        for (name, connection) in &self.connections {
+            documents.push(document(Kind::Connection, name, connection.as_ref().map(encode).transpose()?));
         }
         Ok(change::Definitions {
             based_on: catalog.revision,
@@ -174,7 +180,7 @@ impl Definitions {
 
     async fn updated(&self, namespace: &Name, before: &Namespace, documents: Vec<Document>) -> Result<Namespace> {
         let (mut workers, mut queues) = before.parts();
-        let mut secrets = before.secrets.clone();
+        let (mut secrets, mut connections) = (before.secrets.clone(), before.connections.clone());
         for Document { kind, name, body, .. } in documents {
             match (kind, body) {
                 (Kind::Worker, Some(body)) => {
@@ -186,11 +192,17 @@ impl Definitions {
                     _ = Arc::make_mut(&mut secrets).insert(name.clone(), decode(&name, &body)?)
                 }
                 (Kind::Secret, None) => _ = Arc::make_mut(&mut secrets).remove(&name),
+                (Kind::Connection, Some(body)) => {
+                    let (namespace, definition) = (namespace.clone(), decode(&name, &body)?);
+                    let connection = Connection { namespace, name: name.clone(), definition };
+                    Arc::make_mut(&mut connections).insert(name, Arc::new(connection));
+                }
+                (Kind::Connection, None) => _ = Arc::make_mut(&mut connections).remove(&name),
                 (Kind::Worker, None) => _ = workers.remove(&name),
                 (Kind::Queue, None) => _ = queues.remove(&name),
             }
         }
-        Ok(Namespace { secrets, ..Namespace::new(namespace, workers, queues) })
+        Ok(Namespace { secrets, connections, ..Namespace::new(namespace, workers, queues) })
     }
 
     /// Reads the manifest of a definition's active version.

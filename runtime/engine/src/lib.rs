@@ -6,6 +6,7 @@ mod blobs;
 mod bridges;
 mod catalog;
 mod chores;
+mod connections;
 mod definitions;
 mod dispatch;
 mod error;
@@ -35,7 +36,8 @@ pub use wharfie_store::{JobCursor, JobRecord, JobSummary, LoggedAttempt, Node, R
 pub use crate::{
     blobs::{BlobLink, BlobSettings, BlobWriter, Blobs, LinkUse},
     bridges::{Bridges, Health, HealthBoard, RelayEnd, SectionCheck},
-    catalog::{Queue, Worker},
+    catalog::{Connection, Queue, Worker},
+    connections::Connections,
     dispatch::{Replies, Reply, ReplyFailure},
     error::{Error, Result},
     folders::{Mount, Mounts},
@@ -84,6 +86,8 @@ pub struct Engine {
     pub schedules: Schedules,
     /// Deploying workers.
     pub workers: Workers,
+    /// Connections.
+    pub connections: Connections,
     /// Workers' state, from the outside.
     pub state: State,
     /// Taking webhooks, and having guests answer them.
@@ -136,6 +140,7 @@ impl Engine {
             queues: Queues { store: store.clone(), definitions: definitions.clone() },
             leases: Leases::new(jobs.clone(), dispatch.intake.clone()),
             schedules,
+            connections: Connections { definitions: definitions.clone() },
             workers: Workers {
                 store: store.clone(),
                 definitions: definitions.clone(),

@@ -1,4 +1,4 @@
-//! Definitions: the documents that say which workers, queues and secrets exist.
+//! Definitions: the documents that say which workers, queues, secrets and connections exist.
 
 use std::collections::BTreeMap;
 
@@ -41,11 +41,13 @@ pub enum Kind {
     Queue = 1,
     /// A [`SealedSecret`].
     Secret = 2,
+    /// A [`crate::connection::ConnectionDefinition`].
+    Connection = 3,
 }
 
 impl Kind {
     /// Every kind, in the order of their numbers.
-    pub const ALL: [Self; 3] = [Self::Worker, Self::Queue, Self::Secret];
+    pub const ALL: [Self; 4] = [Self::Worker, Self::Queue, Self::Secret, Self::Connection];
 }
 
 /// A worker's versions, and which of them is active.

@@ -6,6 +6,8 @@
 pub mod attempt;
 pub mod blob;
 pub mod change;
+pub mod connection;
+pub mod content;
 pub mod definition;
 pub mod destination;
 pub mod hindrance;
@@ -22,6 +24,7 @@ pub mod policy;
 pub mod rate;
 pub mod relay;
 pub mod schedule;
+pub mod schema;
 pub mod secret;
 pub mod sql;
 pub mod state;

@@ -1,0 +1,1 @@
+//! The subset of Camunda's FEEL that connectors use.

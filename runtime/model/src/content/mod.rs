@@ -1,0 +1,7 @@
+//! What a connector is asked, and what it finds in its source.
+
+mod calls;
+mod items;
+mod settings;
+
+pub use self::{calls::*, items::*, settings::*};
