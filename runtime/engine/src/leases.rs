@@ -1,5 +1,6 @@
 //! Outside workers: processes that take a queue's jobs for a while, and answer over the API.
 
+mod consume;
 mod lapses;
 mod recent;
 mod tries;
@@ -93,12 +94,24 @@ impl Leases {
         length: Duration,
         wait: Duration,
     ) -> Result<InQueue<Vec<Loan>>> {
+        self.take_if(check_outside, namespace, queue, most, length, wait).await
+    }
+
+    async fn take_if(
+        &self,
+        check: fn(&Queue) -> Result<()>,
+        namespace: &Name,
+        queue: &str,
+        most: usize,
+        length: Duration,
+        wait: Duration,
+    ) -> Result<InQueue<Vec<Loan>>> {
         let Jobs { store, definitions, stopping, .. } = &self.jobs;
         let (deadline, mut catalogs) = (Instant::now() + wait, definitions.subscribe());
         loop {
             catalogs.mark_unchanged();
             let queue = self.jobs.queue(namespace, queue).await?;
-            check_outside(&queue)?;
+            check(&queue)?;
             let length = queue.policy.lease.grant(length, store.now(), store.now());
             let ready = store.signals().ready(queue.id());
             let mut baton = Baton(Some(&ready));

@@ -7,6 +7,7 @@ use tokio::time::sleep;
 use wharfie_model::{
     attempt::{Attempt, LogLine},
     change::Change,
+    failure::Failure,
     id::JobId,
     life::{Event, Fate, Finished},
     name::{Name, Scope},
@@ -29,11 +30,13 @@ pub struct RelayEnd {
     pub outcome: Relayed,
     /// What its last attempt logged.
     pub logs: Vec<LogLine>,
+    /// What the handler said of its failure.
+    pub failure: Option<Box<Failure>>,
 }
 
 impl From<Relayed> for RelayEnd {
     fn from(outcome: Relayed) -> Self {
-        Self { outcome, logs: Vec::new() }
+        Self { outcome, logs: Vec::new(), failure: None }
     }
 }
 
@@ -90,7 +93,8 @@ impl Bridges {
         if let Relayed::Later { checkpoint: checkpoint @ None, .. } = &mut outcome {
             *checkpoint = Box::pin(self.checkpoint_of(id, round)).await?;
         }
-        Ok(RelayEnd { outcome, logs: last.map(|attempt| attempt.logs).unwrap_or_default() })
+        let (logs, failure) = last.map(|attempt| (attempt.logs, attempt.failure)).unwrap_or_default();
+        Ok(RelayEnd { outcome, logs, failure })
     }
 
     async fn checkpoint_of(&self, job: JobId, round: u32) -> Result<Option<Checkpoint>> {
@@ -123,6 +127,6 @@ impl Engine {
     /// The queue of this name, if this node would start a job that joined it now.
     pub fn queue_that_runs_here(&self, namespace: &Name, name: &str) -> Option<Arc<Queue>> {
         let queue = self.bridges.definitions.known(namespace).ok()?.queues.get(name)?.clone();
-        (!queue.definition.is_paused && self.dispatch.check_runs(queue.worker.as_ref()?).is_ok()).then_some(queue)
+        (!queue.definition.is_paused && self.dispatch.check_runs(queue.guest()?).is_ok()).then_some(queue)
     }
 }

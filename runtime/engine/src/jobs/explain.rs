@@ -60,7 +60,7 @@ impl Jobs {
     fn surroundings<'q>(&self, queue: &'q Queue, running: u64, nodes: &[Node]) -> Surroundings<'q> {
         let mut surroundings = queue.surroundings();
         let mut limit = queue.policy.shared_limit().map(u64::from);
-        if let Some(worker) = &queue.worker {
+        if let Some(worker) = queue.guest() {
             let name = &worker.manifest.name;
             let runs_it =
                 |node: &&Node| node.is_up && node.profile.workers.as_ref().is_none_or(|only| only.contains(name));

@@ -79,5 +79,5 @@ impl Leases {
 }
 
 pub(super) async fn saved_by_answer(store: &Store, job: &Standing) -> Result<Option<Bytes>, StoreError> {
-    if job.tally.snoozes > 0 { store.checkpoint(job.id).await } else { Ok(None) }
+    if job.tally.snoozes > 0 || job.tally.round > 0 { store.checkpoint(job.id).await } else { Ok(None) }
 }

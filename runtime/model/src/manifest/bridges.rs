@@ -1,10 +1,15 @@
 //! The `[bridges.NAME]` sections, whose shapes only their bridges know.
 
-use std::ops::Range;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::{Deref, Range},
+    sync::Arc,
+};
 
-use std::{collections::BTreeSet, ops::Deref, sync::Arc};
-
-use serde::de::DeserializeOwned;
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use toml::{
     Spanned,
     de::{DeTable, ValueDeserializer},
@@ -12,6 +17,34 @@ use toml::{
 
 use super::{Fault, Manifest, triggers::Targets};
 use crate::{BadInput, name::Name};
+
+/// All that is known here of a bridge's section.
+#[derive(Deserialize)]
+pub(super) struct Section {
+    /// The worker's queues that the bridge consumes.
+    #[serde(default)]
+    queues: BTreeMap<Spanned<Name>, IgnoredAny>,
+}
+
+/// The queues that bridges consume for `worker`, each with its bridge.
+pub(super) fn consumed_queues(
+    sections: &BTreeMap<Name, Section>,
+    worker: &Name,
+) -> Result<BTreeMap<Name, Name>, Fault> {
+    let mut consumed = BTreeMap::new();
+    for (bridge, section) in sections {
+        for queue in section.queues.keys() {
+            let name = queue.get_ref();
+            let cause = match consumed.insert(name.clone(), bridge.clone()) {
+                Some(other) => format!("bridges \"{other}\" and \"{bridge}\" both consume queue \"{name}\""),
+                None if name == worker => format!("queue \"{name}\" has the worker's own name, which is its guest's"),
+                None => continue,
+            };
+            return Err(Fault::new(cause, queue.span(), "give this queue another name"));
+        }
+    }
+    Ok(consumed)
+}
 
 /// The bridges that a manifest has a section for, with the text that those are read from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,6 +95,6 @@ pub fn bridge_section<S: DeserializeOwned, T>(
 impl Manifest {
     /// The queue that `what`, a part of a bridge's section at `place`, feeds: the one `named`, or the only one.
     pub fn fed_queue(&self, what: &str, named: Option<Spanned<Name>>, place: Range<usize>) -> Result<Name, Fault> {
-        Targets { queues: &self.queues, alias: None }.queue(what, named, place)
+        Targets { queues: &self.queues, bridged: &self.bridged_queues, alias: None }.queue(what, named, place)
     }
 }

@@ -31,6 +31,8 @@ pub(super) struct ScheduleSection {
 /// The queues that a trigger may feed.
 pub(super) struct Targets<'a> {
     pub queues: &'a BTreeMap<Name, QueueSettings>,
+    /// Those that a bridge consumes, which are fed only if they are named.
+    pub bridged: &'a BTreeMap<Name, Name>,
     /// Another name for the only queue.
     pub alias: Option<&'a Name>,
 }
@@ -64,7 +66,7 @@ impl Targets<'_> {
 
     pub fn queue(&self, what: &str, named: Option<Spanned<Name>>, section: Range<usize>) -> Result<Name, Fault> {
         let Some(queue) = named.filter(|queue| Some(queue.get_ref()) != self.alias) else {
-            if let [only] = Vec::from_iter(self.queues.keys())[..] {
+            if let [only] = Vec::from_iter(self.queues.keys().filter(|queue| !self.bridged.contains_key(*queue)))[..] {
                 return Ok(only.clone());
             }
             let cause = format!("{what} does not say which of the worker's queues it feeds");
