@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use http::HeaderName;
 use serde::Deserialize;
 
-use crate::{BadInput, destination::Destination, secret::Template};
+use crate::{BadInput, destination::Destination, oauth::OAuth, secret::Template};
 
 /// The longest that one `Retry-After` pauses an upstream.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
@@ -56,36 +56,6 @@ pub struct Basic {
     pub user: Template,
     /// The password.
     pub password: Template,
-}
-
-/// OAuth 2's client credentials grant.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct OAuth {
-    /// Where tokens are issued.
-    pub token_url: Template,
-    /// The client's id.
-    pub client_id: Template,
-    /// The client's secret.
-    pub client_secret: Template,
-    /// The scopes to ask for, with spaces between them.
-    pub scope: Option<String>,
-    /// The audience to ask for.
-    pub audience: Option<String>,
-    /// Where the id and secret go.
-    #[serde(default)]
-    pub client_auth: ClientAuth,
-}
-
-/// How a client shows its id and secret to a token endpoint.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ClientAuth {
-    /// As fields of the form.
-    #[default]
-    Body,
-    /// By HTTP basic authentication.
-    Basic,
 }
 
 /// A PostgreSQL database of the user's own.
@@ -174,9 +144,18 @@ impl HttpUpstream {
 
     /// All that the host adds to a call, or uses to get a token for it.
     pub fn credentials(&self) -> impl Iterator<Item = &Template> {
+        self.added_to_calls().chain(self.oauth.iter().flat_map(OAuth::templates))
+    }
+
+    /// Those of its credentials that its URL gets the use of. A token that comes of a customer's
+    /// consent is that customer's, whichever client asked for it.
+    pub fn conveyed_credentials(&self) -> impl Iterator<Item = &Template> {
+        self.added_to_calls().chain(self.oauth.iter().filter(|oauth| !oauth.needs_consent()).flat_map(OAuth::templates))
+    }
+
+    fn added_to_calls(&self) -> impl Iterator<Item = &Template> {
         let basic = self.basic.iter().flat_map(|basic| [&basic.user, &basic.password]);
-        let oauth = self.oauth.iter().flat_map(|oauth| [&oauth.token_url, &oauth.client_id, &oauth.client_secret]);
-        self.headers.iter().map(|(_, value)| value).chain(self.query.values()).chain(basic).chain(oauth)
+        self.headers.iter().map(|(_, value)| value).chain(self.query.values()).chain(basic)
     }
 }
 

@@ -5,8 +5,11 @@
 
 mod address;
 mod client;
+mod errand;
 pub mod jwt;
+mod login;
 mod mask;
+pub mod oauth;
 mod retry_after;
 mod service;
 pub mod sql;
@@ -32,6 +35,8 @@ use self::{
     upstream::Upstream,
 };
 pub use self::{
+    errand::{ClientCredentials, Errand},
+    login::{BasicLogin, OAuthClient},
     mask::Mask,
     retry_after::retry_after,
     service::{Login, Service},
@@ -74,9 +79,10 @@ impl Outbound {
         upstreams: &[(&Name, &HttpUpstream)],
         urls: &BTreeMap<Name, Template>,
         secrets: &SecretValues,
+        config: oauth::ConfigValue,
     ) -> Upstreams {
         let all =
-            upstreams.iter().map(|&upstream| Upstream::bind(self, owner, upstream, urls.get(upstream.0), secrets));
+            upstreams.iter().map(|&upstream| Upstream::bind(self, owner, upstream, urls.get(upstream.0), secrets, config));
         Upstreams::new(self.client.clone(), owner, all.collect())
     }
 

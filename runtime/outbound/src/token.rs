@@ -1,8 +1,9 @@
 //! Cached access tokens. How one is obtained is the caller's business.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use wharfie_model::{
@@ -75,31 +76,45 @@ impl TokenSlot {
     where
         F: Future<Output = Result<Issued, CallError>>,
     {
+        let Ok(answer) = self.try_get(|| fetch().map(Ok::<_, Infallible>)).await;
+        answer
+    }
+
+    /// Like [`Self::get`], for a fetch that can also end with an `E`, which is not held against the issuer.
+    pub async fn try_get<F, E>(&self, fetch: impl FnOnce() -> F) -> Result<Result<Arc<Token>, CallError>, E>
+    where
+        F: Future<Output = Result<Result<Issued, CallError>, E>>,
+    {
         let valid = {
             let state = self.state.lock();
             if let Some(settled) = state.settled() {
-                return settled;
+                return Ok(settled);
             }
             state.valid()
         };
         let _turn = match (self.fetching.try_lock(), valid) {
             (Ok(turn), _) => turn,
-            (Err(_), Some(token)) => return Ok(token),
+            (Err(_), Some(token)) => return Ok(Ok(token)),
             (Err(_), None) => self.fetching.lock().await,
         };
         if let Some(settled) = self.state.lock().settled() {
-            return settled;
+            return Ok(settled);
         }
-        let (asked_at, answer) = (Instant::now(), fetch().await);
+        let (asked_at, answer) = (Instant::now(), fetch().await?);
         let mut state = self.state.lock();
-        match answer {
+        Ok(match answer {
             Ok(issued) => Ok(state.hold(issued, asked_at)),
             Err(error) => {
                 state.setbacks = state.setbacks.saturating_add(1);
                 state.failure = Some((error.clone(), Instant::now() + rest_after(state.setbacks)));
                 state.valid().ok_or(error)
             }
-        }
+        })
+    }
+
+    /// The latest token, if a service has refused it.
+    pub fn refused(&self) -> Option<Arc<Token>> {
+        self.state.lock().held.as_ref().filter(|held| held.is_refused).map(|held| held.token.clone())
     }
 
     /// The latest token, even if it is no longer good.
@@ -142,10 +157,15 @@ impl State {
         let token = Arc::new(Token { mask: Mask::of(values.map(ExposeSecret::expose_secret)), value });
         let lifetime = lifetime.min(LONGEST_LIFE);
         let ends_at = asked_at + lifetime;
-        let renew_at = ends_at - RENEW_AHEAD.min(lifetime / 4);
+        let renew_at = ends_at - renew_ahead(lifetime);
         (self.held, self.failure) = (Some(Held { token: token.clone(), renew_at, ends_at, is_refused: false }), None);
         token
     }
+}
+
+/// How long before its end a token of this `lifetime` is renewed.
+pub fn renew_ahead(lifetime: Duration) -> Duration {
+    RENEW_AHEAD.min(lifetime / 4)
 }
 
 /// Nothing, then a second, doubling.

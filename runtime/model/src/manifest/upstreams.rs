@@ -6,14 +6,18 @@ use http::{HeaderName, HeaderValue, header::AUTHORIZATION};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Manifest, Size, fault::Fault};
+use super::{
+    Manifest, Size,
+    fault::Fault,
+    oauth::{self, OAuthSection},
+};
 use crate::{
     BadInput,
     name::Name,
     quoted,
     secret::Template,
     time::Period,
-    upstream::{Basic, HttpUpstream, OAuth, SqlUpstream, Upstream, check_exact_url, is_host_owned},
+    upstream::{Basic, HttpUpstream, SqlUpstream, Upstream, is_host_owned},
 };
 
 const TIMEOUT: Period = Period::seconds(60);
@@ -33,7 +37,7 @@ pub(super) struct UpstreamSection {
     #[serde(default)]
     query: BTreeMap<Spanned<String>, Template>,
     basic: Option<Spanned<Basic>>,
-    oauth: Option<Spanned<OAuth>>,
+    oauth: Option<Spanned<OAuthSection>>,
     timeout: Option<Spanned<Period>>,
     max_response: Option<Spanned<Size>>,
     connections: Option<Spanned<u32>>,
@@ -127,18 +131,13 @@ impl UpstreamSection {
             let help = "keep one of `basic`, `oauth` and an Authorization header";
             return Err(Fault::new("the Authorization header is set twice", second, help));
         }
-        if let Some(oauth) = &self.oauth {
-            let help = "give the issuer's URL, like \"https://login.example.com/oauth/token\"";
-            check_exact_url(&oauth.get_ref().token_url)
-                .map_err(|fault| Fault::new(fault.at("`token_url`").to_string(), oauth.span(), help))?;
-        }
         Ok(HttpUpstream {
             url,
             server: None,
             headers: check_headers(self.headers)?,
             query: self.query.into_iter().map(|(name, value)| (name.into_inner(), value)).collect(),
             basic: self.basic.map(Spanned::into_inner),
-            oauth: self.oauth.map(Spanned::into_inner),
+            oauth: self.oauth.map(oauth::check).transpose()?,
             timeout,
             max_response: above_zero("max_response", self.max_response, |size| size.0 == 0)?.unwrap_or(MAX_RESPONSE).0,
         })

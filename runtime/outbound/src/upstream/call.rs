@@ -8,10 +8,16 @@ use http::{
 };
 use http_body_util::BodyExt;
 use url::Url;
-use wharfie_model::upstream::{CallBody, CallError, Timeouts, is_host_owned};
+use wharfie_model::{
+    secret::ExposeSecret,
+    upstream::{CallBody, CallError, Timeouts, is_host_owned},
+};
 
-use super::{Credentials, echo, oauth};
-use crate::client::{Client, Peer};
+use super::{Credentials, echo, filler::sensitive};
+use crate::{
+    client::{Client, Peer},
+    oauth::{Bearer, Grant, Provider},
+};
 
 /// A request that its upstream allows, not yet sent.
 pub struct Call {
@@ -29,8 +35,13 @@ impl Call {
         &self.target
     }
 
+    /// The provider whose token [`Self::send`] must be given, if the call takes a customer's consent.
+    pub fn provider(&self) -> Option<Arc<Provider>> {
+        if let Some(Grant::Consent(provider)) = &self.credentials.grant { Some(provider.clone()) } else { None }
+    }
+
     /// Sends it, and gives the response as soon as its head has come.
-    pub async fn send(self, timeouts: Timeouts) -> Result<Response<CallBody>, CallError> {
+    pub async fn send(self, timeouts: Timeouts, consent: Option<Bearer>) -> Result<Response<CallBody>, CallError> {
         let Self { client, peer, credentials, url, mut request, .. } = self;
         let headers = request.headers_mut();
         // The client takes the length as a promise, and frames the body itself.
@@ -41,13 +52,14 @@ impl Call {
         for (header, value) in &credentials.headers {
             headers.insert(header, value.clone());
         }
-        let mut grant = None;
-        if let Some(issuer) = &credentials.grant {
-            let token = issuer.token(&client, &credentials.mask).await?;
-            if let Some(bearer) = oauth::bearer(&token) {
-                headers.insert(AUTHORIZATION, bearer);
-            }
-            grant = Some((&issuer.slot, token));
+        let bearer = match &credentials.grant {
+            Some(Grant::Own(grant)) => Some(grant.bearer().await?),
+            _ => consent,
+        };
+        if let Some(value) =
+            bearer.as_ref().and_then(|it| sensitive(&format!("Bearer {}", it.token.value.expose_secret())))
+        {
+            headers.insert(AUTHORIZATION, value);
         }
         let mut login = None;
         if let Some(service) = &credentials.service {
@@ -56,9 +68,9 @@ impl Call {
 
         let response = client.send(peer, &url, request, timeouts).await?;
         let mut response = echo::masked(response.map(BodyExt::boxed_unsync), &credentials.mask);
-        if let Some((slot, token)) = grant {
+        if let Some(Bearer { slot, token, mask }) = bearer {
             slot.report(&token, response.status() == StatusCode::UNAUTHORIZED);
-            response = echo::masked(response, &token.mask);
+            response = echo::masked(echo::masked(response, &token.mask), &mask);
         }
         if let Some((service, token)) = login {
             service.note_answer(&token, response.status(), &[]);

@@ -16,7 +16,7 @@ use crate::Mask;
 /// A shorter piece of a secret URL, like `/api/v2`, is no credential.
 const SHORTEST_URL_PIECE: usize = 12;
 
-pub(super) struct Filler<'s> {
+pub(crate) struct Filler<'s> {
     secrets: &'s SecretValues,
     hidden: Vec<String>,
 }
@@ -67,11 +67,12 @@ impl<'s> Filler<'s> {
         Ok(parsed)
     }
 
-    pub fn into_mask(self) -> Mask {
+    pub fn mask(&self) -> Mask {
         Mask::of(self.hidden.iter().map(String::as_str))
     }
 
-    fn fill(&self, template: &Template) -> Result<String, String> {
+    /// Text that says who is calling, and so is not masked.
+    pub fn fill(&self, template: &Template) -> Result<String, String> {
         template.fill(self.secrets).map(|text| text.expose_secret().to_owned()).map_err(|missing| missing.to_string())
     }
 
@@ -97,7 +98,7 @@ mod tests {
         let secrets = values.map(|(name, value)| (name.parse().unwrap(), value.into())).into();
         let (mut filler, mut text) = (Filler::new(&secrets), text.to_owned());
         fill(&mut filler, &|text| text.parse().unwrap());
-        filler.into_mask().apply(&mut text);
+        filler.mask().apply(&mut text);
         text
     }
 

@@ -3,7 +3,6 @@
 mod call;
 mod echo;
 mod filler;
-mod oauth;
 mod route;
 
 use std::{sync::Arc, time::Duration};
@@ -21,13 +20,13 @@ use wharfie_model::{
     upstream::HttpUpstream,
 };
 
-pub(crate) use self::route::lines_that_allow;
 pub use self::{call::Call, route::Upstreams};
-use self::{filler::Filler, oauth::Grant};
+pub(crate) use self::{filler::Filler, route::lines_that_allow};
 use crate::{
     Mask, Outbound, Service,
     address::Reach,
     client::{Endpoint, Peer, origin_of},
+    oauth::{ConfigValue, Grant, Party},
 };
 
 pub(crate) struct Upstream {
@@ -66,6 +65,7 @@ impl Upstream {
         (name, settings): (&Name, &HttpUpstream),
         url: Option<&Template>,
         secrets: &SecretValues,
+        config: ConfigValue,
     ) -> Self {
         let read = |filler: &mut Filler, url: &Template| {
             filler.url(url, "url", |text| match url.as_plain() {
@@ -94,7 +94,7 @@ impl Upstream {
         if let Ok(Destination::Exact(url)) = &upstream.destination {
             upstream.peer = Some(upstream.peer_at(url, Reach::Named));
         }
-        upstream.credentials = upstream.fill(settings, filler, outbound, service).map(Arc::new);
+        upstream.credentials = upstream.fill(settings, filler, outbound, service, config).map(Arc::new);
         upstream
     }
 
@@ -115,6 +115,7 @@ impl Upstream {
         mut filler: Filler,
         outbound: &Outbound,
         service: Option<Arc<Service>>,
+        config: ConfigValue,
     ) -> Result<Credentials, String> {
         let mut headers = HeaderMap::new();
         for (header, template) in &settings.headers {
@@ -134,8 +135,9 @@ impl Upstream {
         if let Ok(Destination::Exact(url)) = &self.destination {
             parameters.extend(url.query_pairs().map(|(parameter, _)| parameter.into_owned()));
         }
-        let grant = settings.oauth.as_ref().map(|oauth| Grant::new(oauth, self, &mut filler, outbound)).transpose()?;
-        let mask = filler.into_mask();
+        let party = Party { outbound, owner: &self.owner, upstream: &self.name, timeout: self.timeout };
+        let grant = settings.oauth.as_ref().map(|oauth| Grant::new(&party, oauth, &mut filler, config)).transpose()?;
+        let mask = filler.mask();
         if grant.is_some() || service.is_some() || !mask.is_empty() {
             // A secret could not be found in a compressed answer.
             headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));

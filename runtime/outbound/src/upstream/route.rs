@@ -213,7 +213,7 @@ mod tests {
         }));
         let owner = Scope { namespace: Name::default_namespace(), worker: manifest.name.clone(), connection: None };
         let urls = [("moved".parse().unwrap(), "http://new.example.org:81/b".parse().unwrap())].into();
-        let upstreams = Outbound::new(&Settings::default()).unwrap().bind(&owner, &http, &urls, &[].into());
+        let upstreams = Outbound::new(&Settings::default()).unwrap().bind(&owner, &http, &urls, &[].into(), &|_| None);
         match upstreams.route(Request::get(url).body(CallBody::default()).unwrap()) {
             Ok(call) => format!("{} {}", call.target, call.url),
             Err(error) => format!("{:?}", error.kind),

@@ -27,7 +27,7 @@ pub struct Origin {
 
 impl Origin {
     /// The one that the operator has set, or else the one that the request claims.
-    pub(super) fn of(public_url: Option<&Self>, head: &Parts) -> Result<Self, String> {
+    pub(crate) fn of(public_url: Option<&Self>, head: &Parts) -> Result<Self, String> {
         if let Some(set) = public_url {
             return Ok(set.clone());
         }

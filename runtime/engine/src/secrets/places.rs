@@ -1,0 +1,25 @@
+//! Values that the engine seals for itself, such as customers' tokens.
+
+use wharfie_model::{definition::SealedSecret, name::Name, secret::Secret};
+
+use super::Secrets;
+use crate::Result;
+
+impl Secrets {
+    /// Seals a value that opens only with the same `place`.
+    pub(crate) fn seal_at(&self, place: &str, value: &Secret) -> Result<SealedSecret> {
+        let (within, name) = binding(place);
+        // Unlike a secret, a renewed token cannot be given again, so other nodes' keys are no reason to refuse.
+        self.vault.key.as_ref().map_or_else(|| self.sealing_key(), Ok)?.seal(&within, &name, value, self.store.now())
+    }
+
+    pub(crate) fn open_at(&self, place: &str, sealed: &SealedSecret) -> Option<Secret> {
+        let (within, name) = binding(place);
+        self.vault.key.as_ref()?.open(&within, &name, sealed)
+    }
+}
+
+/// No namespace starts with a dot, so no such value can pass for a secret.
+fn binding(place: &str) -> (String, Name) {
+    (format!(".{place}"), Name::default_namespace())
+}
