@@ -41,9 +41,32 @@ impl Mint {
         after(self.last.update(Relaxed, Relaxed, after))
     }
 
+    /// The next `length` numbers.
+    pub fn run(&self, now: Time, length: u32) -> IdRun {
+        let by_clock = Self::first_at(now) + self.node_number;
+        let after = |last: i64| by_clock.max(last + NODE_NUMBERS);
+        let rest = i64::from(length.saturating_sub(1)) * NODE_NUMBERS;
+        IdRun { first: after(self.last.update(Relaxed, Relaxed, |last| after(last) + rest)), length }
+    }
+
     /// The lowest number that any mint gives at `time`.
     pub fn first_at(time: Time) -> i64 {
         (time.0 / 1000 - EPOCH_MILLIS).clamp(0, i64::MAX >> (MILLIS_SHIFT + 1)) << MILLIS_SHIFT
+    }
+}
+
+/// Ids that one node minted one after the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IdRun {
+    first: i64,
+    /// How many.
+    pub length: u32,
+}
+
+impl IdRun {
+    /// The one at `index`, from 0.
+    pub fn id(self, index: u32) -> JobId {
+        JobId(self.first + i64::from(index) * NODE_NUMBERS)
     }
 }
 

@@ -7,6 +7,7 @@ use std::{sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    edition::Editions,
     id::{JobId, QueueId},
     rate::Rate,
     time::Time,
@@ -68,7 +69,7 @@ pub enum Mark {
 }
 
 /// The jobs that have joined one key. Only the head is ever ready; the others are blocked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "StoredLine", into = "StoredLine")]
 pub struct Line {
     /// The job whose turn it is. It may be a finished one that holds the key.
@@ -79,20 +80,30 @@ pub struct Line {
     pub last_start: Option<Time>,
     /// Whether the head is scheduled only because of the key's rate.
     pub is_paced: bool,
+    /// What it remembers of its jobs that are versions.
+    pub editions: Editions,
 }
 
 /// Plain numbers, since a line is written for every job that passes through it.
-type StoredLine = (Option<i64>, Option<i64>, Option<i64>, bool);
+#[derive(Serialize, Deserialize)]
+struct StoredLine(
+    Option<i64>,
+    Option<i64>,
+    Option<i64>,
+    bool,
+    #[serde(default, skip_serializing_if = "Editions::is_empty")] Editions,
+);
 
 impl From<StoredLine> for Line {
-    fn from((head, tail, last_start, is_paced): StoredLine) -> Self {
-        Self { head: head.map(JobId), tail: tail.map(JobId), last_start: last_start.map(Time), is_paced }
+    fn from(StoredLine(head, tail, last_start, is_paced, editions): StoredLine) -> Self {
+        Self { head: head.map(JobId), tail: tail.map(JobId), last_start: last_start.map(Time), is_paced, editions }
     }
 }
 
 impl From<Line> for StoredLine {
     fn from(line: Line) -> Self {
-        (line.head.map(|id| id.0), line.tail.map(|id| id.0), line.last_start.map(|time| time.0), line.is_paced)
+        let [head, tail] = [line.head, line.tail].map(|job| job.map(|id| id.0));
+        Self(head, tail, line.last_start.map(|time| time.0), line.is_paced, line.editions)
     }
 }
 

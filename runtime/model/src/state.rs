@@ -71,10 +71,19 @@ pub struct KeyPage {
     pub next: Option<String>,
 }
 
-/// Refuses a key that is empty or past the limit.
+/// The host keeps what must commit with a guest's state under keys that start with this. No guest
+/// or caller can name or list them.
+pub const HOST_PREFIX: &str = "\0";
+
+/// Refuses a key that is empty, the host's, or past the limit.
 pub fn check_key(key: &str) -> Result<(), BadInput> {
     if key.is_empty() {
         return Err(BadInput::Invalid("the state key is empty; give it at least one character".into()));
+    }
+    if key.starts_with(HOST_PREFIX) {
+        return Err(BadInput::Invalid(
+            "the state key starts with NUL, which is reserved; put something before it".into(),
+        ));
     }
     check_size("the state key", key.len(), limits::STATE_KEY_BYTES)
 }

@@ -7,6 +7,7 @@
 
 use super::Ledger;
 use crate::{
+    edition::{Editions, Part},
     id::JobId,
     job::{JobRef, JobState},
     life::{Standing, Turn},
@@ -21,13 +22,18 @@ impl Ledger<'_, '_> {
     pub(super) fn line_up(&mut self, job: &mut Standing) -> Option<JobId> {
         let subject = job.keys.line(job.queue).filter(|_| job.state == JobState::Ready)?;
         let before = self.line(&subject);
-        let mut line = before;
+        let mut line = before.clone();
         if job.turn.is_none() {
+            // One that holds its key has joined before, and newer ones may be behind it.
+            if let Some(part) = job.keys.part.filter(|_| line.head != Some(job.id)) {
+                line.editions.join(part, job.id);
+            }
             if let Some(tail) = line.tail.filter(|_| line.head != Some(job.id)) {
                 (job.state, job.turn) = (JobState::Blocked, Some(Turn::After(tail)));
                 self.followers.insert(tail, job.id);
+                let head = line.head;
                 self.set_line(subject, Line { tail: Some(job.id), ..line });
-                return line.head;
+                return head;
             }
             (job.turn, line.head, line.tail) = (Some(Turn::Head), Some(job.id), line.tail.or(Some(job.id)));
         }
@@ -38,13 +44,33 @@ impl Ledger<'_, '_> {
         None
     }
 
-    /// Puts off a head that its key's rate does not allow to start yet.
+    /// Puts off a head that its key's rate does not allow to start yet. One that must not start at
+    /// all is made to expire, which ends it before any consumer sees it.
     fn pace(&self, subject: &Subject, line: &mut Line, head: &mut Standing) {
         let next_start = line.next_start(self.key_rules(subject).rate);
         line.is_paced = next_start > self.now;
         if line.is_paced {
             (head.state, head.due_at) = (JobState::Scheduled, next_start);
         }
+        if head.keys.part.is_some_and(|part| line.editions.bars(part, head.id)) {
+            (head.state, head.expires_at) = (JobState::Scheduled, Some(self.now));
+        }
+    }
+
+    /// Has the line of a job that is a version remember what became of it.
+    pub(super) fn note_edition(&mut self, job: &JobRef, note: impl FnOnce(&mut Editions, Part, JobId)) {
+        let Some((part, subject)) = job.keys.part.and_then(|part| Some((part, job.keys.line(job.queue)?))) else {
+            return;
+        };
+        let mut line = self.line(&subject);
+        note(&mut line.editions, part, job.id);
+        self.set_line(subject, line);
+    }
+
+    /// Whether `job` is a version that would now arrive after a newer one.
+    pub(super) fn is_outdated(&self, job: &JobRef) -> bool {
+        let line = job.keys.part.and_then(|_| job.keys.line(job.queue)).map(|subject| self.line(&subject));
+        line.is_some_and(|line| line.head != Some(job.id) && !line.editions.is_newest(job.id))
     }
 
     /// Notes that a key's head started an attempt at `time`.
@@ -96,7 +122,7 @@ impl Ledger<'_, '_> {
     pub(super) fn move_on(&mut self, subject: Subject) {
         let mut line = self.line(&subject);
         let Some(next) = line.head.and_then(|head| self.take_follower(head)) else {
-            return self.set_line(subject, Line { last_start: line.last_start, ..Line::default() });
+            return self.set_line(subject, Line { head: None, tail: None, is_paced: false, ..line });
         };
         let mut head = Standing { state: JobState::Ready, due_at: self.now, turn: Some(Turn::Head), ..next };
         line.head = Some(head.id);
@@ -112,12 +138,13 @@ impl Ledger<'_, '_> {
     }
 
     fn line(&self, subject: &Subject) -> Line {
-        if let Some(Mark::Line(line)) = self.stored.marks.get(subject) { *line } else { Line::default() }
+        if let Some(Mark::Line(line)) = self.stored.marks.get(subject) { line.clone() } else { Line::default() }
     }
 
-    /// A line with no job is kept only for as long as its rate has something to say.
+    /// A line with no job is kept only for as long as its rate or its editions have something to say.
     fn set_line(&mut self, subject: Subject, line: Line) {
-        let expiry = line.head.is_none().then(|| line.next_start(self.key_rules(&subject).rate));
+        let is_idle = line.head.is_none() && line.editions.is_empty();
+        let expiry = is_idle.then(|| line.next_start(self.key_rules(&subject).rate));
         let mark = expiry.is_none_or(|expiry| expiry > self.now).then_some((Mark::Line(line), expiry));
         self.set_mark(subject, mark);
     }

@@ -3,11 +3,13 @@
 mod blobs;
 mod definitions;
 mod front;
+mod id_runs;
 mod jobs;
 mod listing;
 mod logs;
 mod queues;
 mod state;
+mod waiters;
 
 pub(crate) use self::queues::QUEUES_WITH_READY_JOBS;
 pub use self::{

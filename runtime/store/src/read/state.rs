@@ -1,5 +1,6 @@
 //! Reading workers' state. An expired key is absent, whether or not it has been swept yet.
 
+use foldhash::HashMap;
 use wharfie_model::{
     name::{Name, Scope},
     state::{Entry, KeyPage, StoredKey, Version},
@@ -8,7 +9,7 @@ use wharfie_model::{
 use crate::{
     Result, Store, StoreError,
     rows::{optional_bytes, optional_time, state_path},
-    sql::Statement,
+    sql::{Batch, Statement},
 };
 
 impl Store {
@@ -23,11 +24,30 @@ impl Store {
         entry.transpose()
     }
 
-    /// Up to `limit` keys that start with `prefix` and sort after `after`.
+    /// What is stored under each of `keys`.
+    pub async fn states(&self, keys: &[(&Scope, &str)]) -> Result<Vec<Option<Entry>>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let paths = Vec::from_iter(keys.iter().map(|(scope, key)| state_path(scope, key)));
+        let sql = "SELECT path, version, expires_at, value FROM state WHERE path IN_BATCH";
+        let rows = self.backend.fetch(Batch::of(&paths).column("path", |path| &path[..]).sql(sql)).await?;
+        let found = rows.iter().map(|row| {
+            let (path, version, expires_at) = (row.next::<&[u8]>()?, Version(row.next()?), optional_time(row)?);
+            Ok((path, Entry { version, expires_at, value: optional_bytes(row)?.unwrap_or_default() }))
+        });
+        let (found, now) = (found.collect::<Result<HashMap<_, _>>>()?, self.now());
+        let is_live = |entry: &&Entry| entry.expires_at.is_none_or(|expiry| expiry > now);
+        Ok(paths.iter().map(|path| found.get(&path[..]).filter(is_live).cloned()).collect())
+    }
+
+    /// Up to `limit` keys that start with `prefix` and sort after `after`. The host's own are listed
+    /// only by a prefix of theirs.
     pub async fn state_keys(&self, scope: &Scope, prefix: &str, after: Option<&str>, limit: usize) -> Result<KeyPage> {
         let first = state_path(scope, prefix);
         // No byte of UTF-8 is 0xFF, so this lies after every key with the prefix.
         let end = [&first[..], &[0xFF]].concat();
+        let first = if prefix.is_empty() { state_path(scope, "\u{1}") } else { first };
         let start = after.map(|after| [state_path(scope, after), vec![0]].concat()).unwrap_or_default().max(first);
         let sql = "SELECT path FROM state WHERE path >= $1 AND path < $2 AND coalesce(expires_at > $3, true) \
                    ORDER BY path LIMIT $4";
@@ -53,6 +73,29 @@ impl Store {
     ) -> Result<Vec<StoredKey>> {
         // The character after the slash is the digit zero.
         let [start, end] = ['/', '0'].map(|last| format!("{namespace}/{worker}{last}").into_bytes());
+        self.state_between(start, end, before, most).await
+    }
+
+    /// The same, of the keys in `scope` that start with `prefix`.
+    pub async fn state_under(
+        &self,
+        scope: &Scope,
+        prefix: &str,
+        before: Version,
+        most: usize,
+    ) -> Result<Vec<StoredKey>> {
+        let start = state_path(scope, prefix);
+        let end = [&start[..], &[0xFF]].concat();
+        self.state_between(start, end, before, most).await
+    }
+
+    async fn state_between(
+        &self,
+        start: Vec<u8>,
+        end: Vec<u8>,
+        before: Version,
+        most: usize,
+    ) -> Result<Vec<StoredKey>> {
         let sql = "SELECT path FROM state WHERE path >= $1 AND path < $2 AND version < $3 ORDER BY path LIMIT $4";
         let rows = self.backend.fetch(Statement::new(sql).bind(start).bind(end).bind(before.0).bind(most)).await?;
         rows.iter().map(|row| Ok(StoredKey(row.next()?))).collect()
