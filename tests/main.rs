@@ -6,14 +6,19 @@
 #[macro_use]
 mod support;
 
+mod amqp;
 mod api;
 mod blobs;
+mod camunda;
 mod cli;
 mod cluster;
 mod conductor_api;
 mod conductor_worker;
+mod connectors;
+mod connections;
 mod crashes;
 mod deploys;
+mod discovery;
 mod dropzone;
 mod examples;
 mod folders;
@@ -21,8 +26,10 @@ mod guests;
 mod hooks;
 mod jobs;
 mod leases;
+mod oauth;
 mod outbound;
 mod queueing;
+mod records365;
 mod replies;
 mod schedules;
 mod secrets;

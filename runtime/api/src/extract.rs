@@ -31,6 +31,15 @@ pub struct Query<T>(pub T);
 #[serde(deny_unknown_fields)]
 pub struct NoParameters {}
 
+/// The query of a route that acts for a worker or for one of its connections.
+#[derive(Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct AsConnection {
+    /// One of the worker's connections, in place of the worker itself.
+    pub connection: Option<String>,
+}
+
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
 

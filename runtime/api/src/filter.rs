@@ -22,6 +22,8 @@ macro_rules! with_job_filter {
             queue: Option<String>,
             /// Only those in the queues that this worker consumes.
             worker: Option<String>,
+            /// Only those that run as this connection.
+            connection: Option<String>,
             /// Only those in this state.
             state: Option<JobState>,
             /// Only those with this tag.
@@ -40,6 +42,7 @@ macro_rules! with_job_filter {
                 JobQuery {
                     queue: self.queue.as_deref(),
                     worker: self.worker.as_deref(),
+                    connection: self.connection.as_deref(),
                     state: self.state,
                     tag: self.tag.as_deref(),
                     error: self.error.as_deref(),
@@ -71,16 +74,17 @@ with_job_filter! {
 impl BulkQuery {
     /// The filter, unless it covers everything by what may be an accident.
     pub fn guarded_filter(&self) -> Result<JobQuery<'_>> {
-        let filter @ JobQuery { queue, worker, state, tag, error, since, until } = self.filter();
+        let filter @ JobQuery { queue, worker, connection, state, tag, error, since, until } = self.filter();
         if error == Some("") {
             return Err(Problem::invalid(
                 "`error` is empty, so any error would match; give some text, or leave it out",
             ));
         }
-        if queue.or(worker).or(tag).or(error).is_none() && state.is_none() && since.or(until).is_none() && !self.all {
+        let text = queue.or(worker).or(connection).or(tag).or(error);
+        if text.is_none() && state.is_none() && since.or(until).is_none() && !self.all {
             return Err(Problem::invalid(
                 "no filter is given, so this would cover every queue; narrow it with queue, worker, state, tag, \
-                 error, since or until, or confirm it with all=true",
+                 connection, error, since or until, or confirm it with all=true",
             ));
         }
         Ok(filter)

@@ -12,6 +12,7 @@ use utoipa::{IntoParams, ToSchema};
 use wharfie_model::{
     BadInput,
     job::{Headers, JobOptions},
+    name::Name,
     time::{Period, Time},
 };
 
@@ -47,13 +48,15 @@ macro_rules! with_job_options {
             unique: Option<String>,
             /// With `unique`: a waiting twin takes this payload, and a running one is followed by this job.
             replace: Option<bool>,
+            /// The job runs as this connection of its queue's worker.
+            connection: Option<Name>,
         }
 
         impl $(<$life>)? $name $(<$life>)? {
             fn options_with(self, headers: Headers, tags: Vec<String>) -> JobOptions {
-                let Self { delay, at, priority, ttl, attempts, key, unique, replace, .. } = self;
+                let Self { delay, at, priority, ttl, attempts, key, unique, replace, connection, .. } = self;
                 let (priority, replace) = (priority.unwrap_or(0), replace.unwrap_or(false));
-                JobOptions { delay, at, priority, ttl, attempts, key, unique, replace, tags, connection: None, headers }
+                JobOptions { delay, at, priority, ttl, attempts, key, unique, replace, tags, connection, headers }
             }
         }
     };

@@ -13,11 +13,12 @@ use wharfie_model::{
     hindrance::{Consumer, Surroundings},
     id::QueueId,
     manifest::Manifest,
-    name::{Name, nearest},
+    name::{Name, Scope, nearest},
     policy::{KeyRules, QueuePolicy, QueueRules, QueueSettings, Rulebook},
     quoted,
     secret::Template,
     upstream::Upstream,
+    wait::Awaited,
 };
 
 use crate::{Error, Result};
@@ -48,6 +49,11 @@ impl Worker {
         templates.flat_map(Template::secrets).chain(of_hooks).chain(readable_secrets).collect()
     }
 
+    /// Those of its secrets that the namespace must have, since its connections do not each bring their own.
+    pub fn shared_secrets(&self) -> impl Iterator<Item = &Name> {
+        self.secrets().into_iter().filter(|name| !self.manifest.connections.secrets.contains(*name))
+    }
+
     /// The config value that its guest sees. The operator's applies only while the manifest declares
     /// the key with the same type: otherwise it was meant for another version.
     pub fn config_value(&self, key: &str) -> Option<&serde_json::Value> {
@@ -56,7 +62,16 @@ impl Worker {
         Some(chosen.unwrap_or(declared))
     }
 
-    /// All of them.
+    /// The same for a job that may run as a `connection`, whose own value wins.
+    pub fn config_value_as<'a>(
+        &'a self,
+        connection: Option<&'a Connection>,
+        key: &str,
+    ) -> Option<&'a serde_json::Value> {
+        connection.and_then(|it| it.definition.config.get(key)).or_else(|| self.config_value(key))
+    }
+
+    /// All of the worker's own.
     pub fn config(&self) -> BTreeMap<&String, &serde_json::Value> {
         self.manifest.config.keys().filter_map(|key| Some((key, self.config_value(key)?))).collect()
     }
@@ -73,6 +88,19 @@ pub struct Connection {
     pub definition: ConnectionDefinition,
 }
 
+impl Connection {
+    /// Where its state is.
+    pub fn scope(&self) -> Scope {
+        let (namespace, worker) = (self.namespace.clone(), self.definition.worker.clone());
+        Scope { namespace, worker, connection: Some(self.name.clone()) }
+    }
+
+    /// What its parked jobs wait on.
+    pub(crate) fn awaited(&self) -> Awaited {
+        Awaited::Connection(self.definition.id, self.name.clone())
+    }
+}
+
 /// A queue, with its consumer and the policy in force.
 #[derive(Debug)]
 pub struct Queue {
@@ -82,7 +110,7 @@ pub struct Queue {
     pub name: Name,
     /// Its id, and what the operator has set.
     pub definition: QueueDefinition,
-    /// The worker that consumes it.
+    /// The worker that declares it.
     pub worker: Option<Arc<Worker>>,
     /// The overrides over the manifest over the defaults.
     pub policy: QueuePolicy,
@@ -111,6 +139,16 @@ impl Queue {
         self.definition.id
     }
 
+    /// The bridge that consumes it for its worker.
+    pub fn bridge(&self) -> Option<&Name> {
+        self.worker.as_ref()?.manifest.bridged_queues.get(&self.name)
+    }
+
+    /// The worker whose guest runs its jobs.
+    pub fn guest(&self) -> Option<&Arc<Worker>> {
+        self.worker.as_ref().filter(|_| self.bridge().is_none())
+    }
+
     /// Whether it takes new jobs. A queue that a deploy dropped stays only for its finished ones.
     pub fn is_declared(&self) -> bool {
         self.worker.is_some() || self.definition.overrides.is_some()
@@ -119,6 +157,7 @@ impl Queue {
     /// What its definition alone says about why a job of its waits.
     pub(crate) fn surroundings(&self) -> Surroundings<'_> {
         let consumer = match (&self.worker, self.is_declared()) {
+            _ if let Some(bridge) = self.bridge() => Consumer::Bridge(bridge.clone()),
             (Some(_), _) => Consumer::Worker,
             (None, true) => Consumer::Outside,
             (None, false) => {
@@ -174,6 +213,8 @@ pub(crate) struct Namespace {
     pub secrets: SealedSecrets,
     /// It is the same `Arc` until one of them changes, as is each of them.
     pub connections: Arc<BTreeMap<Name, Arc<Connection>>>,
+    /// The deleted connections whose jobs and state are yet to be cleared away.
+    pub departed: BTreeMap<Name, Arc<Connection>>,
 }
 
 impl Namespace {
@@ -191,7 +232,7 @@ impl Namespace {
         });
         let queues: BTreeMap<Name, Arc<Queue>> = queues.collect();
         let queues_by_id = queues.values().map(|queue| (queue.id(), queue.clone())).collect();
-        Self { workers, queues, queues_by_id, secrets: Arc::default(), connections: Arc::default() }
+        Self { workers, queues, queues_by_id, ..Self::default() }
     }
 
     /// What [`Self::new`] made this of.
@@ -210,6 +251,22 @@ impl Namespace {
         self.connections
             .get(name)
             .ok_or_else(|| not_found("connection", name, self.connections.keys(), "create it first"))
+    }
+
+    /// A connection that must be one of `worker`'s.
+    pub fn connection_of(&self, worker: &Name, name: &str) -> Result<&Arc<Connection>> {
+        let connection = self.connection(name)?;
+        if connection.definition.worker == *worker {
+            return Ok(connection);
+        }
+        Err(Error::NotFound(format!(
+            "connection \"{name}\" belongs to worker \"{}\", not \"{worker}\"; name one of that worker's connections",
+            connection.definition.worker
+        )))
+    }
+
+    pub fn connections_of<'a>(&'a self, worker: &'a Name) -> impl Iterator<Item = &'a Arc<Connection>> {
+        self.connections.values().filter(move |connection| connection.definition.worker == *worker)
     }
 
     /// A queue, declared or dropped.

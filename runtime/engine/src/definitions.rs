@@ -20,6 +20,7 @@ use wharfie_store::Store;
 use crate::{
     Error, Result,
     catalog::{Catalog, Connection, Namespace, Worker},
+    connections,
 };
 
 type Observer = Box<dyn Fn(&Catalog) + Send + Sync>;
@@ -51,6 +52,9 @@ impl Edit {
     /// Refuses an edit that would leave the namespace's definitions at odds with each other, and
     /// has each queue that it drops keep its retention.
     pub fn complete(&mut self, namespace: &Name, before: &Namespace) -> Result<()> {
+        if let Some((_, Some(worker))) = &self.worker {
+            self.connections.extend(connections::under_changed_worker(before, worker)?);
+        }
         let (mut workers, mut queues) = before.parts();
         match self.worker.clone() {
             Some((name, Some(worker))) => _ = workers.insert(name, worker),
@@ -124,6 +128,11 @@ impl Definitions {
         self.observer.get_or_init(|| Box::new(observer))(&self.catalog.borrow());
     }
 
+    /// The catalog as this node last heard of it.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.borrow().clone()
+    }
+
     pub fn revision(&self) -> Revision {
         self.catalog.borrow().revision
     }
@@ -181,6 +190,7 @@ impl Definitions {
     async fn updated(&self, namespace: &Name, before: &Namespace, documents: Vec<Document>) -> Result<Namespace> {
         let (mut workers, mut queues) = before.parts();
         let (mut secrets, mut connections) = (before.secrets.clone(), before.connections.clone());
+        let mut departed = before.departed.clone();
         for Document { kind, name, body, .. } in documents {
             match (kind, body) {
                 (Kind::Worker, Some(body)) => {
@@ -194,15 +204,22 @@ impl Definitions {
                 (Kind::Secret, None) => _ = Arc::make_mut(&mut secrets).remove(&name),
                 (Kind::Connection, Some(body)) => {
                     let (namespace, definition) = (namespace.clone(), decode(&name, &body)?);
-                    let connection = Connection { namespace, name: name.clone(), definition };
-                    Arc::make_mut(&mut connections).insert(name, Arc::new(connection));
+                    let connection = Arc::new(Connection { namespace, name: name.clone(), definition });
+                    let live = Arc::make_mut(&mut connections);
+                    let (into, from) =
+                        if connection.definition.is_deleted { (&mut departed, live) } else { (live, &mut departed) };
+                    from.remove(&name);
+                    into.insert(name, connection);
                 }
-                (Kind::Connection, None) => _ = Arc::make_mut(&mut connections).remove(&name),
+                (Kind::Connection, None) => {
+                    departed.remove(&name);
+                    Arc::make_mut(&mut connections).remove(&name);
+                }
                 (Kind::Worker, None) => _ = workers.remove(&name),
                 (Kind::Queue, None) => _ = queues.remove(&name),
             }
         }
-        Ok(Namespace { secrets, connections, ..Namespace::new(namespace, workers, queues) })
+        Ok(Namespace { secrets, connections, departed, ..Namespace::new(namespace, workers, queues) })
     }
 
     /// Reads the manifest of a definition's active version.
@@ -228,6 +245,10 @@ impl Definitions {
             let (mut edit, answer) = decide(before.clone()).await?;
             edit.complete(namespace, before)?;
             let change = edit.into_change(namespace, &catalog)?;
+            // Nodes learn of a revision only by its documents.
+            if change.documents.is_empty() {
+                return Ok(answer);
+            }
             match self.store.commit(Change::Define(Box::new(change))).await? {
                 Ok(_) => {
                     // The change is made either way, and the chore that follows definitions tries again.

@@ -27,7 +27,7 @@ use wharfie_store::{Claimed, JobRecord, JobSummary, Store};
 
 pub(crate) use self::lapses::fail_lapsed;
 use self::recent::{Particulars, Recent};
-pub use self::{lapses::LEASE_LAPSED, tries::Answer};
+pub use self::{consume::Consumed, lapses::LEASE_LAPSED, tries::Answer};
 use crate::{
     Error, InQueue, Jobs, Result,
     catalog::Queue,
@@ -224,7 +224,7 @@ fn checked(mut outcome: Outcome) -> Result<Outcome, BadInput> {
         | Outcome::Fatal(text) => {
             text.truncate(text.floor_char_boundary(ERROR_BYTES));
         }
-        Outcome::Again { .. } | Outcome::Snooze(_) => {}
+        Outcome::Again { .. } | Outcome::Snooze(_) | Outcome::Parked(_) => {}
     }
     Ok(outcome)
 }

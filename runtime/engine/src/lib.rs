@@ -9,16 +9,20 @@ mod chores;
 mod connections;
 mod definitions;
 mod dispatch;
+mod embedded;
 mod error;
 mod folders;
 mod hooks;
+mod input;
 mod intake;
 mod jobs;
 mod leases;
+mod oauth;
 mod outcome;
 mod overrides;
 mod programs;
 mod queues;
+mod retire;
 mod schedules;
 mod secrets;
 mod state;
@@ -27,25 +31,28 @@ mod workers;
 use std::{sync::Arc, time::Duration};
 
 use tokio_util::sync::CancellationToken;
+pub use wharfie_model as model;
 use wharfie_model::name::Name;
 use wharfie_outbound::Outbound;
 use wharfie_sandbox::Sandbox;
+pub use wharfie_sandbox::compile_if_asked;
 use wharfie_store::Store;
 pub use wharfie_store::{JobCursor, JobRecord, JobSummary, LoggedAttempt, Node, ReadyJob, StoreError, Strand};
 
 pub use crate::{
     blobs::{BlobLink, BlobSettings, BlobWriter, Blobs, LinkUse},
-    bridges::{Bridges, Health, HealthBoard, RelayEnd, SectionCheck},
+    bridges::{Activity, Bridges, DestinationCheck, Health, HealthBoard, RelayEnd, SectionCheck},
     catalog::{Connection, Queue, Worker},
-    connections::Connections,
-    dispatch::{Replies, Reply, ReplyFailure},
+    connections::{Connections, Wish},
+    dispatch::{Rehearsal, Replies, Reply, ReplyFailure, SourceHandler, SourceRun, Sources},
     error::{Error, Result},
     folders::{Mount, Mounts},
     hooks::{Delivery, Endpoint, HookHistory, Hooks, JwtError},
     jobs::{
         Accepted, Action, BatchError, Duplicate, Idempotency, InQueue, JobQuery, JobStatus, Jobs, Page, Submission,
     },
-    leases::{Answer, LEASE_LAPSED, LeaseToken, Leases, Loan},
+    leases::{Answer, Consumed, LEASE_LAPSED, LeaseToken, Leases, Loan},
+    oauth::{Authorized, ConsentLink, Consents, Revocation},
     overrides::Overrides,
     queues::{QueueStatus, Queues},
     schedules::{ScheduleHistory, ScheduleStatus, Schedules},
@@ -88,6 +95,8 @@ pub struct Engine {
     pub workers: Workers,
     /// Connections.
     pub connections: Connections,
+    /// The OAuth consents of connections' customers.
+    pub consents: Consents,
     /// Workers' state, from the outside.
     pub state: State,
     /// Taking webhooks, and having guests answer them.
@@ -115,7 +124,8 @@ impl Engine {
         let blobs = Blobs::start(store.clone(), definitions.clone(), blobs, secrets.key.as_ref(), stopping.clone());
         let secrets = Secrets::start(store.clone(), definitions.clone(), secrets, stopping.clone()).await?;
         let mounts = Arc::new(mounts);
-        let world = World::new(store.clone(), outbound.clone(), secrets.clone(), blobs.clone(), mounts.clone());
+        let consents = Consents::new(store.clone(), definitions.clone(), secrets.clone(), outbound.clone());
+        let world = World::new(store.clone(), outbound.clone(), secrets.clone(), consents.clone(), blobs.clone(), mounts.clone());
         let dispatch = Dispatch::start(
             store.clone(),
             sandbox.clone(),
@@ -140,7 +150,8 @@ impl Engine {
             queues: Queues { store: store.clone(), definitions: definitions.clone() },
             leases: Leases::new(jobs.clone(), dispatch.intake.clone()),
             schedules,
-            connections: Connections { definitions: definitions.clone() },
+            consents,
+            connections: Connections::start(jobs.clone(), secrets.clone(), bridges.clone()),
             workers: Workers {
                 store: store.clone(),
                 definitions: definitions.clone(),
@@ -189,5 +200,6 @@ impl Engine {
         self.stopping.cancel();
         self.dispatch.drain(grace).await;
         self.hooks.finish().await;
+        self.consents.finish().await;
     }
 }

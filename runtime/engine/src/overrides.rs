@@ -117,7 +117,7 @@ fn declared_upstream<'w>(worker: &'w Worker, name: &str) -> Result<(&'w Name, &'
     upstreams.get_key_value(name).ok_or_else(undeclared)
 }
 
-fn kind_of(value: &Value) -> &'static str {
+pub(crate) fn kind_of(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",
         Value::Bool(_) => "true or false",

@@ -8,6 +8,7 @@ use std::{sync::Arc, time::Duration};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use wharfie_model::{
+    BadInput,
     change::{Change, Effects, Refusal},
     id::JobId,
     job::{JobOptions, NewJob},
@@ -114,15 +115,23 @@ impl Schedules {
     }
 
     /// Makes a job as a tick would. Unless overlap is allowed, it waits for the one before it.
-    pub async fn run_now(&self, namespace: &Name, worker: &str, name: &str) -> Result<JobId> {
+    pub async fn run_now(&self, namespace: &Name, worker: &str, name: &str, connection: Option<&str>) -> Result<JobId> {
         let known = self.definitions.current(namespace).await?;
         let worker = known.worker(worker)?;
         let entry = Entry::all_of(worker).find(|entry| **entry.name == *name);
         let entry = entry.ok_or_else(|| {
             not_found("schedule", name, worker.manifest.schedules.keys(), "declare it in the manifest")
         })?;
+        if entry.schedule.is_per_connection && connection.is_none() {
+            let cause =
+                format!("schedule \"{name}\" runs once for each connection; name the `connection` to run it as");
+            return Err(BadInput::Invalid(cause).into());
+        }
+        let connection = connection.map(|name| known.connection_of(&worker.manifest.name, name)).transpose()?;
+        let options = JobOptions { connection: connection.map(|it| it.name.clone()), ..JobOptions::default() };
         loop {
-            let ((history, draft), job) = (self.history(entry).await?, self.job(&known, entry, self.store.now())?);
+            let (history, draft) = self.history(entry).await?;
+            let job = self.job(&known, entry, self.store.now(), options.clone())?;
             let id = job.job.id;
             if self.commit(entry, ScheduleHistory { last_job: Some(id), ..history }, draft, vec![job]).await? {
                 return Ok(id);
@@ -173,17 +182,33 @@ impl Schedules {
     async fn tick(&self, known: &Namespace, entry: Entry<'_>) -> Result<Time> {
         let ((mut history, draft), now) = (self.history(entry).await?, self.store.now());
         let handled = history.last_tick.unwrap_or(Time(0));
-        let Some(due) = entry.schedule.due(handled, entry.since(), now, TICKS_PER_COMMIT) else {
+        let connections = known.connections_of(&entry.worker.manifest.name);
+        let open = Vec::from_iter(connections.filter(|it| entry.schedule.is_per_connection && it.definition.is_open()));
+        let most = TICKS_PER_COMMIT.div_ceil(open.len().max(1));
+        let Some(due) = entry.schedule.due(handled, entry.since(), now, most) else {
             return Ok(entry.tick_after(handled).unwrap_or(Time::LATEST));
         };
         let last = self.store.summaries(history.last_job.as_slice()).await?.pop();
         let (mut is_busy, mut jobs) = (last.is_some_and(|job| !job.fate.state().is_finished()), Vec::new());
         for tick in due.ticks {
             let is_owed = entry.schedule.missed == Missed::All && (tick < now.before(MISSED_AFTER) || !jobs.is_empty());
-            if is_busy && entry.schedule.overlap == Overlap::Skip && !is_owed {
+            let may_skip = entry.schedule.overlap == Overlap::Skip && !is_owed;
+            if entry.schedule.is_per_connection {
+                // Each connection skips for itself: its unfinished job stands for the new one.
+                let unique = may_skip.then(|| format!("schedule:{}", entry.name));
+                for connection in &open {
+                    let (connection, unique) = (Some(connection.name.clone()), unique.clone());
+                    jobs.push(self.job(
+                        known,
+                        entry,
+                        tick,
+                        JobOptions { connection, unique, ..JobOptions::default() },
+                    )?);
+                }
+            } else if is_busy && may_skip {
                 (history.skipped, history.last_skipped) = (history.skipped + 1, Some(tick));
             } else {
-                let job = self.job(known, entry, tick)?;
+                let job = self.job(known, entry, tick, JobOptions::default())?;
                 (history.last_job, is_busy) = (Some(job.job.id), true);
                 jobs.push(job);
             }
@@ -193,13 +218,19 @@ impl Schedules {
         Ok(if is_made { entry.tick_after(due.through).unwrap_or(Time::LATEST) } else { now })
     }
 
-    fn job(&self, known: &Namespace, Entry { name, schedule, .. }: Entry<'_>, tick: Time) -> Result<NewJob> {
+    fn job(
+        &self,
+        known: &Namespace,
+        Entry { name, schedule, .. }: Entry<'_>,
+        tick: Time,
+        options: JobOptions,
+    ) -> Result<NewJob> {
         let (label, now) = (format!("schedule:{name}"), self.store.now());
         let options = JobOptions {
             key: (schedule.overlap != Overlap::Allow).then(|| label.clone()),
             tags: vec![label],
             headers: [("schedule".into(), name.to_string()), ("tick".into(), tick.to_string())].into(),
-            ..JobOptions::default()
+            ..options
         };
         let queue = known.declared_queue(&schedule.queue)?.id();
         Ok(NewJob::new(JobId(self.store.mint(now)), queue, schedule.payload.clone(), options, None, now)?)

@@ -8,7 +8,7 @@ use wharfie_model::{
 };
 use wharfie_store::Store;
 
-use crate::{Error, Result, definitions::Definitions};
+use crate::{Error, Result, catalog::Namespace, definitions::Definitions};
 
 /// Reads and writes workers' state.
 #[derive(Clone)]
@@ -18,10 +18,16 @@ pub struct State {
 }
 
 impl State {
-    /// The scope of a worker's own state, which belongs to no connection.
-    pub async fn scope(&self, namespace: &Name, worker: &str) -> Result<Scope> {
-        let worker = self.definitions.find(namespace, |known| Ok(known.worker(worker)?.manifest.name.clone())).await?;
-        Ok(Scope { namespace: namespace.clone(), worker, connection: None })
+    /// The scope of a worker's own state, or of that of one of its connections.
+    pub async fn scope(&self, namespace: &Name, worker: &str, connection: Option<&str>) -> Result<Scope> {
+        let look_up = |known: &Namespace| {
+            let worker = known.worker(worker)?.manifest.name.clone();
+            match connection {
+                Some(name) => Ok(known.connection_of(&worker, name)?.scope()),
+                None => Ok(Scope { namespace: namespace.clone(), worker, connection: None }),
+            }
+        };
+        self.definitions.find(namespace, look_up).await
     }
 
     /// What is stored under `key`.

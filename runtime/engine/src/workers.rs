@@ -18,6 +18,7 @@ use wharfie_store::Store;
 use crate::{
     Action, Bridges, Error, JobQuery, Jobs, Result,
     catalog::{Namespace, Worker},
+    connections::tombstone,
     definitions::{Definitions, Edit, not_drained},
     dispatch::Dispatch,
     folders,
@@ -153,7 +154,7 @@ impl Workers {
     }
 
     /// Deletes a worker with its versions and its state. Its finished jobs stay. With `force`, its
-    /// unfinished jobs are cancelled; without, they are a reason to refuse.
+    /// unfinished jobs are cancelled and its connections deleted; without, they are a reason to refuse.
     pub async fn delete(&self, namespace: &Name, name: &Name, force: bool) -> Result<()> {
         let decide = |known: Arc<Namespace>| async move {
             let queues = known.worker(name)?.manifest.queues.keys().filter_map(|queue| known.queues.get(queue));
@@ -161,7 +162,16 @@ impl Workers {
             let queues = Vec::from_iter(queues.map(|queue| (queue.name.clone(), QueueDefinition::new(queue.id()))));
             let require_drained = queues.iter().map(|(_, queue)| queue.id).filter(|_| !force).collect();
             let names = Vec::from_iter(queues.iter().map(|(name, _)| name.clone()));
-            Ok((Edit { worker: Some((name.clone(), None)), queues, require_drained, ..Edit::default() }, names))
+            let connections = known.connections_of(name).map(|it| (it.name.clone(), Some(tombstone(&it.definition))));
+            let connections = Vec::from_iter(connections);
+            if let Some((first, _)) = connections.first().filter(|_| !force) {
+                return Err(Error::Conflict(format!(
+                    "worker \"{name}\" has {} connection(s), such as \"{first}\"; delete them first, or force the deletion",
+                    connections.len()
+                )));
+            }
+            let worker = Some((name.clone(), None));
+            Ok((Edit { worker, queues, connections, require_drained, ..Edit::default() }, names))
         };
         let queues = self.definitions.edit(namespace, decide).await.map_err(|error| match error {
             Error::Unfinished(cause) => Error::Unfinished(format!("{cause}, or force the deletion")),

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
+    failure::Failure,
     job::Body,
     limits::{ATTEMPT_LOG_BYTES, ERROR_BYTES},
     time::Time,
+    wait::Wait,
 };
 
 /// How a consumer says that an attempt ended.
@@ -33,6 +35,8 @@ pub enum Outcome {
         /// Who asked for it, and how the attempt failed.
         error: String,
     },
+    /// The job is parked until it is released, with no attempt spent. It keeps its place and its key.
+    Parked(Box<Wait>),
     /// The work is no longer wanted.
     Abandon(String),
     /// A failure that may pass.
@@ -54,6 +58,7 @@ impl Outcome {
             Self::Again { .. } => (Ending::Again, None),
             Self::Snooze(_) => (Ending::Snoozed, None),
             Self::Throttled { error, .. } => (Ending::Throttled, Some(error)),
+            Self::Parked(_) => (Ending::Parked, None),
             Self::Abandon(reason) => (Ending::Abandoned, Some(reason)),
             Self::Retry(error) => (Ending::Failed, Some(error)),
             Self::Fatal(error) => (Ending::Fatal, Some(error)),
@@ -73,6 +78,8 @@ pub enum Ending {
     Snoozed,
     /// An upstream asked it to wait.
     Throttled,
+    /// It could not go on until something else had happened.
+    Parked,
     /// It dropped the work.
     Abandoned,
     /// It failed, trapped or timed out.
@@ -154,6 +161,8 @@ pub struct Run {
     pub finished_at: Time,
     /// What it logged.
     pub logs: Vec<LogLine>,
+    /// What it said of its failure.
+    pub failure: Option<Box<Failure>>,
 }
 
 /// An entry in a job's history.
@@ -165,6 +174,9 @@ pub struct Attempt {
     pub outcome: Ending,
     /// Why it failed.
     pub error: Option<String>,
+    /// The code and the details that the handler gave its failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Box<Failure>>,
     /// The version of the worker that ran, where that is known.
     pub version: Option<u32>,
     /// When it began.

@@ -40,9 +40,34 @@ pub struct ConnectionDefinition {
     pub content: ContentSettings,
     /// When it was made.
     pub created_at: Time,
+    /// Whether it is gone, but for jobs and state that are still being cleared away.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_deleted: bool,
+}
+
+/// Whether a connection's jobs run, and if not why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+#[schema(as = ConnectionStatus)]
+pub enum Status {
+    /// They run.
+    Enabled,
+    /// An operator has stopped them.
+    Disabled,
+    /// Someone has to authorise an upstream.
+    NeedsConsent,
 }
 
 impl ConnectionDefinition {
+    /// Whether its jobs run, and if not why.
+    pub fn status(&self) -> Status {
+        match self.is_enabled {
+            false => Status::Disabled,
+            true if self.is_open() => Status::Enabled,
+            true => Status::NeedsConsent,
+        }
+    }
+
     /// Whether its jobs may run. Otherwise they are parked.
     pub fn is_open(&self) -> bool {
         self.is_enabled && self.lacks_consent.is_empty()

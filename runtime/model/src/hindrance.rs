@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{id::JobId, job::JobState, life::Standing, policy::QueuePolicy, quoted, time::Time};
+use crate::{
+    id::JobId, job::JobState, life::Standing, name::Name, policy::QueuePolicy, quoted, time::Time, wait::Awaited,
+};
 
 /// What an unfinished job waits for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -31,6 +33,8 @@ pub enum Reason {
     Upstream,
     /// The head of its key.
     Key,
+    /// Its connection to be enabled or authorised.
+    Connection,
     /// Someone to resume its queue.
     Pause,
     /// A worker, a node that runs it, or an outside process.
@@ -52,6 +56,8 @@ pub enum Consumer {
     Worker,
     /// A worker that is not running, for this reason.
     Absent(String),
+    /// A bridge, for the worker that declares the queue.
+    Bridge(Name),
     /// Outside processes, if there are any.
     Outside,
 }
@@ -99,6 +105,13 @@ impl Hindrance {
                 };
                 Self { until: Some(job.due_at), ..because(Reason::Time, detail.into()) }
             }
+            JobState::Waiting if let Some(wait) = &job.wait => {
+                let Awaited::Connection(_, name) = &wait.on;
+                let detail = format!(
+                    "connection \"{name}\" is disabled or needs consent; `wharfie connections show {name}` says which"
+                );
+                Self { until: wait.until, ..because(Reason::Connection, detail.into()) }
+            }
             JobState::Blocked => {
                 let line = match &job.keys.key {
                     Some(key) => format!("key {}", quoted(key)),
@@ -125,6 +138,11 @@ impl Hindrance {
                     "no worker consumes its queue, so an outside process must lease it".into(),
                 ),
                 (_, Some(rate)) => because(Reason::Rate, format!("its queue starts no more than {rate}").into()),
+                (Consumer::Bridge(bridge), None) => {
+                    let detail =
+                        format!("it is in line for bridge \"{bridge}\"; `wharfie bridges list` shows its health");
+                    because(Reason::Consumer, detail.into())
+                }
                 (Consumer::Worker, None) => because(Reason::Turn, "it is in line for a free sandbox".into()),
             },
         }

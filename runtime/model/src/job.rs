@@ -8,6 +8,8 @@ use utoipa::ToSchema;
 
 use crate::{
     BadInput,
+    connection::CONNECTION_HEADER,
+    edition::Part,
     id::{JobId, QueueId},
     limits::{self, check_size},
     mark::{Kind, Subject},
@@ -28,7 +30,7 @@ pub enum JobState {
     Ready = 2,
     /// Claimed by a consumer.
     Running = 3,
-    /// Waiting on children, a signal or a sleep.
+    /// Parked until something releases it.
     Waiting = 4,
     /// Ended with a result.
     Done = 5,
@@ -171,9 +173,19 @@ pub struct Keys {
     pub key: Option<Arc<str>>,
     /// At most one job with this value is waiting at a time.
     pub unique: Option<Arc<str>>,
+    /// What it carries, if the jobs of its key are the versions of one thing.
+    pub part: Option<Part>,
+    /// If it is tied at all, the connection that it runs as or came from. Two connections' ties never meet.
+    pub connection: Option<Name>,
 }
 
 impl Keys {
+    fn subject(&self, queue: QueueId, kind: Kind, label: &Arc<str>) -> Subject {
+        // No label holds a control character.
+        let name = self.connection.as_ref().map_or_else(|| label.clone(), |of| [of, "\t", label].concat().into());
+        Subject { queue, kind, name }
+    }
+
     /// Whether the job is tied to no other.
     pub fn is_empty(&self) -> bool {
         self.key.is_none() && self.unique.is_none()
@@ -186,12 +198,12 @@ impl Keys {
             .as_ref()
             .map(|key| (Kind::Key, key))
             .or(self.unique.as_ref().map(|unique| (Kind::UniqueLine, unique)))?;
-        Some(Subject { queue, kind, name: name.clone() })
+        Some(self.subject(queue, kind, name))
     }
 
     /// The mark that names its unfinished twin.
     pub fn twin(&self, queue: QueueId) -> Option<Subject> {
-        Some(Subject { queue, kind: Kind::Twin, name: self.unique.clone()? })
+        Some(self.subject(queue, Kind::Twin, self.unique.as_ref()?))
     }
 }
 
@@ -335,6 +347,12 @@ impl NewJob {
             (None, Some(at)) => at.clamp(now, Time::LATEST),
             (None, None) => now,
         };
+        let mut keys =
+            Keys { key: options.key.map(Arc::from), unique: options.unique.map(Arc::from), ..Keys::default() };
+        if !keys.is_empty() {
+            keys.connection =
+                options.connection.clone().or_else(|| options.headers.get(CONNECTION_HEADER)?.parse().ok());
+        }
         let job = Job {
             id,
             queue,
@@ -343,7 +361,7 @@ impl NewJob {
             headers: options.headers,
             priority: options.priority,
             max_attempts: options.attempts.and_then(NonZeroU32::new),
-            keys: Keys { key: options.key.map(Arc::from), unique: options.unique.map(Arc::from) },
+            keys,
             tags: options.tags,
             lineage,
             relay: None,

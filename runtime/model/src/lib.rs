@@ -10,6 +10,8 @@ pub mod connection;
 pub mod content;
 pub mod definition;
 pub mod destination;
+pub mod edition;
+pub mod failure;
 pub mod hindrance;
 pub mod hook;
 pub mod id;
@@ -20,6 +22,8 @@ pub mod limits;
 pub mod manifest;
 pub mod mark;
 pub mod name;
+pub mod oauth;
+pub mod placeholder;
 pub mod policy;
 pub mod rate;
 pub mod relay;
@@ -30,6 +34,7 @@ pub mod sql;
 pub mod state;
 pub mod time;
 pub mod upstream;
+pub mod wait;
 
 /// Input that breaks a rule. The text gives the cause and the remedy, in the user's terms.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

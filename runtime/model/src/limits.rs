@@ -63,6 +63,8 @@ pub const REPLY_BYTES: usize = 32 * MIB;
 pub const SECRET_BYTES: usize = 64 * KIB;
 /// Bytes in all the config values that an operator sets for a worker.
 pub const CONFIG_BYTES: usize = MIB;
+/// All that is stored of one connection, which every node holds in memory.
+pub const CONNECTION_BYTES: usize = MIB;
 /// Attempts kept in a job's history; older ones are dropped.
 pub const HISTORY_ATTEMPTS: u32 = 100;
 

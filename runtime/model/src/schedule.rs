@@ -36,6 +36,8 @@ pub struct Schedule {
     pub missed: Missed,
     /// What becomes of a tick while the last one's job is unfinished.
     pub overlap: Overlap,
+    /// Whether a tick makes a job for each open connection, and none for the worker itself.
+    pub is_per_connection: bool,
 }
 
 /// What becomes of ticks that fell while no node was up.
@@ -220,7 +222,8 @@ mod tests {
     }
 
     fn schedule(timing: Timing, missed: Missed) -> Schedule {
-        Schedule { timing, queue: "q".parse().unwrap(), payload: Body::json("{}"), missed, overlap: Overlap::Skip }
+        let (queue, payload) = ("q".parse().unwrap(), Body::json("{}"));
+        Schedule { timing, queue, payload, missed, overlap: Overlap::Skip, is_per_connection: false }
     }
 
     fn in_new_york(line: &str) -> Timing {

@@ -12,7 +12,10 @@ pub type SecretValues = BTreeMap<Name, Secret>;
 
 /// A secret that a manifest names, and that this node does not have.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("secret \"{0}\" is not set; set it with `wharfie secrets set {0}`")]
+#[error(
+    "secret \"{0}\" is not set; set it with `wharfie secrets set {0}`, \
+     or a connection's own with `wharfie connections secrets set CONNECTION {0}`"
+)]
 pub struct MissingSecret(pub Name);
 
 /// The value of one of `secrets`.

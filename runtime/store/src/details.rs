@@ -7,9 +7,12 @@ use std::{borrow::Cow, num::NonZeroU32, sync::Arc};
 use serde::{Deserialize, Serialize};
 use wharfie_model::{
     attempt::{LogLine, Progress},
+    edition::Part,
     job::{Body, JSON, Job, Keys},
     life::{Finished, Standing, Tally, Turn},
+    name::Name,
     relay::Relay,
+    wait::Wait,
 };
 
 use crate::{
@@ -37,6 +40,9 @@ sparse! {
     struct JobDetails<'a> {
         key: Option<Arc<str>>,
         unique: Option<Arc<str>>,
+        part: Option<Part>,
+        /// The connection that the two belong to.
+        keys_of: Option<Name>,
         tags: Cow<'a, [String]>,
         priority: i16,
         max_attempts: Option<NonZeroU32>,
@@ -50,6 +56,8 @@ sparse! {
     struct PendingDetails {
         key: Option<Arc<str>>,
         unique: Option<Arc<str>>,
+        part: Option<Part>,
+        keys_of: Option<Name>,
         is_head: bool,
         progress: Option<Arc<Progress>>,
         expires_at: Option<i64>,
@@ -63,6 +71,7 @@ sparse! {
         snoozes: u32,
         logs: Option<Arc<Vec<LogLine>>>,
         is_relayed: bool,
+        wait: Option<Box<Wait>>,
     }
 }
 
@@ -81,6 +90,8 @@ pub(crate) fn of_job(job: &Job) -> Option<Vec<u8>> {
     encode(&JobDetails {
         key: job.keys.key.clone(),
         unique: job.keys.unique.clone(),
+        part: job.keys.part,
+        keys_of: job.keys.connection.clone(),
         tags: Cow::Borrowed(&job.tags),
         priority: job.priority,
         max_attempts: job.max_attempts,
@@ -93,11 +104,13 @@ pub(crate) fn of_pending(job: &Standing) -> Option<Vec<u8>> {
     let Tally { attempts, round, failures, interruptions, conflicts, throttled_seconds, is_throttled, snoozes } =
         job.tally;
     let expires_at = job.expires_at.map(|time| time.0);
-    let (Keys { key, unique }, is_head, progress) =
+    let (Keys { key, unique, part, connection: keys_of }, is_head, progress) =
         (job.keys.clone(), job.turn == Some(Turn::Head), job.progress.clone());
     encode(&PendingDetails {
         key,
         unique,
+        part,
+        keys_of,
         is_head,
         progress,
         expires_at,
@@ -111,6 +124,7 @@ pub(crate) fn of_pending(job: &Standing) -> Option<Vec<u8>> {
         snoozes,
         logs: job.logs.clone(),
         is_relayed: job.is_relayed,
+        wait: job.wait.clone(),
     })
 }
 

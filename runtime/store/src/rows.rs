@@ -33,6 +33,8 @@ pub(crate) fn standing(row: &Row) -> Result<Standing> {
     let PendingDetails {
         key,
         unique,
+        part,
+        keys_of,
         is_head,
         progress,
         expires_at,
@@ -46,6 +48,7 @@ pub(crate) fn standing(row: &Row) -> Result<Standing> {
         snoozes,
         logs,
         is_relayed,
+        wait,
     } = details::read(row)?;
     let turn = behind.or(is_head.then_some(Turn::Head));
     let tally = Tally { attempts, round, failures, interruptions, conflicts, throttled_seconds, is_throttled, snoozes };
@@ -58,11 +61,12 @@ pub(crate) fn standing(row: &Row) -> Result<Standing> {
         expires_at: expires_at.map(Time),
         claim,
         tally,
-        keys: Keys { key, unique },
+        keys: Keys { key, unique, part, connection: keys_of },
         turn,
         progress,
         logs,
         is_relayed,
+        wait,
     })
 }
 
@@ -103,8 +107,9 @@ pub(crate) fn job_columns(bodies: Bodies) -> String {
 /// Reads a job, and says whether it is whole. If not, its headers and payload are empty.
 pub(crate) fn job(id: JobId, queue: QueueId, row: &Row) -> Result<(Job, bool)> {
     let (connection, created_at) = (row.next::<Option<&str>>()?.map(name).transpose()?, Time(row.next()?));
-    let JobDetails { key, unique, tags, priority, max_attempts, lineage, relay } = details::read(row)?;
-    let (keys, tags, content_type) = (Keys { key, unique }, tags.into_owned(), row.next::<Option<&str>>()?);
+    let JobDetails { key, unique, part, keys_of, tags, priority, max_attempts, lineage, relay } = details::read(row)?;
+    let keys = Keys { key, unique, part, connection: keys_of };
+    let (tags, content_type) = (tags.into_owned(), row.next::<Option<&str>>()?);
     let lineage = lineage.map(|(parent, root)| Lineage { parent: JobId(parent), root: JobId(root) });
     let (headers, bytes) = (details::read(row)?, optional_bytes(row)?);
     let is_whole = bytes.is_some();
@@ -135,6 +140,7 @@ pub(crate) fn finished(id: JobId, queue: QueueId, row: &Row) -> Result<(Finished
         number: attempts,
         outcome: Ending::Done,
         error: None,
+        failure: None,
         version,
         started_at,
         finished_at,

@@ -119,6 +119,7 @@ fn place_in_line<'w, I: Iterator<Item = &'w Standing> + Clone>(jobs: I) -> Batch
 
 fn moved_jobs<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 2] {
     let pending = place_in_line(writes.moved.values())
+        .column("awaits", |job| job.wait.as_ref().map(|wait| wait.on.subject().into_bytes()))
         .column("lease", |job| job.claim.map(|claim| claim.lease.0))
         .column("lease_until", |job| job.claim.map(|claim| claim.until));
     let checkpoints =

@@ -45,7 +45,7 @@ impl Trial {
         }
         let expected = expected.iter().map(|job| (job.submitted.id, job.state, job.attempts, &job.payload));
 
-        let filter = JobFilter { queues: QUEUES.into(), state, tag: tag.map(String::from) };
+        let filter = JobFilter { queues: QUEUES.into(), state, tag: tag.map(String::from), connection: None };
         let listed = self.list(&filter, page).await;
         let listed = listed.iter().map(|it| (it.job.id, it.fate.state(), it.fate.attempts(), &it.job.payload.bytes));
         assert_eq!(Vec::from_iter(listed), Vec::from_iter(expected), "{filter:?}");

@@ -244,7 +244,7 @@ impl Reference {
             Event::Woke(_) => job.is_overdue(now),
             Event::Cancelled(_) => true,
             Event::Answered(..) | Event::Logged(..) | Event::Withdrawn => unreachable!("no such event is drawn"),
-            Event::Rejected(_) => panic!("the reference has no rule for {event:?}"),
+            Event::Rejected(_) | Event::Parked(..) | Event::Released(_) => panic!("the reference has no rule for {event:?}"),
         };
         if !is_allowed {
             return Err(Refusal::JobMoved);
@@ -259,6 +259,7 @@ impl Reference {
                 self.wait_until(id, due_at);
             }
             (Event::Answered(..) | Event::Logged(..) | Event::Withdrawn, _) => {}
+            (Event::Parked(..) | Event::Released(_), _) => {}
             (Event::Woke(_), None) => self.wait_until(id, due_at),
             (Event::Woke(_), Some(claim)) => {
                 self.count_attempt(id, claim.lease.since());
@@ -296,7 +297,7 @@ impl Reference {
                 self.wait_until(id, self.now + *delay);
             }
             Outcome::Snooze(delay) => self.wait_until(id, self.now + *delay),
-            Outcome::Throttled { .. } => panic!("the reference has no rule for throttling"),
+            Outcome::Throttled { .. } | Outcome::Parked(_) => panic!("the reference has no rule for such waits"),
             Outcome::Abandon(_) => self.finish(id, Cancelled),
             Outcome::Fatal(_) => self.finish(id, Dead),
             Outcome::Retry(_) => {

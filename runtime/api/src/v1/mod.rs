@@ -3,6 +3,9 @@
 mod actions;
 mod blobs;
 mod bridges;
+mod connections;
+mod content;
+mod consents;
 mod deploy;
 mod enqueue;
 mod hooks;
@@ -30,6 +33,9 @@ pub fn routes() -> Routes {
         actions::routes(),
         blobs::routes(),
         bridges::routes(),
+        connections::routes(),
+        content::routes(),
+        consents::routes(),
         deploy::routes(),
         enqueue::routes(),
         hooks::routes(),

@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 use super::{Routes, jobs};
 use crate::{
     caller::Caller,
-    extract::{NoParameters, Path, Query},
+    extract::{AsConnection, Path, Query},
     paging::{Limit, bad_cursor},
     problem::Result,
     reply,
@@ -58,14 +58,15 @@ async fn list_schedules(caller: Caller, Query(query): Query<ListQuery>) -> Resul
 /// job waits for the one before it.
 #[utoipa::path(
     post, path = "/v1/workers/{name}/schedules/{schedule}/run", tag = "schedules",
-    params(("name" = String, Path), ("schedule" = String, Path)),
+    params(("name" = String, Path), ("schedule" = String, Path), AsConnection),
     responses((status = 202, description = "The job is stored.", body = JobView)),
 )]
 async fn run_schedule(
     caller: Caller,
     Path((worker, schedule)): Path<(String, String)>,
-    _: Query<NoParameters>,
+    Query(query): Query<AsConnection>,
 ) -> Result<Response> {
-    let id = caller.engine().schedules.run_now(caller.namespace(), &worker, &schedule).await?;
+    let id =
+        caller.engine().schedules.run_now(caller.namespace(), &worker, &schedule, query.connection.as_deref()).await?;
     jobs::show(StatusCode::ACCEPTED, caller.engine().jobs.get(caller.namespace(), id, None).await?).await
 }

@@ -14,7 +14,7 @@ use wharfie_model::{
 use super::Routes;
 use crate::{
     caller::Caller,
-    extract::{NoParameters, Path, Query},
+    extract::{AsConnection, Path, Query},
     openapi::RawBytes,
     paging::{Limit, bad_cursor},
     problem::{Problem, Result},
@@ -38,6 +38,8 @@ struct KeyPath {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct ListQuery {
+    /// One of the worker's connections, in place of the worker itself.
+    connection: Option<String>,
     /// Only keys that start with this.
     #[serde(default)]
     prefix: String,
@@ -64,7 +66,7 @@ async fn list_state_keys(caller: Caller, Path(name): Path<String>, Query(query):
     let decode = |cursor| String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(cursor).ok()?).ok();
     let after = query.cursor.map(|cursor| decode(cursor).ok_or_else(bad_cursor)).transpose()?;
     let state = &caller.engine().state;
-    let scope = state.scope(caller.namespace(), &name).await?;
+    let scope = state.scope(caller.namespace(), &name, query.connection.as_deref()).await?;
     let page = state.list(&scope, &query.prefix, after.as_deref(), query.limit.0).await?;
     let next = page.next.map(|key| BASE64_URL_SAFE_NO_PAD.encode(key));
     reply::json(StatusCode::OK, &KeyPage { keys: page.keys, next })
@@ -72,12 +74,12 @@ async fn list_state_keys(caller: Caller, Path(name): Path<String>, Query(query):
 
 /// Read a state value
 #[utoipa::path(
-    get, path = "/v1/workers/{name}/state/{*key}", tag = "state", params(KeyPath),
+    get, path = "/v1/workers/{name}/state/{*key}", tag = "state", params(KeyPath, AsConnection),
     responses((status = 200, description = "The value.", body = RawBytes, content_type = "application/octet-stream")),
 )]
-async fn get_state(caller: Caller, Path(path): Path<KeyPath>, _: Query<NoParameters>) -> Result<Response> {
+async fn get_state(caller: Caller, Path(path): Path<KeyPath>, Query(query): Query<AsConnection>) -> Result<Response> {
     let state = &caller.engine().state;
-    let scope = state.scope(caller.namespace(), &path.name).await?;
+    let scope = state.scope(caller.namespace(), &path.name, query.connection.as_deref()).await?;
     Ok(reply::download(BINARY, state.get(&scope, &path.key).await?.value))
 }
 
@@ -85,6 +87,8 @@ async fn get_state(caller: Caller, Path(path): Path<KeyPath>, _: Query<NoParamet
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct PutQuery {
+    /// One of the worker's connections, in place of the worker itself.
+    connection: Option<String>,
     /// The key expires after this long.
     ttl: Option<Period>,
 }
@@ -108,7 +112,7 @@ async fn put_state(
         return Err(Problem::invalid("`ttl` is 0, so the value could never be read; leave it out to keep the value"));
     }
     let state = &caller.engine().state;
-    let scope = state.scope(caller.namespace(), &path.name).await?;
+    let scope = state.scope(caller.namespace(), &path.name, query.connection.as_deref()).await?;
     let (head, body) = request.into_parts();
     let (value, _charge) =
         caller.intake().read("the state value", limits::STATE_VALUE_BYTES, &head.headers, body).await?;
@@ -118,11 +122,16 @@ async fn put_state(
 
 /// Delete a state key
 #[utoipa::path(
-    delete, path = "/v1/workers/{name}/state/{*key}", tag = "state", params(KeyPath),
+    delete, path = "/v1/workers/{name}/state/{*key}", tag = "state", params(KeyPath, AsConnection),
     responses((status = 204, description = "The key is absent, whether or not it was there.")),
 )]
-async fn delete_state(caller: Caller, Path(path): Path<KeyPath>, _: Query<NoParameters>) -> Result<StatusCode> {
+async fn delete_state(
+    caller: Caller,
+    Path(path): Path<KeyPath>,
+    Query(query): Query<AsConnection>,
+) -> Result<StatusCode> {
     let state = &caller.engine().state;
-    state.write(&state.scope(caller.namespace(), &path.name).await?, &path.key, Write::Delete).await?;
+    let scope = state.scope(caller.namespace(), &path.name, query.connection.as_deref()).await?;
+    state.write(&scope, &path.key, Write::Delete).await?;
     Ok(StatusCode::NO_CONTENT)
 }

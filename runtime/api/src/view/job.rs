@@ -21,6 +21,8 @@ use super::body::{Encoding, Shown};
 pub struct JobView<'a> {
     id: JobId,
     queue: &'a Name,
+    /// The connection that it runs as.
+    connection: Option<&'a Name>,
     state: JobState,
     /// Null once the job has ended, and in a lease.
     waiting_for: Option<&'a Hindrance>,
@@ -103,6 +105,7 @@ impl<'a> JobView<'a> {
             progress: fate.standing().and_then(|standing| standing.progress.as_deref()),
             key: job.keys.key.as_deref(),
             unique: job.keys.unique.as_deref(),
+            connection: job.connection.as_ref(),
             tags: &job.tags,
             priority: job.priority,
             headers: &job.headers,

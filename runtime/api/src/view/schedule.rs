@@ -27,6 +27,8 @@ pub struct ScheduleView<'a> {
     every: Option<Period>,
     missed: Missed,
     overlap: Overlap,
+    /// Whether a tick makes a job for each open connection.
+    per_connection: bool,
     /// Its next five ticks.
     next: &'a [Time],
     /// The last tick that was dealt with, whether or not it made a job.
@@ -54,6 +56,7 @@ impl<'a> ScheduleView<'a> {
             every,
             missed: schedule.missed,
             overlap: schedule.overlap,
+            per_connection: schedule.is_per_connection,
             next,
             last_tick: history.last_tick,
             last_job: history.last_job,

@@ -19,6 +19,7 @@ pub struct Problem {
 
 #[derive(Deserialize)]
 pub struct Job {
+    pub connection: Option<Name>,
     pub id: JobId,
     pub queue: Name,
     pub state: JobState,

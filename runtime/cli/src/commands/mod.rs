@@ -5,6 +5,7 @@ mod bridges;
 mod conductor;
 mod config;
 mod confirm;
+mod connections;
 mod deploy;
 mod dev;
 mod enqueue;
@@ -71,6 +72,9 @@ enum Local {
         /// The language to write it in
         #[arg(long, value_enum, default_value_t = Language::Rust)]
         lang: Language,
+        /// The kind of worker
+        #[arg(long, value_enum, default_value_t = project::Template::Task)]
+        template: project::Template,
     },
     /// Compile a worker, and print the path of its .wasm file
     Build {
@@ -98,6 +102,9 @@ enum Remote {
     /// List workers and their versions, roll back and delete
     #[command(subcommand)]
     Workers(workers::Verb),
+    /// Create, change, disable and delete the configured uses of workers
+    #[command(subcommand)]
+    Connections(connections::Verb),
     /// List, inspect, cancel, retry and delete jobs
     #[command(subcommand)]
     Jobs(jobs::Verb),
@@ -198,11 +205,11 @@ impl Local {
                 server::process::start_logging("info")?;
                 server::run(&given.resolve()?, async |_| future::pending().await).await
             }
-            Self::New { name, lang: Language::Rust } => {
-                project::create(&name)?;
+            Self::New { name, lang: Language::Rust, template } => {
+                project::create(&name, template)?;
                 output::note(format_args!(
-                    "Created {folder}. To run it, again on every save:\n\n  cd {folder}\n  \
-                     wharfie dev --enqueue '{{\"name\":\"Ada\"}}'",
+                    "Created {folder}. To run it, again on every save:\n\n  cd {folder}\n  {}",
+                    template.first_step(),
                     folder = name.display()
                 ));
                 Ok(())
@@ -226,6 +233,7 @@ impl Remote {
             Self::Deploy(deploy) => deploy.run(client, format).await,
             Self::Enqueue(enqueue) => enqueue.run(client, format).await,
             Self::Workers(verb) => verb.run(client, format).await,
+            Self::Connections(verb) => verb.run(client, format).await,
             Self::Jobs(verb) => verb.run(client, format).await,
             Self::Queues(verb) => verb.run(client, format).await,
             Self::Schedules(verb) => verb.run(client, format).await,

@@ -31,6 +31,9 @@ pub enum Verb {
         worker: Name,
         /// The schedule
         schedule: Name,
+        /// Run it as this connection
+        #[arg(long, value_name = "NAME")]
+        connection: Option<Name>,
     },
 }
 
@@ -41,8 +44,9 @@ impl Verb {
                 let schedules = client.list(&["schedules"], &[("worker", worker)], "schedules", usize::MAX).await?;
                 format.many(schedules, "No schedules found. Declare one as [schedules.NAME] in wharfie.toml.", list)
             }
-            Self::Run { worker, schedule } => {
+            Self::Run { worker, schedule, connection } => {
                 let request = client.request(Method::POST, &["workers", &worker, "schedules", &schedule, "run"]);
+                let request = request.query(&[("connection", connection)]);
                 format.one(&client.read(request).await?, |job: &Job| output::line(job.id))
             }
         }

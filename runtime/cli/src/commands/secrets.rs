@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use console::Term;
 use reqwest::Method;
 use serde::Deserialize;
@@ -22,16 +22,7 @@ use crate::{
 #[derive(Subcommand)]
 pub enum Verb {
     /// Set a secret from a hidden prompt, standard input or a file
-    Set {
-        /// The secret's name
-        name: String,
-        /// Read the value from this file
-        #[arg(long, value_name = "FILE")]
-        file: Option<PathBuf>,
-        /// Taken only so that it can be refused without being printed.
-        #[arg(hide = true)]
-        value: Vec<String>,
-    },
+    Set(NewSecret),
     /// List secrets, without their values
     List,
     /// Delete a stored secret
@@ -42,6 +33,32 @@ pub enum Verb {
         #[arg(long)]
         force: bool,
     },
+}
+
+#[derive(Args)]
+pub struct NewSecret {
+    /// The secret's name
+    name: String,
+    /// Read the value from this file
+    #[arg(long, value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Taken only so that it can be refused without being printed.
+    #[arg(hide = true)]
+    value: Vec<String>,
+}
+
+impl NewSecret {
+    /// Its name and its value.
+    pub(super) fn read(self) -> Result<(Name, Vec<u8>)> {
+        if !self.value.is_empty() || self.name.contains('=') {
+            return Err(Status::Usage.because(
+                "a secret is never an argument, since the shell's history and `ps` would show it; \
+                 give only the name, and type the value at the prompt, pipe it in or use --file",
+            ));
+        }
+        let name: Name = self.name.parse()?;
+        read_value(&name, self.file).map(|value| (name, value))
+    }
 }
 
 #[derive(Deserialize)]
@@ -55,15 +72,8 @@ struct Secret {
 impl Verb {
     pub(super) async fn run(self, client: &Client, format: Format) -> Result<()> {
         match self {
-            Self::Set { name, file, value } => {
-                if !value.is_empty() || name.contains('=') {
-                    return Err(Status::Usage.because(
-                        "a secret is never an argument, since the shell's history and `ps` would show it; \
-                         give only the name, and type the value at the prompt, pipe it in or use --file",
-                    ));
-                }
-                let name: Name = name.parse()?;
-                let value = read_value(&name, file)?;
+            Self::Set(secret) => {
+                let (name, value) = secret.read()?;
                 client.send(client.request(Method::PUT, &["secrets", &name]).body(value)).await?;
                 output::note(format_args!("Set secret {name}."));
                 Ok(())
@@ -86,7 +96,7 @@ impl Verb {
     }
 }
 
-fn read_value(name: &Name, file: Option<PathBuf>) -> Result<Vec<u8>> {
+pub(super) fn read_value(name: &str, file: Option<PathBuf>) -> Result<Vec<u8>> {
     if let Some(path) = file {
         return input::file(&path, SOURCE_BYTES);
     }

@@ -34,6 +34,9 @@ pub enum Verb {
     List {
         /// The worker
         worker: Name,
+        /// This connection's keys, in place of the worker's own
+        #[arg(long, value_name = "NAME")]
+        connection: Option<Name>,
         /// Only keys that start with this
         #[arg(long)]
         prefix: Option<String>,
@@ -50,6 +53,9 @@ pub struct Entry {
     /// The key
     #[arg(value_parser = parse_key)]
     key: String,
+    /// This connection's key, in place of the worker's own
+    #[arg(long, value_name = "NAME")]
+    connection: Option<Name>,
 }
 
 fn parse_key(key: &str) -> Result<String> {
@@ -59,7 +65,9 @@ fn parse_key(key: &str) -> Result<String> {
 
 impl Entry {
     fn request(&self, client: &Client, method: Method) -> RequestBuilder {
-        client.request(method, &["workers", &self.worker, "state", &self.key])
+        client
+            .request(method, &["workers", &self.worker, "state", &self.key])
+            .query(&[("connection", &self.connection)])
     }
 }
 
@@ -72,8 +80,11 @@ impl Verb {
                 client.send(entry.request(client, Method::PUT).query(&[("ttl", ttl)]).body(value)).await.map(drop)
             }
             Self::Delete(entry) => client.send(entry.request(client, Method::DELETE)).await.map(drop),
-            Self::List { worker, prefix, limit } => {
-                let (path, filter) = (["workers", &worker, "state"], [("prefix", prefix)]);
+            Self::List { worker, connection, prefix, limit } => {
+                let (path, filter) = (
+                    ["workers", &worker, "state"],
+                    [("prefix", prefix.as_deref()), ("connection", connection.as_deref())],
+                );
                 format.many(client.list(&path, &filter, "keys", limit.get()).await?, "No keys found.", |keys| {
                     keys.into_iter().try_for_each(|key: String| output::line(escape::inline(&key)))
                 })

@@ -19,7 +19,7 @@ use wharfie_model::{
 };
 use wharfie_store::Store;
 
-pub use self::health::{Health, HealthBoard};
+pub use self::health::{Activity, Health, HealthBoard};
 pub use self::relay::RelayEnd;
 use crate::{
     Result,
@@ -30,6 +30,9 @@ use crate::{
 /// Judges a worker that has a section for one bridge.
 pub type SectionCheck = Box<dyn Fn(&Worker) -> Result<(), BadInput> + Send + Sync>;
 
+/// Judges what a connection says to the bridge that is its destination.
+pub type DestinationCheck = Box<dyn Fn(&serde_json::Value) -> Result<(), BadInput> + Send + Sync>;
+
 /// The engine, as bridges use it.
 #[derive(Clone)]
 pub struct Bridges {
@@ -39,11 +42,13 @@ pub struct Bridges {
     pub(crate) definitions: Definitions,
     stopping: CancellationToken,
     checks: Arc<RwLock<BTreeMap<&'static str, SectionCheck>>>,
+    destinations: Arc<RwLock<BTreeMap<&'static str, DestinationCheck>>>,
 }
 
 impl Bridges {
     pub(crate) fn new(store: Store, definitions: Definitions, stopping: CancellationToken) -> Self {
-        Self { health: HealthBoard::new(store.clone()), store, definitions, stopping, checks: Arc::default() }
+        let (checks, destinations) = Default::default();
+        Self { health: HealthBoard::new(store.clone()), store, definitions, stopping, checks, destinations }
     }
 
     /// Lets manifests have a section for `bridge`, which `check` judges at each deploy.
@@ -60,6 +65,20 @@ impl Bridges {
                 Vec::from_iter(checks.keys().copied()).join(", ")
             ))),
         })
+    }
+
+    /// Lets connections have `bridge` as their destination, with settings that `check` judges.
+    pub fn register_destination(&self, bridge: &'static str, check: DestinationCheck) {
+        self.destinations.write().insert(bridge, check);
+    }
+
+    pub(crate) fn check_destination(&self, bridge: &str, settings: &serde_json::Value) -> Result<(), BadInput> {
+        let checks = self.destinations.read();
+        let check = checks.get(bridge).ok_or_else(|| {
+            let known = Vec::from_iter(["queue"].into_iter().chain(checks.keys().copied())).join(", ");
+            BadInput::Invalid(format!("this server has no destination \"{bridge}\"; use one of: {known}"))
+        })?;
+        check(settings).map_err(|fault| fault.at(format_args!("destination \"{bridge}\"")))
     }
 
     /// Is cancelled when the node begins to stop. Running attempts then get their grace.

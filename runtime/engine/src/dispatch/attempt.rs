@@ -9,7 +9,7 @@ use wharfie_model::{
     life::{Event, FREE_CONFLICTS, Report, conflict_message},
     policy::Jitter,
 };
-use wharfie_sandbox::Task;
+use wharfie_sandbox::{Task, TaskRun};
 use wharfie_store::{Claimed, Store};
 
 use super::{
@@ -17,8 +17,12 @@ use super::{
     belt::Belt,
     host::{AttemptHost, Hold},
     runner::Reports,
+    source,
 };
-use crate::outcome::{RETRY_AFTER, commit_outcome};
+use crate::{
+    connections::{Gate, gate},
+    outcome::{RETRY_AFTER, commit_outcome},
+};
 
 /// A runner moves on without waiting for the commit of a plain result up to this weight.
 const LIGHT_OUTCOME: usize = 16 << 10;
@@ -49,21 +53,53 @@ pub(super) async fn attempt(
         return End::Unspent;
     }
     let Some(task) = task_of(store, consumer, claimed).await else { return unspent_after_pause().await };
-    let retry = assignment.queue.policy.retry.of_job(&task.job);
+    let mut connection = None;
+    if let Some(name) = &task.job.connection {
+        let worker = &assignment.resident.worker;
+        let set_aside = |event| {
+            commit_in_the_background(dispatch, belt, claimed.change(event));
+            End::Reported
+        };
+        match gate(&dispatch.definitions, &worker.namespace, &worker.manifest.name, name).await {
+            Ok(Gate::Open(open)) => connection = Some(open),
+            Ok(Gate::Closed(wait)) => return set_aside(Event::Parked(claimed.claim.lease, wait)),
+            Ok(Gate::Gone) => return set_aside(Event::Cancelled("its connection was deleted")),
+            Err(_) => return unspent_after_pause().await,
+        }
+    }
+    let mut retry = assignment.queue.policy.retry.of_job(&task.job);
     claimed.start();
 
     let (mut conflicts, mut contested) = (Vec::new(), Vec::new());
     loop {
         let hold = Hold { lease: claimed.claim.lease, round: claimed.standing.tally.round, reports: reports.clone() };
-        let host = AttemptHost::new(dispatch.clone(), assignment.resident.clone(), task.job.clone(), Some(hold));
+        let host = AttemptHost::new(
+            dispatch.clone(),
+            assignment.resident.clone(),
+            connection.clone(),
+            task.job.clone(),
+            Some(hold),
+        );
         if !contested.is_empty() {
             Box::pin(dispatch.turns.take_before_run(&host.scope, &contested, &host.turns)).await;
         }
         let started_at = store.now();
-        let mut ran = sandbox.run_task(&slot, program, task.clone(), host.clone()).await;
-        let effects = host.settle(&mut ran);
+        let (ran, effects) = if consumer.is_for_source {
+            Box::pin(source::run(&host, &slot, program, &task, &mut retry)).await
+        } else {
+            let checked = async {
+                let task = host.with_secrets(&task)?;
+                assignment.queue.check_input(&task.job).await.map(|()| task)
+            };
+            let mut ran = match checked.await {
+                Ok(task) => sandbox.run_task(&slot, program, task, host.clone()).await,
+                Err(fault) => TaskRun { outcome: Some(Outcome::Fatal(fault.to_string())), ..TaskRun::default() },
+            };
+            let effects = host.settle(&mut ran);
+            (ran, effects)
+        };
         let version = Some(assignment.resident.worker.version.number);
-        let run = Run { version, started_at, finished_at: store.now(), logs: ran.logs };
+        let run = Run { version, started_at, finished_at: store.now(), logs: ran.logs, failure: ran.failure };
         let (outcome, known_stale) = match ran.outcome {
             Some(outcome) => {
                 (outcome, dispatch.turns.take_before_commit(effects.state.as_deref(), &host.turns).map(|key| vec![key]))

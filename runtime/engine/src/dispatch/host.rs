@@ -8,6 +8,7 @@ use wharfie_model::{
     BadInput,
     attempt::{Outcome, Progress},
     change::{Change, Effects, Refusal},
+    connection::CONNECTION_HEADER,
     id::{JobId, Lease},
     job::{Body, Job, JobOptions, NewJob},
     life::Event,
@@ -17,6 +18,7 @@ use wharfie_model::{
     state::{Entry, KeyPage, StateChange, Version},
     time::Time,
 };
+use wharfie_outbound::oauth::Bearer;
 use wharfie_sandbox::{Host, Outside, Refused, TaskRun, Unavailable};
 use wharfie_store::StoreError;
 
@@ -26,10 +28,13 @@ use super::{
     runner::Reports,
     turns::HeldTurns,
 };
+use crate::Connection;
 
 pub(super) struct AttemptHost {
     pub dispatch: Arc<Dispatch>,
     pub resident: Arc<Resident>,
+    /// The connection that the job runs as.
+    pub connection: Option<Arc<Connection>>,
     pub scope: Scope,
     pub turns: HeldTurns,
     job: Arc<Job>,
@@ -55,17 +60,25 @@ struct Notes {
     is_recorded: bool,
     /// An upstream whose last answer was to ask for a pause, and the end of that.
     pause: Option<(String, Time)>,
+    /// The customer's tokens that its calls have had.
+    bearers: Vec<Bearer>,
 }
 
 impl AttemptHost {
-    pub fn new(dispatch: Arc<Dispatch>, resident: Arc<Resident>, job: Arc<Job>, hold: Option<Hold>) -> Arc<Self> {
+    pub fn new(
+        dispatch: Arc<Dispatch>,
+        resident: Arc<Resident>,
+        connection: Option<Arc<Connection>>,
+        job: Arc<Job>,
+        hold: Option<Hold>,
+    ) -> Arc<Self> {
         let scope = Scope { connection: job.connection.clone(), ..resident.scope() };
         let (turns, grants, notes) = Default::default();
-        Arc::new(Self { dispatch, resident, scope, turns, job, hold, grants, notes })
+        Arc::new(Self { dispatch, resident, connection, scope, turns, job, hold, grants, notes })
     }
 
     pub fn grants(&self) -> &Grants {
-        self.grants.get_or_init(|| self.resident.grants(&self.dispatch.world))
+        self.grants.get_or_init(|| self.resident.grants(&self.dispatch.world, self.connection.as_ref()))
     }
 
     /// Keeps a crash from going uncounted once the run has had an effect, and keeps a run whose
@@ -105,6 +118,14 @@ impl AttemptHost {
         }
     }
 
+    /// Notes a token, to be masked in what the run leaves.
+    pub fn note_bearer(&self, bearer: &Bearer) {
+        let bearers = &mut self.notes.lock().bearers;
+        if !bearers.iter().any(|known| Arc::ptr_eq(&known.token, &bearer.token)) {
+            bearers.push(bearer.clone());
+        }
+    }
+
     /// The keys whose staleness stopped the run, if that is what did.
     pub fn stale_keys(&self) -> Option<Vec<String>> {
         Some(std::mem::take(&mut self.notes.lock().stale)).filter(|keys| !keys.is_empty())
@@ -113,6 +134,7 @@ impl AttemptHost {
     /// Masks the secrets in what a run has left, and lays a failure at the door of the upstream that
     /// asked for a pause. Gives what is to commit with the outcome.
     pub fn settle(&self, run: &mut TaskRun) -> Effects {
+        self.mask_values(&self.job, run);
         run.logs.iter_mut().for_each(|line| self.mask(&mut line.message));
         match &mut run.outcome {
             Some(Outcome::Retry(error) | Outcome::Fatal(error)) => {
@@ -131,10 +153,11 @@ impl AttemptHost {
         Effects { jobs: std::mem::take(&mut run.jobs), state, blobs: std::mem::take(&mut run.blobs) }
     }
 
-    fn mask(&self, text: &mut String) {
-        if self.resident.has_secrets {
+    pub fn mask(&self, text: &mut String) {
+        if self.resident.has_secrets || self.connection.as_ref().is_some_and(|it| !it.definition.secrets.is_empty()) {
             self.grants().mask.apply(text);
         }
+        self.notes.lock().bearers.iter().flat_map(|it| [&it.token.mask, &it.mask]).for_each(|mask| mask.apply(text));
     }
 
     fn unavailable(&self, error: &StoreError) -> Unavailable {
@@ -194,7 +217,15 @@ impl Host for AttemptHost {
         let target = known.and_then(|known| Ok(known.declared_queue(queue)?.id()));
         let target = target.map_err(|missing| Refused::Denied(missing.to_string()))?;
         let (store, now) = (&self.dispatch.store, self.now());
-        let mut options = JobOptions { connection: self.job.connection.clone(), ..options };
+        let mut options = JobOptions { connection: None, ..options };
+        // A guest may pass on the headers that it was given, but only the host vouches for this one.
+        options.headers.remove(CONNECTION_HEADER);
+        match &self.job.connection {
+            Some(name) if !self.resident.worker.manifest.queues.contains_key(queue) => {
+                options.headers.insert(CONNECTION_HEADER.into(), name.to_string());
+            }
+            own => options.connection.clone_from(own),
+        }
         if queue.ends_with(OUTBOX_SUFFIX) {
             // A bridge reads a job without claiming it, and would send the old payload and drop the new.
             if options.replace {

@@ -28,9 +28,14 @@ const BLOB_GRACE: Duration = Duration::from_secs(3600);
 impl Outside for AttemptHost {
     fn config(&self, key: Option<&str>) -> Option<String> {
         let worker = &self.resident.worker;
+        let connection = self.connection.as_deref();
         match key {
-            Some(key) => worker.config_value(key).map(ToString::to_string),
-            None => serde_json::to_string(&worker.config()).ok(),
+            Some(key) => worker.config_value_as(connection, key).map(ToString::to_string),
+            None => {
+                let mut config = worker.config();
+                config.extend(connection.into_iter().flat_map(|it| &it.definition.config));
+                serde_json::to_string(&config).ok()
+            }
         }
     }
 
@@ -63,10 +68,14 @@ impl Outside for AttemptHost {
             self.note_pause(&target, Some(until));
             return Ok(Ok(too_many_requests(until.since(self.dispatch.store.now()))));
         }
+        let consent = match self.consent_for(call.provider()).await? {
+            Ok(consent) => consent,
+            Err(error) => return Ok(Err(error)),
+        };
         if is_write {
             self.before_write().await?;
         }
-        let answer = call.send(timeouts).await;
+        let answer = call.send(timeouts, consent).await;
         if let Ok(response) = &answer {
             let until = match retry_after(response.status(), response.headers(), SystemTime::now()) {
                 Some(length) => Some(pauses.begin(&self.scope, &target, length).await),
@@ -118,10 +127,15 @@ impl AttemptHost {
                 "worker \"{worker}\" has no SQL upstream {name}; to allow it, add to its manifest:\n\
                  [upstreams.{name}]\npostgres = \"{{{{secrets.DATABASE_URL}}}}\""
             );
-            return Err(SqlError { message, code: None });
+            return Err(SqlError { message, code: None, is_transient: true });
         };
-        let url = worker.definition.upstream_urls.get(name);
-        self.dispatch.world.databases.bind(&self.resident.scope(), name, upstream, url, &self.grants().secrets)
+        let own = self.connection.as_ref().and_then(|connection| connection.definition.upstream_urls.get(name));
+        let url = own.or(worker.definition.upstream_urls.get(name));
+        // Connections that bring neither a URL nor a secret for one share the worker's pool.
+        let is_own = |secret| self.connection.as_ref().is_some_and(|it| it.definition.secrets.contains_key(secret));
+        let has_own_pool = own.is_some() || url.unwrap_or(&upstream.url).secrets().any(is_own);
+        let owner = if has_own_pool { self.scope.clone() } else { self.resident.scope() };
+        self.dispatch.world.databases.bind(&owner, name, upstream, url, &self.grants().secrets)
     }
 }
 

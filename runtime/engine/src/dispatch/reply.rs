@@ -16,7 +16,7 @@ use wharfie_model::{
 use wharfie_sandbox::{Program, Slot, Task};
 
 use super::{Dispatch, host::AttemptHost, resident::Resident};
-use crate::catalog::Worker;
+use crate::catalog::{Connection, Worker};
 
 /// How long a request waits for its worker to be compiled, and then for a free sandbox.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -65,10 +65,19 @@ impl Replies {
 
     /// Has `worker` answer a request to its `hook`. The request's URI must have an authority, or its
     /// headers a `Host`. A run that has begun goes on if this future is dropped.
-    pub async fn run(&self, worker: &Arc<Worker>, hook: &Name, request: Request<Bytes>) -> Reply {
+    pub async fn run(
+        &self,
+        worker: &Arc<Worker>,
+        connection: Option<Arc<Connection>>,
+        hook: &Name,
+        request: Request<Bytes>,
+    ) -> Reply {
         let dispatch = &self.0;
         if let Err(cause) = dispatch.check_runs(worker) {
             return unavailable(cause).into();
+        }
+        if let Some(closed) = connection.as_ref().filter(|connection| !connection.definition.is_open()) {
+            return unavailable(format!("connection \"{}\" is disabled or needs consent", closed.name)).into();
         }
         let resident = dispatch.residents.of(worker, &dispatch.sandbox);
         let (mut sender, receiver) = oneshot::channel();
@@ -79,7 +88,7 @@ impl Replies {
                 admitted = admit(&dispatch, &resident) => match admitted {
                     Ok((program, slot)) => tokio::select! {
                         biased;
-                        reply = answer(&dispatch, &resident, &program, &slot, hook, request) => reply,
+                        reply = answer(&dispatch, &resident, connection, &program, &slot, hook, request) => reply,
                         () = dispatch.out_of_time.cancelled() => return,
                     },
                     Err(failure) => failure.into(),
@@ -111,10 +120,16 @@ async fn admit(dispatch: &Dispatch, resident: &Resident) -> Result<(Program, Slo
     Ok((program, slot.map_err(|_| unavailable("the worker is using every sandbox that it may"))?))
 }
 
+fn is_deleted(dispatch: &Dispatch, Connection { namespace, name, definition }: &Connection) -> bool {
+    let known = dispatch.definitions.known(namespace);
+    !known.is_ok_and(|known| known.connections.get(name).is_some_and(|now| now.definition.id == definition.id))
+}
+
 /// Runs the guest, and again for as long as its reads turn out stale.
 async fn answer(
     dispatch: &Arc<Dispatch>,
     resident: &Arc<Resident>,
+    connection: Option<Arc<Connection>>,
     program: &Program,
     slot: &Slot,
     hook: Name,
@@ -123,7 +138,8 @@ async fn answer(
     let Dispatch { store, sandbox, turns, .. } = &**dispatch;
     let now = store.now();
     let payload = Body::new("application/octet-stream", request.body().clone());
-    let job = match NewJob::new(JobId(store.mint(now)), QueueId(0), payload, JobOptions::default(), None, now) {
+    let options = JobOptions { connection: connection.as_ref().map(|it| it.name.clone()), ..JobOptions::default() };
+    let job = match NewJob::new(JobId(store.mint(now)), QueueId(0), payload, options, None, now) {
         Ok(new) => new.job,
         Err(fault) => return ReplyFailure::Guest(fault.to_string()).into(),
     };
@@ -132,7 +148,7 @@ async fn answer(
 
     let mut contested = Vec::new();
     for _ in 0..=FREE_CONFLICTS {
-        let host = AttemptHost::new(dispatch.clone(), resident.clone(), task.job.clone(), None);
+        let host = AttemptHost::new(dispatch.clone(), resident.clone(), connection.clone(), task.job.clone(), None);
         if !contested.is_empty() {
             Box::pin(turns.take_before_run(&host.scope, &contested, &host.turns)).await;
         }
@@ -148,6 +164,10 @@ async fn answer(
                 let response = Response::from_parts(head, body.bytes);
                 if effects.is_empty() || response.status().is_server_error() {
                     return reply(Ok(response));
+                }
+                // No stored job stands for this run, so a deletion had nothing to cancel.
+                if connection.as_ref().is_some_and(|connection| is_deleted(dispatch, connection)) {
+                    return reply(Err(unavailable("the connection was deleted while the guest ran")));
                 }
                 match turns.take_before_commit(effects.state.as_deref(), &host.turns) {
                     Some(key) => vec![key],

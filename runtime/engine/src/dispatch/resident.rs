@@ -14,7 +14,13 @@ use wharfie_sandbox::{Sandbox, Share};
 use wharfie_store::Store;
 
 use super::pauses::Pauses;
-use crate::{Blobs, Mounts, Secrets, catalog::Worker};
+use crate::{
+    Blobs, Consents, Mounts, Secrets,
+    catalog::{Connection, Worker},
+};
+
+/// How many connections' grants a worker keeps. Past that, one that is needed again is made anew.
+const MOST_CONNECTION_GRANTS: usize = 8_192;
 
 /// What guests reach beyond their jobs and state.
 pub(crate) struct World {
@@ -22,13 +28,21 @@ pub(crate) struct World {
     pub databases: Databases,
     pub pauses: Pauses,
     pub secrets: Secrets,
+    pub consents: Consents,
     pub blobs: Blobs,
     pub mounts: Arc<Mounts>,
 }
 
 impl World {
-    pub fn new(store: Store, outbound: Outbound, secrets: Secrets, blobs: Blobs, mounts: Arc<Mounts>) -> Self {
-        Self { outbound, databases: Databases::default(), pauses: Pauses::new(store), secrets, blobs, mounts }
+    pub fn new(
+        store: Store,
+        outbound: Outbound,
+        secrets: Secrets,
+        consents: Consents,
+        blobs: Blobs,
+        mounts: Arc<Mounts>,
+    ) -> Self {
+        Self { outbound, databases: Databases::default(), pauses: Pauses::new(store), secrets, consents, blobs, mounts }
     }
 }
 
@@ -38,7 +52,8 @@ pub(super) struct Resident {
     /// It passes from one revision to the next.
     pub share: Share,
     pub has_secrets: bool,
-    grants: Mutex<Option<Arc<Grants>>>,
+    /// By connection.
+    grants: Mutex<HashMap<Option<Name>, Arc<Grants>>>,
 }
 
 /// A worker's manifest with one set of secrets filled in.
@@ -46,6 +61,8 @@ pub(super) struct Grants {
     pub secrets: Arc<SecretValues>,
     pub upstreams: Upstreams,
     pub mask: Mask,
+    /// What they were made of: the namespace's secrets, and the connection.
+    sources: (Arc<SecretValues>, Option<Arc<Connection>>),
 }
 
 impl Resident {
@@ -54,22 +71,39 @@ impl Resident {
         Scope { namespace: self.worker.namespace.clone(), worker: self.worker.manifest.name.clone(), connection: None }
     }
 
-    /// Its grants under the secrets as they are now.
-    pub fn grants(&self, world: &World) -> Arc<Grants> {
+    /// Its grants, or those of one of its connections, under the secrets as they are now.
+    pub fn grants(&self, world: &World, connection: Option<&Arc<Connection>>) -> Arc<Grants> {
         let Worker { namespace, manifest, definition, .. } = &*self.worker;
-        let secrets = world.secrets.values(namespace);
-        let mut known = self.grants.lock();
-        if let Some(grants) = known.as_ref().filter(|grants| Arc::ptr_eq(&grants.secrets, &secrets)) {
+        let (shared, key) = (world.secrets.values(namespace), connection.map(|it| it.name.clone()));
+        let is_current = |grants: &&Arc<Grants>| {
+            Arc::ptr_eq(&grants.sources.0, &shared)
+                && grants.sources.1.as_ref().map(Arc::as_ptr) == connection.map(Arc::as_ptr)
+        };
+        if let Some(grants) = self.grants.lock().get(&key).filter(is_current) {
             return grants.clone();
         }
+        let secrets = connection.map_or_else(|| shared.clone(), |it| world.secrets.values_of(&self.worker, it));
+        let scope = Scope { connection: key.clone(), ..self.scope() };
+        let mut urls = definition.upstream_urls.clone();
+        urls.extend(connection.into_iter().flat_map(|it| it.definition.upstream_urls.clone()));
         let http = Vec::from_iter(manifest.upstreams.iter().filter_map(|(name, upstream)| match upstream {
             Upstream::Http(http) => Some((name, &**http)),
             Upstream::Postgres(_) => None,
         }));
-        let upstreams = world.outbound.bind(&self.scope(), &http, &definition.upstream_urls, &secrets);
-        let values = self.worker.secrets().into_iter().filter_map(|name| secrets.get(name));
-        let mask = Mask::of(values.map(ExposeSecret::expose_secret));
-        known.insert(Arc::new(Grants { secrets, upstreams, mask })).clone()
+        let config = |key: &str| self.worker.config_value_as(connection.map(|it| &**it), key).cloned();
+        let upstreams = world.outbound.bind(&scope, &http, &urls, &secrets, &config);
+        let mut names = self.worker.secrets();
+        names.extend(connection.into_iter().flat_map(|it| it.definition.secrets.keys()));
+        let mask = Mask::of(names.into_iter().filter_map(|name| secrets.get(name)).map(ExposeSecret::expose_secret));
+        let grants = Arc::new(Grants { secrets, upstreams, mask, sources: (shared, connection.cloned()) });
+
+        let mut known = self.grants.lock();
+        if known.len() >= MOST_CONNECTION_GRANTS {
+            // Connections take turns, so the one that was used longest ago is the one to be needed next.
+            known.retain(|_, _| rand::random_ratio(7, 8));
+        }
+        known.insert(key, grants.clone());
+        grants
     }
 }
 

@@ -11,6 +11,7 @@ use http::Request;
 use sha2::{Digest, Sha256};
 use wharfie_model::{
     change::{Change, Effects, Once, Receipt},
+    connection::CONNECTION_HEADER,
     hook::{Hook, HookEvent, Jwt},
     id::JobId,
     job::{Body, Headers, JobOptions, NewJob, check_label},
@@ -24,8 +25,9 @@ use wharfie_outbound::{Outbound, jwt::KeySets};
 pub use self::journal::HookHistory;
 use self::journal::Journals;
 use crate::{
-    Jobs, Queue, Replies, Reply, Result, Secrets, Worker,
+    Connection, Jobs, Queue, Replies, Reply, Result, Secrets, Worker,
     catalog::{Namespace, not_found},
+    jobs::repeat_key,
 };
 
 /// A longer delivery id is remembered by its digest. The usual ones stay as they are, since those
@@ -49,6 +51,8 @@ pub struct Hooks {
 pub struct Endpoint {
     /// The worker.
     pub worker: Arc<Worker>,
+    /// The connection that it is called as.
+    pub connection: Option<Arc<Connection>>,
     /// The hook's name.
     pub name: Name,
     /// The queue that it feeds, unless the guest replies.
@@ -63,7 +67,7 @@ impl Endpoint {
 
     fn of(known: &Namespace, worker: &Arc<Worker>, (name, hook): (&Name, &Hook)) -> Result<Self> {
         let queue = hook.queue.as_ref().map(|queue| known.declared_queue(queue).cloned()).transpose()?;
-        Ok(Self { worker: worker.clone(), name: name.clone(), queue })
+        Ok(Self { worker: worker.clone(), connection: None, name: name.clone(), queue })
     }
 }
 
@@ -87,13 +91,16 @@ impl Hooks {
         Self { jobs, secrets, replies, key_sets: KeySets::new(outbound), journals }
     }
 
-    /// A worker's hook.
+    /// A hook of `worker`, which may be given as `WORKER@CONNECTION`.
     pub async fn find(&self, namespace: &Name, worker: &str, name: &str) -> Result<Endpoint> {
+        let (worker, connection) = worker.split_once('@').map_or((worker, None), |(worker, of)| (worker, Some(of)));
         let look_up = |known: &Namespace| {
             let worker = known.worker(worker)?;
+            let connection =
+                connection.map(|name| known.connection_of(&worker.manifest.name, name)).transpose()?.cloned();
             let hooks = &worker.manifest.hooks;
             let unknown = || not_found("hook", name, hooks.keys(), "declare it in the manifest");
-            Endpoint::of(known, worker, hooks.get_key_value(name).ok_or_else(unknown)?)
+            Ok(Endpoint { connection, ..Endpoint::of(known, worker, hooks.get_key_value(name).ok_or_else(unknown)?)? })
         };
         self.jobs.definitions.find(namespace, look_up).await
     }
@@ -112,7 +119,10 @@ impl Hooks {
 
     /// The secrets that a hook's requests are checked with, among others.
     pub fn secrets(&self, endpoint: &Endpoint) -> Arc<SecretValues> {
-        self.secrets.values(&endpoint.worker.namespace)
+        match &endpoint.connection {
+            Some(connection) => self.secrets.values_of(&endpoint.worker, connection),
+            None => self.secrets.values(&endpoint.worker.namespace),
+        }
     }
 
     /// Checks a JSON Web Token against its issuer's keys.
@@ -120,17 +130,20 @@ impl Hooks {
         self.key_sets.verify(rule, token).await.map(drop)
     }
 
-    /// Stores a delivery to `hook` as a job. A repeat gives the first one's job, which may be gone.
-    pub async fn accept(&self, queue: &Queue, hook: &Name, delivery: Delivery) -> Result<JobId> {
-        let Delivery { payload, headers, id: delivery_id, key } = delivery;
+    /// Stores a delivery to `endpoint` as a job. A repeat gives the first one's job, which may be gone.
+    pub async fn accept(&self, queue: &Queue, endpoint: &Endpoint, delivery: Delivery) -> Result<JobId> {
+        let Delivery { payload, mut headers, id: delivery_id, key } = delivery;
+        headers.remove(CONNECTION_HEADER);
+        let connection = endpoint.connection.as_ref().map(|connection| connection.name.clone());
         let (store, now) = (&self.jobs.store, self.now());
         let key = key.map(|key| if check_label("the key", &key).is_ok() { key } else { digest(&key) });
-        let (id, options) = (JobId(store.mint(now)), JobOptions { headers, key, ..JobOptions::default() });
+        let (id, options) = (JobId(store.mint(now)), JobOptions { headers, key, connection, ..JobOptions::default() });
         let jobs = vec![NewJob::new(id, queue.id(), payload, options, None, now)?];
         let effects = Effects { jobs, ..Effects::default() };
         let change = match delivery_id {
             Some(given) => {
-                let once = Once { queue: queue.id(), key: delivery_key(hook, &given).into(), fingerprint: None };
+                let key = repeat_key(endpoint.connection.as_deref(), delivery_key(&endpoint.name, &given).into());
+                let once = Once { queue: queue.id(), key, fingerprint: None };
                 Change::ApplyOnce(Box::new(once), effects)
             }
             None => Change::Apply(effects),
@@ -143,7 +156,7 @@ impl Hooks {
 
     /// Has the guest answer a request.
     pub async fn reply(&self, endpoint: &Endpoint, request: Request<Bytes>) -> Reply {
-        self.replies.run(&endpoint.worker, &endpoint.name, request).await
+        self.replies.run(&endpoint.worker, endpoint.connection.clone(), &endpoint.name, request).await
     }
 
     /// Adds to a hook's journal. It costs no write of its own.

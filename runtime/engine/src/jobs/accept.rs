@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 use wharfie_model::{
     BadInput,
     change::{Change, Effects, Once, Placement, Receipt},
+    connection::CONNECTION_HEADER,
     hindrance::{Head, Hindrance},
     id::JobId,
     job::{Body, JobOptions, NewJob, check_label},
@@ -16,7 +17,10 @@ use wharfie_model::{
 use wharfie_store::{Interest, JobRecord};
 
 use super::{JobStatus, Jobs};
-use crate::{Error, Result, catalog::Queue};
+use crate::{
+    Error, Result,
+    catalog::{Connection, Queue},
+};
 
 /// One job, as a caller gives it.
 pub struct Submission {
@@ -77,6 +81,12 @@ pub enum BatchError {
     Whole(Error),
 }
 
+/// Keeps a connection's repeats apart from all others', those of an earlier one of its name included.
+pub(crate) fn repeat_key(connection: Option<&Connection>, key: Arc<str>) -> Arc<str> {
+    // No caller's key holds a control character.
+    connection.map_or_else(|| key.clone(), |connection| format!("{:x}\t{key}", connection.definition.id).into())
+}
+
 impl Jobs {
     /// The queue of this name, if it takes new jobs.
     pub async fn queue(&self, namespace: &Name, name: &str) -> Result<Arc<Queue>> {
@@ -86,12 +96,16 @@ impl Jobs {
     /// Stores a job, unless a twin or an earlier request stands for it.
     pub async fn enqueue(&self, queue: Arc<Queue>, submission: Submission) -> Result<Accepted> {
         let Submission { payload, options, idempotency, wait } = submission;
+        let connection = match &options.connection {
+            Some(name) => Some(Box::pin(self.connection_for(&queue, name)).await?),
+            None => None,
+        };
         let now = self.store.now();
         let new = self.new_job(&queue, payload, options, now)?;
         let (job, mut standing, mut head) = (new.job.clone(), Standing::of_new(&new, now), None);
         let watch = wait.map(|wait| (self.store.signals().watch(job.id, Interest::Result), wait));
 
-        let receipt = self.commit(&queue, vec![new], idempotency).await?;
+        let receipt = self.commit(&queue, connection.as_deref(), vec![new], idempotency).await?;
         let duplicate = match &receipt {
             Receipt::Repeat(_) => Some(Duplicate::Repeat),
             Receipt::Placed(placements) => placements.first().and_then(|(_, placement)| match *placement {
@@ -137,15 +151,38 @@ impl Jobs {
         members: Vec<(Body, JobOptions)>,
         idempotency: Option<Idempotency>,
     ) -> Result<(Vec<JobId>, Vec<usize>), BatchError> {
+        let (mut connection, mut is_mixed) = (None::<Arc<Connection>>, false);
+        for (index, (_, options)) in members.iter().enumerate() {
+            is_mixed |= options.connection != members[0].1.connection;
+            let Some(name) = &options.connection else { continue };
+            if connection.as_ref().is_none_or(|last| last.name != *name) {
+                connection = Some(Box::pin(self.connection_for(queue, name)).await.map_err(|error| match error {
+                    Error::NotFound(cause) => BatchError::Member(index, BadInput::Invalid(cause)),
+                    other => BatchError::Whole(other),
+                })?);
+            }
+        }
         let now = self.store.now();
         let jobs = members.into_iter().enumerate().map(|(index, (payload, options))| {
             self.new_job(queue, payload, options, now).map_err(|bad| BatchError::Member(index, bad))
         });
         let jobs: Vec<NewJob> = jobs.collect::<Result<_, _>>()?;
         let submitted: Vec<JobId> = jobs.iter().map(|new| new.job.id).collect();
-        let ids = self.commit(queue, jobs, idempotency).await.map_err(BatchError::Whole)?.job_ids(submitted.clone());
+        let receipt = self.commit(queue, connection.as_deref().filter(|_| !is_mixed), jobs, idempotency).await;
+        let ids = receipt.map_err(BatchError::Whole)?.job_ids(submitted.clone());
         let duplicates = (0..ids.len()).filter(|index| submitted.get(*index) != ids.get(*index)).collect();
         Ok((ids, duplicates))
+    }
+
+    /// The connection of this name, if a job of `queue` can run as it.
+    async fn connection_for(&self, queue: &Queue, name: &Name) -> Result<Arc<Connection>> {
+        let Some(worker) = queue.guest() else {
+            return Err(Error::NotFound(format!(
+                "no worker runs the jobs of queue \"{}\", so it has no connection \"{name}\"; leave `connection` out",
+                queue.name
+            )));
+        };
+        self.definitions.find(&queue.namespace, |known| known.connection_of(&worker.manifest.name, name).cloned()).await
     }
 
     async fn get_duplicate(&self, queue: &Queue, id: JobId, wait: Option<Duration>) -> Result<JobStatus<JobRecord>> {
@@ -158,13 +195,25 @@ impl Jobs {
     }
 
     fn new_job(&self, queue: &Queue, payload: Body, options: JobOptions, now: Time) -> Result<NewJob, BadInput> {
+        if options.headers.contains_key(CONNECTION_HEADER) {
+            let cause =
+                format!("only the server sets the header {CONNECTION_HEADER}; leave it out, or use `connection`");
+            return Err(BadInput::Invalid(cause));
+        }
         NewJob::new(JobId(self.store.mint(now)), queue.id(), payload, options, None, now)
     }
 
-    async fn commit(&self, queue: &Queue, jobs: Vec<NewJob>, idempotency: Option<Idempotency>) -> Result<Receipt> {
+    async fn commit(
+        &self,
+        queue: &Queue,
+        connection: Option<&Connection>,
+        jobs: Vec<NewJob>,
+        idempotency: Option<Idempotency>,
+    ) -> Result<Receipt> {
         let effects = Effects { jobs, ..Effects::default() };
         let change = match idempotency {
             Some(Idempotency { key, fingerprint }) => {
+                let key = repeat_key(connection, key);
                 Change::ApplyOnce(Box::new(Once { queue: queue.id(), key, fingerprint: Some(fingerprint) }), effects)
             }
             None => Change::Apply(effects),

@@ -13,7 +13,10 @@ use wharfie_model::{
 use wharfie_store::{JobFilter, JobSummary};
 
 use super::{InQueue, JobQuery, Jobs, read::SEARCH_PAGE};
-use crate::{Error, Result, catalog::Queue};
+use crate::{
+    Error, Result,
+    catalog::{Namespace, Queue},
+};
 
 /// What can be done to a job from outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,11 +60,20 @@ impl Jobs {
         let InQueue { queue, item } = self.summary(namespace, id).await?;
         if action == Action::Retry {
             check_declared(&queue)?;
+            if is_orphan(&*self.definitions.current(namespace).await?, &item) {
+                return Err(Error::Conflict(format!(
+                    "job {id} ran as a connection that has been deleted; enqueue it anew"
+                )));
+            }
         }
         if !action.states().contains(&item.fate.state()) {
             return Err(Error::Conflict(action.misfit(item.fate.state())));
         }
+        let is_version = item.job.keys.part.is_some();
         match self.apply(action, vec![item]).await? {
+            0 if action == Action::Retry && is_version => Err(Error::Conflict(format!(
+                "job {id} carries an old version of an item, which would overwrite the newer one; delete it"
+            ))),
             0 => Err(Error::Conflict(format!("job {id} changed in the meantime; look at it again"))),
             _ => Ok(()),
         }
@@ -86,7 +98,7 @@ impl Jobs {
         for state in states {
             if action == Action::Retry {
                 for queue in &filter.queues {
-                    count += self.retry_oldest_first(*queue, *state, query).await?;
+                    count += self.retry_oldest_first(&known, *queue, *state, query).await?;
                 }
             } else {
                 count += self.act_on_state(&JobFilter { state: Some(*state), ..filter.clone() }, query, action).await?;
@@ -111,7 +123,13 @@ impl Jobs {
     }
 
     /// Goes oldest first, unlike a listing, so that jobs rejoin their keys in the order that they left.
-    async fn retry_oldest_first(&self, queue: QueueId, state: JobState, query: JobQuery<'_>) -> Result<u64> {
+    async fn retry_oldest_first(
+        &self,
+        known: &Namespace,
+        queue: QueueId,
+        state: JobState,
+        query: JobQuery<'_>,
+    ) -> Result<u64> {
         let (mut count, mut after, until) = (0, (Time(0), JobId(0)), self.store.now());
         loop {
             let page = self.store.finished_by(queue, state, after, until, SEARCH_PAGE).await?;
@@ -119,7 +137,9 @@ impl Jobs {
             after = (*at, last.id);
             let mut jobs = self.store.summaries(&Vec::from_iter(page.iter().map(|(_, job)| job.id))).await?;
             jobs.retain(|summary| {
-                query.matches(summary) && query.tag.is_none_or(|tag| summary.job.tags.iter().any(|own| own == tag))
+                query.matches(summary)
+                    && !is_orphan(known, summary)
+                    && query.tag.is_none_or(|tag| summary.job.tags.iter().any(|own| own == tag))
             });
             count += self.apply(Action::Retry, jobs).await?;
         }
@@ -144,6 +164,12 @@ impl Jobs {
         }
         Ok(count)
     }
+}
+
+/// Whether the job's connection is gone, even if another has its name now.
+fn is_orphan(known: &Namespace, JobSummary { job, .. }: &JobSummary) -> bool {
+    let is_gone = |name| known.connections.get(name).is_none_or(|now| now.definition.created_at > job.created_at);
+    job.connection.as_ref().is_some_and(is_gone)
 }
 
 fn check_declared(queue: &Queue) -> Result<()> {

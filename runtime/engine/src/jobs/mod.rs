@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use wharfie_model::hindrance::Hindrance;
 use wharfie_store::{Ended, Store, Watch};
 
+pub(crate) use self::accept::repeat_key;
 pub use self::{
     accept::{Accepted, BatchError, Duplicate, Idempotency, Submission},
     intervene::Action,

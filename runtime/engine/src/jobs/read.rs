@@ -28,6 +28,8 @@ pub struct JobQuery<'a> {
     pub queue: Option<&'a str>,
     /// Those in the queues that this worker consumes.
     pub worker: Option<&'a str>,
+    /// Those that run as this connection, or ran as an earlier one of its name.
+    pub connection: Option<&'a str>,
     /// Those in this state.
     pub state: Option<JobState>,
     /// Those with this tag.
@@ -92,7 +94,10 @@ impl Jobs {
         let known = self.definitions.current(namespace).await?;
         let filter = query.filter(&known)?;
         let mut page = JobPage { jobs: Vec::new(), next: after };
-        let is_search = query.error.is_some() || query.since.is_some() || query.until.is_some();
+        let is_search = query.error.is_some()
+            || query.since.is_some()
+            || query.until.is_some()
+            || query.tag.and(query.connection).is_some();
         let mut searched = 0;
         loop {
             // A cursor marks the end of a whole page, so a page is never larger than what is missing.
@@ -145,6 +150,7 @@ impl JobQuery<'_> {
             queues: queues.into_iter().map(|queue| queue.id()).collect(),
             state: self.state,
             tag: self.tag.map(str::to_owned),
+            connection: self.connection.map(str::parse).transpose()?,
         })
     }
 
@@ -155,6 +161,7 @@ impl JobQuery<'_> {
             Fate::Unfinished(_) => &summary.last_error,
         };
         self.error.is_none_or(|text| error.as_ref().is_some_and(|error| error.contains(text)))
+            && self.connection.is_none_or(|name| summary.job.connection.as_deref() == Some(name))
             && self.since.is_none_or(|since| summary.job.created_at >= since)
             && self.until.is_none_or(|until| summary.job.created_at < until)
     }

@@ -39,7 +39,7 @@ impl SecretsKey {
         hex::encode(&self.derive("key id")[..8])
     }
 
-    pub(super) fn seal(&self, namespace: &Name, name: &Name, value: &Secret, now: Time) -> Result<SealedSecret> {
+    pub(super) fn seal(&self, namespace: &str, name: &Name, value: &Secret, now: Time) -> Result<SealedSecret> {
         let nonce: [u8; NONCE_BYTES] = rand::random();
         let payload = Payload { msg: value.expose_secret().as_bytes(), aad: &place(namespace, name) };
         let sealed = self.cipher().encrypt(&nonce.into(), payload);
@@ -48,7 +48,7 @@ impl SecretsKey {
     }
 
     /// The value, if this key sealed it under this very name and nothing has changed it since.
-    pub(super) fn open(&self, namespace: &Name, name: &Name, secret: &SealedSecret) -> Option<Secret> {
+    pub(super) fn open(&self, namespace: &str, name: &Name, secret: &SealedSecret) -> Option<Secret> {
         let bytes = hex::decode(&secret.sealed).ok()?;
         let (nonce, msg) = bytes.split_first_chunk::<NONCE_BYTES>()?;
         let value = self.cipher().decrypt(nonce.into(), Payload { msg, aad: &place(namespace, name) }).ok()?;
@@ -61,7 +61,7 @@ impl SecretsKey {
 }
 
 /// What a sealed value is bound to. No name holds a slash.
-fn place(namespace: &Name, name: &Name) -> Vec<u8> {
+fn place(namespace: &str, name: &Name) -> Vec<u8> {
     format!("{namespace}/{name}").into_bytes()
 }
 

@@ -3,8 +3,10 @@
 //! Stored secrets are sealed documents, so they reach every node with the catalog and no job reads
 //! the store for one.
 
+mod connections;
 mod folder;
 mod key;
+mod places;
 mod vault;
 
 use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc};
@@ -122,6 +124,14 @@ impl Secrets {
         if let Some(&source) = self.vault.provided(namespace).get(name) {
             return Err(provided_elsewhere(name, source, "change"));
         }
+        let decide = |_| async move {
+            let sealed = self.sealing_key()?.seal(namespace, name, value, self.store.now())?;
+            Ok((Edit { secrets: vec![(name.clone(), Some(sealed))], ..Edit::default() }, ()))
+        };
+        self.definitions.edit(namespace, decide).await
+    }
+
+    fn sealing_key(&self) -> Result<&SecretsKey> {
         let key = self.vault.key.as_ref().ok_or_else(|| {
             Error::Conflict(
                 "this server has no key to encrypt secrets with; make one with `openssl rand -hex 32`, \
@@ -129,13 +139,8 @@ impl Secrets {
                     .into(),
             )
         })?;
-        let decide = |_| async move {
-            // Nodes with different keys can all start on a database that has no secrets yet.
-            self.check_key(Some(key))?;
-            let sealed = key.seal(namespace, name, value, self.store.now())?;
-            Ok((Edit { secrets: vec![(name.clone(), Some(sealed))], ..Edit::default() }, ()))
-        };
-        self.definitions.edit(namespace, decide).await
+        // Nodes with different keys can all start on a database that has no secrets yet.
+        self.check_key(Some(key)).map(|()| key)
     }
 
     /// Deletes a stored secret. Without `force`, a worker that needs it is a reason to refuse.
@@ -167,7 +172,9 @@ impl Secrets {
     /// Like [`Self::check_present`], for some of what `worker` needs.
     pub(crate) fn check_set<'a>(&self, worker: &Worker, needed: impl IntoIterator<Item = &'a Name>) -> Result<()> {
         let (namespace, values) = (&worker.namespace, self.values(&worker.namespace));
-        let missing = Vec::from_iter(needed.into_iter().filter(|name| !values.contains_key(*name)).cloned());
+        let is_missing =
+            |name: &&Name| !values.contains_key(*name) && !worker.manifest.connections.secrets.contains(*name);
+        let missing = Vec::from_iter(needed.into_iter().filter(is_missing).cloned());
         if missing.is_empty() {
             return Ok(());
         }
@@ -191,7 +198,10 @@ impl Secrets {
     /// Fails if any stored secret was sealed with another key than `own`.
     fn check_key(&self, own: Option<&SecretsKey>) -> Result<()> {
         let (own, catalog) = (own.map(SecretsKey::id), self.definitions.subscribe().borrow().clone());
-        let keys = catalog.namespaces.values().flat_map(|known| known.secrets.values()).map(|sealed| &sealed.key);
+        let sealed = catalog.namespaces.values().flat_map(|known| {
+            known.secrets.values().chain(known.connections.values().flat_map(|it| it.definition.secrets.values()))
+        });
+        let keys = sealed.map(|sealed| &sealed.key);
         let Some(other) = keys.into_iter().find(|key| Some(*key) != own.as_ref()) else { return Ok(()) };
         let has = own.map_or("has no key".into(), |own| format!("has another key (id {own})"));
         Err(Error::Conflict(format!(
@@ -212,12 +222,28 @@ impl Secrets {
         };
         let decide = |known: Arc<Namespace>| async move {
             let names = sealed_with_it(&known);
-            Ok((Edit { secrets: names.iter().map(|name| (name.clone(), None)).collect(), ..Edit::default() }, names))
+            let connections = known.connections.values().filter_map(|connection| {
+                let mut definition = connection.definition.clone();
+                definition.secrets.retain(|_, sealed| sealed.key != lost_key);
+                // It would otherwise go on with the namespace's secrets in place of its own.
+                definition.is_enabled = false;
+                (definition.secrets != connection.definition.secrets)
+                    .then(|| (connection.name.clone(), Some(definition)))
+            });
+            let (secrets, connections) =
+                (names.iter().map(|name| (name.clone(), None)).collect(), Vec::from_iter(connections));
+            let disabled = connections.len();
+            Ok((Edit { secrets, connections, ..Edit::default() }, (names, disabled)))
         };
         let catalog = self.definitions.refresh().await?;
-        for (namespace, _) in catalog.namespaces.iter().filter(|(_, known)| !sealed_with_it(known).is_empty()) {
-            let names = self.definitions.edit(namespace, decide).await?;
-            tracing::warn!(%namespace, "the key is lost, so {} had to go; set each again", listed("secret", &names));
+        for namespace in catalog.namespaces.keys() {
+            let (names, disabled) = self.definitions.edit(namespace, decide).await?;
+            if !names.is_empty() {
+                tracing::warn!(%namespace, "the key is lost, so {} had to go; set each again", listed("secret", &names));
+            }
+            if disabled > 0 {
+                tracing::warn!(%namespace, "the key is lost, so {disabled} connection(s) lost their secrets and are disabled");
+            }
         }
         Ok(())
     }
@@ -227,7 +253,7 @@ impl Secrets {
 fn needs(known: &Namespace) -> BTreeMap<&Name, Vec<Name>> {
     let mut needs = BTreeMap::<_, Vec<_>>::new();
     for (name, worker) in &known.workers {
-        for secret in worker.secrets() {
+        for secret in worker.shared_secrets() {
             needs.entry(secret).or_default().push(name.clone());
         }
     }

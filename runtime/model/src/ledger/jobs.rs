@@ -3,6 +3,7 @@
 use super::Ledger;
 use crate::{
     change::{Effects, Refusal, Removal, Verdict},
+    edition::Editions,
     id::JobId,
     job::{Body, JobOptions, JobRef, JobState, Lineage, NewJob},
     life::{Event, Fate, Finished, Standing, Tally, Transition},
@@ -33,9 +34,15 @@ impl<'a> Ledger<'a, '_> {
                     self.leave_line(&before, false);
                     standing.turn = None;
                 }
-                self.keep(standing);
+                let based_on = event.wait().and_then(|wait| wait.based_on);
+                let is_stale = based_on.is_some_and(|seen| seen != self.stored.revision);
+                self.keep(if is_stale { standing.released() } else { standing });
             }
             Fate::Finished(finished) => {
+                if before.keys.part.is_some() {
+                    let note = if finished.state == JobState::Done { Editions::arrive } else { Editions::fail };
+                    self.note_edition(&before.reference(), note);
+                }
                 self.leave_line(&before, matches!(finished.state, JobState::Dead | JobState::Cancelled));
                 self.count(finished.queue, finished.state, 1);
                 self.tell_of_death(&finished);
@@ -68,7 +75,7 @@ impl<'a> Ledger<'a, '_> {
     /// its head again; any other joins at the tail.
     pub(super) fn revive(&mut self, job: &JobRef, priority: i16) -> bool {
         let Some(&Finished { state, attempts, round, .. }) = self.stored.finished.get(&job.id) else { return false };
-        if state == JobState::Done {
+        if state == JobState::Done || self.is_outdated(job) {
             return false;
         }
         self.stored.finished.remove(&job.id);
@@ -94,6 +101,9 @@ impl<'a> Ledger<'a, '_> {
             }
             self.stored.finished.remove(&job.id);
             self.count(job.queue, state, -1);
+            if state != JobState::Done {
+                self.note_edition(job, |editions, _, id| editions.forget(id));
+            }
             if let Some(subject) = held {
                 self.move_on(subject);
             }
@@ -103,6 +113,7 @@ impl<'a> Ledger<'a, '_> {
             self.stored.jobs.remove(&job.id);
             self.writes.moved.remove(&job.id);
             self.count(job.queue, standing.state, -1);
+            self.note_edition(job, |editions, _, id| editions.forget(id));
             self.leave_line(&standing, false);
             self.leave_twins(&standing);
         }

@@ -37,7 +37,7 @@ pub struct Needs<'a> {
     replacing: Vec<Subject>,
     /// The jobs that are named, each with the line that it may be in.
     in_lines: Vec<(JobId, Subject)>,
-    /// Whether definitions change.
+    /// Whether definitions change, or a change rests on them.
     pub revision: bool,
     /// Queues whose unfinished jobs must be counted.
     pub unfinished: BTreeSet<QueueId>,
@@ -65,7 +65,10 @@ impl<'a> Needs<'a> {
         for change in batch {
             match change {
                 Change::Job(job, Event::Held(..), _) => needs.jobs.push(job.id),
-                Change::Job(job, ..) => needs.add_job(job, true, false),
+                Change::Job(job, event, _) => {
+                    needs.revision |= event.wait().is_some_and(|wait| wait.based_on.is_some());
+                    needs.add_job(job, true, false);
+                }
                 Change::Exchange(exchange) => exchange.taken.iter().for_each(|job| needs.add_job(job, true, false)),
                 Change::Revive(jobs) => jobs.iter().for_each(|(job, _)| needs.add_job(job, false, true)),
                 Change::Remove(jobs, removal) => {

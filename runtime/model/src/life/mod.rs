@@ -13,6 +13,7 @@ use crate::{
     policy::{Jitter, RetryPolicy},
     quoted,
     time::Time,
+    wait::{Awaited, Wait},
 };
 
 /// A job is dead after this many attempts that were cut off by the loss of their node.
@@ -53,6 +54,8 @@ pub struct Standing {
     pub logs: Option<Arc<Vec<LogLine>>>,
     /// Whether another system owns its retries, so that it ends with its first attempt.
     pub is_relayed: bool,
+    /// What it waits on, while it is waiting.
+    pub wait: Option<Box<Wait>>,
 }
 
 /// A job's place in its key's line.
@@ -76,7 +79,13 @@ pub struct Claim {
 impl Claim {
     /// All that is known of a run under this claim that nobody reported.
     pub fn cut_off_at(self, time: Time) -> Run {
-        Run { version: None, started_at: self.lease.since().min(time), finished_at: time, logs: Vec::new() }
+        Run {
+            version: None,
+            started_at: self.lease.since().min(time),
+            finished_at: time,
+            logs: Vec::new(),
+            failure: None,
+        }
     }
 }
 
@@ -126,6 +135,10 @@ pub enum Event {
     Logged(Try, LogLine),
     /// The holder gives the job back with no attempt spent, and says whether it had started.
     HandedBack(Lease, bool),
+    /// The holder has the job wait, and has begun no attempt.
+    Parked(Lease, Box<Wait>),
+    /// What the job waits on has come about.
+    Released(Awaited),
     /// The job's [`Standing::wake_at`] may have passed, or its claim lapsed.
     Woke(Jitter),
     /// Someone no longer wants the job, for this reason.
@@ -195,11 +208,27 @@ pub struct Transition {
 }
 
 impl Event {
+    /// The wait that the event begins.
+    pub fn wait(&self) -> Option<&Wait> {
+        match self {
+            Self::Parked(_, wait) => Some(wait),
+            Self::Ended(_, report) | Self::Answered(_, report, _) => {
+                if let Outcome::Parked(wait) = &report.outcome {
+                    Some(wait)
+                } else {
+                    None
+                }
+            }
+            _ => None,
+        }
+    }
+
     /// The lease that the event's sender claims to hold.
     pub fn lease(&self) -> Option<Lease> {
         match self {
             Self::Held(lease, ..) | Self::Ended(lease, _) | Self::HandedBack(lease, _) => Some(*lease),
-            Self::Answered(..) | Self::Logged(..) => None,
+            Self::Parked(lease, _) => Some(*lease),
+            Self::Answered(..) | Self::Logged(..) | Self::Released(_) => None,
             Self::Woke(_) | Self::Cancelled(_) | Self::Rejected(_) | Self::Withdrawn => None,
         }
     }
@@ -240,6 +269,7 @@ impl Standing {
             progress: None,
             logs: None,
             is_relayed: false,
+            wait: None,
         }
     }
 
@@ -258,7 +288,7 @@ impl Standing {
         match self.state {
             JobState::Running => None,
             JobState::Scheduled => Some(self.due_at.min(self.expires_at.unwrap_or(Time::LATEST))),
-            _ => self.expires_at,
+            _ => self.wait.as_ref().and_then(|wait| wait.until).into_iter().chain(self.expires_at).min(),
         }
     }
 
@@ -270,6 +300,12 @@ impl Standing {
     /// Whether `which` is the job's current try, and has had a claim.
     pub fn is_within(&self, which: Try) -> bool {
         self.tally.current_try() == which && (self.claim.is_some() || self.tally.snoozes > 0)
+    }
+
+    /// A waiting job once it may go on, in the place that it had.
+    #[must_use]
+    pub(crate) fn released(self) -> Self {
+        Self { state: JobState::Ready, wait: None, ..self }
     }
 
     /// The job as `claim` holds it.

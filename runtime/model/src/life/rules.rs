@@ -8,9 +8,11 @@ use super::{
 };
 use crate::{
     attempt::{Attempt, Ending, Outcome, Run, add_to_log},
+    edition::AHEAD_OF_ITS_RECORD,
     job::{Body, JobState},
     policy::Jitter,
     time::Time,
+    wait::Wait,
 };
 
 impl Standing {
@@ -48,6 +50,9 @@ impl Standing {
             Event::HandedBack(_, has_started) => {
                 Self { expires_at: self.expires_at.filter(|_| !has_started), ..job }.due(self.due_at, now).into()
             }
+            Event::Parked(_, wait) => job.park(wait).into(),
+            Event::Released(awaited) if self.wait.as_ref()?.on != *awaited => return None,
+            Event::Released(_) => job.due(self.due_at, now).into(),
             Event::Woke(_) if self.claim.map(|claim| claim.until).or(self.wake_at())? > now => return None,
             Event::Woke(jitter) => match self.claim {
                 Some(claim) => job.after_interruption(claim, *jitter, now),
@@ -88,6 +93,7 @@ impl Standing {
                 self.due(now + *delay, now)
             }
             Outcome::Snooze(delay) => self.due(now + *delay, now),
+            Outcome::Parked(wait) => self.park(wait),
             Outcome::Abandon(reason) => self.finish(JobState::Cancelled, None, Some(reason), now),
             Outcome::Throttled { delay, .. } if u64::from(self.tally.throttled_seconds) < FREE_THROTTLING.as_secs() => {
                 // Those that were paused together come back over a tenth of the pause, and not at once.
@@ -150,7 +156,7 @@ impl Standing {
         self.expires_at = None;
         self.tally.attempts = self.tally.attempts.saturating_add(1);
         self.tally.snoozes = if outcome == Ending::Snoozed { self.tally.snoozes.saturating_add(1) } else { 0 };
-        let Run { version, started_at, finished_at, mut logs } = run;
+        let Run { version, started_at, finished_at, mut logs, failure } = run;
         if let Some(earlier) = self.logs.take() {
             let later = std::mem::replace(&mut logs, Arc::unwrap_or_clone(earlier));
             add_to_log(&mut logs, later);
@@ -159,6 +165,7 @@ impl Standing {
             number: self.tally.attempts,
             outcome,
             error: error.map(str::to_owned),
+            failure: failure.filter(|_| error.is_some()),
             version,
             started_at,
             finished_at,
@@ -167,11 +174,20 @@ impl Standing {
     }
 
     fn due(self, due_at: Time, now: Time) -> Fate {
+        // A version has no ttl, so only its line makes it expire.
+        if self.has_expired(now) && self.keys.part.is_some() {
+            return self.finish(JobState::Dead, None, Some(AHEAD_OF_ITS_RECORD), now);
+        }
         if self.has_expired(now) {
             return self.finish(JobState::Expired, None, Some("the job did not start within its ttl"), now);
         }
         let state = if due_at > now { JobState::Scheduled } else { JobState::Ready };
-        Fate::Unfinished(Self { state, due_at, claim: None, ..self })
+        Fate::Unfinished(Self { state, due_at, claim: None, wait: None, ..self })
+    }
+
+    fn park(self, wait: &Wait) -> Fate {
+        let wait = Some(Box::new(Wait { based_on: None, ..wait.clone() }));
+        Fate::Unfinished(Self { state: JobState::Waiting, claim: None, wait, ..self })
     }
 
     fn finish(self, state: JobState, result: Option<Body>, error: Option<&str>, at: Time) -> Fate {

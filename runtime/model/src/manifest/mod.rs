@@ -1,8 +1,12 @@
 //! The manifest, `wharfie.toml`: what a worker consumes, and what it may use.
 
 mod bridges;
+mod connections;
+mod connector;
 mod fault;
 mod hooks;
+mod inputs;
+mod oauth;
 mod triggers;
 mod upstreams;
 
@@ -19,21 +23,26 @@ use toml::Spanned;
 
 pub use self::{
     bridges::{BridgeSections, bridge_section},
+    connector::Stage,
+    connections::ConnectionRules,
     fault::Fault,
 };
 use self::{
+    connections::ConnectionsSection,
     hooks::HookSection,
     triggers::{ScheduleSection, Targets},
     upstreams::UpstreamSection,
 };
 use crate::{
     BadInput,
+    content::ContentOptions,
     hook::Hook,
     limits::{self, show_bytes},
     name::Name,
     policy::QueueSettings,
     quoted,
     schedule::Schedule,
+    schema::Schema,
     time::{Period, serde_as_text},
     upstream::Upstream,
 };
@@ -55,20 +64,28 @@ pub struct Manifest {
     pub limits: Limits,
     /// The queues that the worker consumes: at least one.
     pub queues: BTreeMap<Name, QueueSettings>,
+    /// Those of `queues` that a bridge consumes in place of the guest, each with its bridge.
+    pub bridged_queues: BTreeMap<Name, Name>,
+    /// What the payloads of some of `queues` must look like.
+    pub input_schemas: BTreeMap<Name, Schema>,
     /// Other workers' queues that it may enqueue to.
     pub allowed_queues: Vec<Name>,
-    /// Whether `queues` is just the one that a worker gets when it declares none.
+    /// Whether the guest consumes just the queue that a worker gets when it declares none.
     pub has_implicit_queue: bool,
     /// The secrets whose values the guest may read.
     pub readable_secrets: BTreeSet<Name>,
     /// The values that the guest sees unless the operator sets others.
     pub config: Config,
+    /// What it asks of its connections.
+    pub connections: ConnectionRules,
     /// The outside services that it may call.
     pub upstreams: BTreeMap<Name, Upstream>,
     /// The mounted folders that it asks for.
     pub folders: BTreeMap<Name, Access>,
     /// The bridges that it has a section for, which each reads with [`bridge_section`].
     pub bridges: BridgeSections,
+    /// If it is a connector, the options of its connections, unless they set their own.
+    pub connector: Option<ContentOptions>,
     /// Its hooks.
     pub hooks: BTreeMap<Name, Hook>,
     /// Its schedules.
@@ -142,13 +159,18 @@ struct File {
     #[serde(default)]
     queues: BTreeMap<Name, Spanned<QueueSettings>>,
     #[serde(default)]
+    input_schemas: inputs::Section,
+    #[serde(default)]
     config: toml::Table,
+    #[serde(default)]
+    connections: ConnectionsSection,
     #[serde(default)]
     upstreams: BTreeMap<Name, Spanned<UpstreamSection>>,
     #[serde(default)]
     folders: BTreeMap<Name, Access>,
     #[serde(default)]
-    bridges: BTreeMap<Name, toml::Table>,
+    bridges: BTreeMap<Name, bridges::Section>,
+    connector: Option<Spanned<ContentOptions>>,
     #[serde(default)]
     hooks: BTreeMap<Name, Spanned<HookSection>>,
     #[serde(default)]
@@ -192,13 +214,16 @@ impl Manifest {
     fn check(mut file: File, text: &str, deployed_as: Option<&Name>) -> Result<Self, Fault> {
         let name = deployed_as.unwrap_or(&file.name).clone();
         // A trigger may call the implicit queue by the name in the file, whatever it is deployed as.
-        let alias = file.queues.is_empty().then_some(&file.name);
-        if file.queues.is_empty() {
-            file.queues.insert(name.clone(), Spanned::new(0..0, QueueSettings::default()));
+        let bridged_queues = bridges::consumed_queues(&file.bridges, &name)?;
+        let stages = connector::declare_queues(file.connector.as_ref(), &file.name, &name, &mut file.queues)?;
+        let is_for_tasks = |queue| !bridged_queues.contains_key(queue) && !stages.values().any(|stage| stage == queue);
+        let alias = (!file.queues.keys().any(is_for_tasks)).then_some(&file.name);
+        for queue in bridged_queues.keys().chain(alias.map(|_| &name)) {
+            file.queues.entry(queue.clone()).or_insert_with(|| Spanned::new(0..0, QueueSettings::default()));
         }
         let queues: BTreeMap<_, _> =
             file.queues.iter().map(|(name, settings)| (name.clone(), settings.get_ref().clone())).collect();
-        let targets = Targets { queues: &queues, alias };
+        let targets = Targets { queues: &queues, bridged: &bridged_queues, stages: &stages, alias };
         let hooks =
             file.hooks.into_iter().map(|(name, section)| Ok((name.clone(), hooks::check(&name, section, &targets)?)));
         let schedules =
@@ -209,12 +234,16 @@ impl Manifest {
             hooks: hooks.collect::<Result<_, Fault>>()?,
             schedules: schedules.collect::<Result<_, Fault>>()?,
             upstreams: upstreams::check(file.upstreams)?,
+            input_schemas: inputs::check(file.input_schemas, &targets)?,
             has_implicit_queue: alias.is_some(),
             queues,
+            bridged_queues,
             allowed_queues: file.allow.queues,
             readable_secrets: file.allow.secrets,
             config: file.config.into_iter().map(|(key, value)| (key, to_json(value))).collect(),
+            connections: file.connections.check()?,
             folders: file.folders,
+            connector: file.connector.map(Spanned::into_inner),
             bridges: BridgeSections::new(file.bridges.into_keys().collect(), text),
         };
         for (queue, settings) in &file.queues {

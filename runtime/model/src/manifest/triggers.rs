@@ -26,6 +26,8 @@ pub(super) struct ScheduleSection {
     missed: Missed,
     #[serde(default)]
     overlap: Overlap,
+    #[serde(default)]
+    per_connection: bool,
 }
 
 /// The queues that a trigger may feed.
@@ -33,6 +35,8 @@ pub(super) struct Targets<'a> {
     pub queues: &'a BTreeMap<Name, QueueSettings>,
     /// Those that a bridge consumes, which are fed only if they are named.
     pub bridged: &'a BTreeMap<Name, Name>,
+    /// A connector's own, by the names that the file knows them by. They too are fed only if named.
+    pub stages: &'a BTreeMap<String, Name>,
     /// Another name for the only queue.
     pub alias: Option<&'a Name>,
 }
@@ -61,18 +65,26 @@ impl Targets<'_> {
         };
         let payload = Body::json(section.payload.map_or_else(|| "{}".to_owned(), |value| to_json(value).to_string()));
         let queue = self.queue(&what, section.queue, span)?;
-        Ok(Schedule { timing, queue, payload, missed: section.missed, overlap: section.overlap })
+        let ScheduleSection { missed, overlap, per_connection, .. } = section;
+        Ok(Schedule { timing, queue, payload, missed, overlap, is_per_connection: per_connection })
+    }
+
+    fn is_for_tasks(&self, queue: &Name) -> bool {
+        !self.bridged.contains_key(queue) && !self.stages.values().any(|stage| stage == queue)
     }
 
     pub fn queue(&self, what: &str, named: Option<Spanned<Name>>, section: Range<usize>) -> Result<Name, Fault> {
         let Some(queue) = named.filter(|queue| Some(queue.get_ref()) != self.alias) else {
-            if let [only] = Vec::from_iter(self.queues.keys().filter(|queue| !self.bridged.contains_key(*queue)))[..] {
+            if let [only] = Vec::from_iter(self.queues.keys().filter(|queue| self.is_for_tasks(queue)))[..] {
                 return Ok(only.clone());
             }
             let cause = format!("{what} does not say which of the worker's queues it feeds");
             return Err(Fault::new(cause, section, "add: queue = \"…\""));
         };
         let typed = queue.get_ref();
+        if let Some(stage) = self.stages.get(&**typed) {
+            return Ok(stage.clone());
+        }
         if self.queues.contains_key(typed) {
             return Ok(queue.into_inner());
         }

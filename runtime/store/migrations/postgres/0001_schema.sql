@@ -53,6 +53,7 @@ CREATE TABLE jobs (
     headers      BYTEA,
     payload      BYTEA NOT NULL
 );
+CREATE INDEX jobs_by_connection ON jobs (queue, connection, id) WHERE connection IS NOT NULL;
 
 -- Truncating takes a lock that would stall every node, for pages that are soon needed again.
 CREATE TABLE pending (
@@ -65,11 +66,13 @@ CREATE TABLE pending (
     lease       BIGINT,
     lease_until BIGINT,
     behind      BIGINT,
+    awaits      BYTEA,
     details     BYTEA
 ) WITH (vacuum_truncate = false);
 CREATE INDEX pending_line ON pending (queue, state, rank, due_at, id) WHERE queue IS NOT NULL;
 CREATE INDEX pending_timers ON pending (queue, wake_at, id) WHERE wake_at IS NOT NULL;
 CREATE INDEX pending_followers ON pending (behind) WHERE behind IS NOT NULL;
+CREATE INDEX pending_waiters ON pending (awaits, rank, due_at, id) WHERE awaits IS NOT NULL;
 
 CREATE TABLE tags (
     queue BIGINT NOT NULL,

@@ -50,6 +50,7 @@ CREATE TABLE jobs (
     headers      BLOB,          -- JSON
     payload      BLOB NOT NULL
 ) STRICT;
+CREATE INDEX jobs_by_connection ON jobs (queue, connection) WHERE connection IS NOT NULL;
 
 -- Unfinished jobs: narrow rows, so that neither payloads nor history are in a claim's way.
 CREATE TABLE pending (
@@ -62,11 +63,13 @@ CREATE TABLE pending (
     lease       INTEGER,
     lease_until INTEGER,
     behind      INTEGER,          -- the job of its key that it is blocked straight behind
+    awaits      BLOB,             -- what releases it, while it is waiting
     details     BLOB
 ) STRICT;
 CREATE INDEX pending_line ON pending (queue, state, rank, due_at);
 CREATE INDEX pending_timers ON pending (queue, wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX pending_followers ON pending (behind) WHERE behind IS NOT NULL;
+CREATE INDEX pending_waiters ON pending (awaits, rank, due_at) WHERE awaits IS NOT NULL;
 
 CREATE TABLE tags (
     queue INTEGER NOT NULL,

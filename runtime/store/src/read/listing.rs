@@ -9,6 +9,7 @@ use wharfie_model::{
     BadInput,
     id::{JobId, QueueId},
     job::JobState,
+    name::Name,
 };
 
 use crate::{JobSummary, Result, Store, rows::place_of, sql::Statement};
@@ -22,6 +23,8 @@ pub struct JobFilter {
     pub state: Option<JobState>,
     /// Those with this tag. They are listed newest first, whatever their state.
     pub tag: Option<String>,
+    /// Those that run as this connection, likewise. It does not narrow a tag.
+    pub connection: Option<Name>,
 }
 
 /// One page of a listing.
@@ -85,9 +88,10 @@ impl Store {
     /// Up to `limit` of the jobs that match `filter` and come after `after`.
     pub async fn list_jobs(&self, filter: &JobFilter, after: Option<JobCursor>, limit: usize) -> Result<JobPage> {
         let after = after.unwrap_or(JobCursor::FIRST);
-        let places = match &filter.tag {
-            Some(tag) => self.tagged(filter, tag, after, limit + 1).await?,
-            None => self.in_line(filter, after, limit + 1).await?,
+        let places = match (&filter.tag, &filter.connection) {
+            (Some(tag), _) => self.labelled(filter, ["tags", "tag", "job"], tag, after, limit + 1).await?,
+            (None, Some(name)) => self.labelled(filter, ["jobs", "connection", "id"], name, after, limit + 1).await?,
+            (None, None) => self.in_line(filter, after, limit + 1).await?,
         };
         let next = places.iter().take(limit).next_back().copied().filter(|_| places.len() > limit);
         let mut jobs = self.summaries(&Vec::from_iter(places.iter().take(limit).map(|place| place.job()))).await?;
@@ -116,11 +120,12 @@ impl Store {
         Ok(places)
     }
 
-    /// A tag's jobs are one run for each queue, newest first.
-    async fn tagged(
+    /// A tag's or a connection's jobs are one run for each queue, newest first.
+    async fn labelled(
         &self,
         filter: &JobFilter,
-        tag: &str,
+        [labels, column, job]: [&str; 3],
+        label: &str,
         after: JobCursor,
         most: usize,
     ) -> Result<BTreeSet<JobCursor>> {
@@ -128,15 +133,16 @@ impl Store {
             let table = if state.is_finished() { "finished" } else { "pending" };
             // The database may not know yet that a job is running.
             let (state, counted_as) = (state as i64, state.counted_as() as i64);
-            format!("AND (SELECT state FROM {table} WHERE id = tags.job) IN ({state}, {counted_as})")
+            format!("AND (SELECT state FROM {table} WHERE id = {labels}.{job}) IN ({state}, {counted_as})")
         });
         let mut places = BTreeSet::new();
         for queue in &filter.queues {
             let sql = format!(
-                "SELECT job FROM tags WHERE queue = $1 AND tag = $2 AND job < $3 {in_state} ORDER BY job DESC LIMIT $4"
+                "SELECT {job} FROM {labels} WHERE queue = $1 AND {column} = $2 AND {job} < $3 {in_state} \
+                 ORDER BY {job} DESC LIMIT $4"
             );
             let rows =
-                self.backend.fetch(Statement::new(sql).bind(*queue).bind(tag).bind(after.job()).bind(most)).await?;
+                self.backend.fetch(Statement::new(sql).bind(*queue).bind(label).bind(after.job()).bind(most)).await?;
             let run = rows.into_iter().map(|row| Ok(JobCursor([0, 0, 0, -row.next::<i64>()?])));
             merge(&mut places, run.collect::<Result<_>>()?, most);
         }

@@ -23,6 +23,7 @@ use axum::{
     routing::any,
 };
 use bytes::Bytes;
+use percent_encoding::percent_decode_str;
 use utoipa_axum::routes;
 use wharfie_engine::Endpoint;
 use wharfie_model::{
@@ -32,6 +33,7 @@ use wharfie_model::{
 };
 
 pub use self::mishap::no_such_hook;
+pub use self::pointer::find as find_in_json;
 use self::{delivery::Receipt, mishap::Mishap, origin::Origin, verify::Proof};
 use super::{Lobby, Routes};
 use crate::{namespace::Namespace, openapi::RawBytes, problem::Problem, reply::sized_work};
@@ -50,7 +52,7 @@ pub fn routes() -> Routes {
 /// The hook's own `verify` checks the request. The body, of up to 32 MiB, is then a job's payload.
 /// The job's headers are the request's, less credentials and hop-by-hop ones, plus `:method` and
 /// any `:query`. A hook with `reply = true` takes any method and any path below its own, and its
-/// guest gives the response.
+/// guest gives the response. With `WORKER@CONNECTION` for the worker, it is that connection's hook.
 #[utoipa::path(
     method(post, put), path = "/hooks/{worker}/{hook}", tag = "hooks",
     params(("worker" = String, Path), ("hook" = String, Path)),
@@ -63,7 +65,9 @@ pub fn routes() -> Routes {
 async fn call_hook(State(lobby): State<Arc<Lobby>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
     let (worker, hook, rest) = split_path(head.uri.path());
-    let endpoint = match lobby.engine.hooks.find(Namespace::of(&head.extensions).name(), worker, hook).await {
+    // Some senders encode the `@` before a connection's name.
+    let worker = percent_decode_str(worker).decode_utf8_lossy();
+    let endpoint = match lobby.engine.hooks.find(Namespace::of(&head.extensions).name(), &worker, hook).await {
         Ok(endpoint) if endpoint.queue.is_some() && rest.len() > 1 => return no_such_hook().into_response(),
         Ok(endpoint) => endpoint,
         Err(error) => return Mishap::from(error).problem.into_response(),
@@ -116,7 +120,7 @@ impl Visit<'_> {
         let Some(queue) = &self.endpoint.queue else { return replies::answer(self, head, body).await };
         let (endpoint, size) = (self.endpoint.clone(), body.len());
         let read = move || Ok::<_, Problem>(delivery::read(endpoint.hook(), &head, body));
-        let id = hooks.accept(queue, &self.endpoint.name, sized_work(size, read).await?).await?;
+        let id = hooks.accept(queue, self.endpoint, sized_work(size, read).await?).await?;
         Ok(delivery::receipt(&hook.verify, id)?)
     }
 

@@ -13,6 +13,7 @@ use serde::{Serialize, Serializer};
 use wharfie_model::{
     id::{JobId, QueueId},
     job::{Body, JobOptions, NewJob},
+    name::Name,
     time::{Period, Time},
 };
 
@@ -51,6 +52,10 @@ pub struct Options {
     #[arg(long)]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replace: bool,
+    /// Run it as this connection of the queue's worker
+    #[arg(long, value_name = "NAME")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<Name>,
     /// A label to find it by; may be repeated
     #[arg(long = "tag", value_name = "TAG")]
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -72,9 +77,9 @@ impl Options {
 
     /// Refuses what the server would, by the server's own rules.
     pub fn check(self) -> Result<()> {
-        let Self { delay, at, priority, ttl, attempts, key, unique, replace, tags, headers } = self;
+        let Self { delay, at, priority, ttl, attempts, key, unique, replace, connection, tags, headers } = self;
         let (priority, attempts) = (priority.unwrap_or_default(), attempts.map(NonZeroU32::get));
-        let (connection, headers) = (None, headers.into_iter().collect());
+        let headers = headers.into_iter().collect();
         let options =
             JobOptions { delay, at, priority, ttl, attempts, key, unique, replace, tags, connection, headers };
         NewJob::new(JobId(0), QueueId(0), Body::json(""), options, None, Timestamp::now().into())?;

@@ -24,6 +24,9 @@ pub struct Filter {
     /// Only this worker's jobs
     #[arg(long)]
     worker: Option<Name>,
+    /// Only jobs that run as this connection
+    #[arg(long)]
+    connection: Option<Name>,
     /// Only jobs in this state
     #[arg(long, value_parser = state_among(|_| true))]
     state: Option<JobState>,
@@ -49,6 +52,7 @@ impl Filter {
             self.queue.as_ref().map(|queue| format!("in queue {queue}")),
             self.worker.as_ref().map(|worker| format!("of worker {worker}")),
             (self.queue.is_none() && self.worker.is_none()).then(|| "in any queue".into()),
+            self.connection.as_ref().map(|connection| format!("of connection {connection}")),
             self.tag.as_ref().map(|tag| format!("tagged {}", quoted(tag))),
             self.error.as_ref().map(|text| format!("with {} in its error", quoted(text))),
             self.since.map(|time| format!("created since {}", words::time(time))),

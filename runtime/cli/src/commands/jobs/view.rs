@@ -65,6 +65,7 @@ pub fn show(job: &Job) -> Result<()> {
     table::fields([
         ("Job", job.id.to_string()),
         ("Queue", job.queue.to_string()),
+        ("Connection", words::optional(job.connection.as_ref())),
         ("State", job.state.to_string()),
         ("Waits for", words::optional(job.waiting_for.as_ref().map(wait))),
         ("Progress", words::optional(job.progress.as_ref().map(progress))),

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use wharfie_model::{
     job::Headers,
     limits::{PAYLOAD_BYTES, check_size},
+    name::Name,
     time::{Period, Time},
 };
 
@@ -30,7 +31,7 @@ macro_rules! member {
 
 member! {
     delay: Period, at: Time, priority: i16, ttl: Period, attempts: NonZeroU32, key: String, unique: String,
-    replace: bool, tag: String, tags: Vec<String>, headers: Headers,
+    replace: bool, connection: Name, tag: String, tags: Vec<String>, headers: Headers,
 }
 
 impl<'a> Member<'a> {
@@ -62,6 +63,7 @@ impl<'a> Member<'a> {
             attempts: self.attempts.or(flags.attempts),
             key: self.key.or_else(|| flags.key.clone()),
             unique: self.unique.or_else(|| flags.unique.clone()),
+            connection: self.connection.or_else(|| flags.connection.clone()),
             replace: self.replace.unwrap_or(flags.replace),
             tags: self.tags.into_iter().flatten().chain(self.tag).chain(flags.tags.iter().cloned()).collect(),
             headers,

@@ -1,0 +1,36 @@
+//! Waiting: a job that is set aside, at no cost, until something releases it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{definition::Revision, name::Name, time::Time};
+
+/// What a waiting job waits on. This is a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Awaited {
+    /// The opening of a connection, given by its id and name.
+    Connection(i64, Name),
+}
+
+impl Awaited {
+    /// What a store finds its waiters by.
+    pub fn subject(&self) -> String {
+        match self {
+            Self::Connection(id, _) => format!("c{id:x}"),
+        }
+    }
+}
+
+/// A job's wait. This is a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wait {
+    /// What releases it.
+    pub on: Awaited,
+    /// When it goes on without that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Time>,
+    /// The definitions that called for it. If they have changed by its commit, the release may have
+    /// come and gone, so the job is ready again at once.
+    #[serde(skip)]
+    pub based_on: Option<Revision>,
+}
