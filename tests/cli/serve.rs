@@ -37,6 +37,27 @@ async fn four_commands_lead_from_nothing_to_a_result() {
 }
 
 #[tokio::test]
+async fn a_new_connector_passes_its_own_test_and_delivers() {
+    let server = start_with_generated_token(&Site::bare(None)).await;
+    Ran::of(stranger(&server).args(["new", "papers", "--template", "connector"])).await.text();
+    let project = server.site.home().join("papers");
+    let inside = async |line: &str| Ran::of(stranger(&server).current_dir(&project).args(line.split(' '))).await.text();
+
+    for line in ["deploy", "queues set items --create", "connections create acme --worker papers --destination items"] {
+        inside(line).await;
+    }
+    eventually("three binaries wait behind their records", async || {
+        let queue: serde_json::Value = serde_json::from_str(&inside("queues show items --json").await).unwrap();
+        (queue["counts"]["blocked"] == 3).then_some(())
+    })
+    .await;
+
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.arg("test").current_dir(&project).env("CARGO_TARGET_DIR", guests::target_folder());
+    assert!(Ran::of(&mut cargo).await.text().contains("each_document_is_read_once_and_has_its_text ... ok"));
+}
+
+#[tokio::test]
 async fn dev_deploys_each_save_and_survives_a_broken_one() {
     let site = Site::bare(None);
     Ran::of(wharfie(site.home()).args(["new", "saver"])).await.text();

@@ -1,6 +1,9 @@
 //! The example workers under `guests/`, each with its own manifest, against mocks on loopback.
 
+mod destination;
 mod echo;
+mod folder;
+mod github_issues;
 mod github_triage;
 mod rest;
 mod stripe_orders;
@@ -19,10 +22,13 @@ async fn serve(name: &str, secrets: &[(&str, &str)]) -> Server {
     for (secret, value) in secrets {
         server.set_secret(secret, value).await;
     }
-    let manifest = read(name, "wharfie.toml");
-    let sections = manifest.strip_prefix(&format!("name = \"{name}\"\n")).unwrap();
-    server.deploy(name, name, sections).await;
+    server.deploy(name, name, &sections(name)).await;
     server
+}
+
+/// An example's manifest, without its name.
+fn sections(name: &str) -> String {
+    read(name, "wharfie.toml").strip_prefix(&format!("name = \"{name}\"\n")).unwrap().to_owned()
 }
 
 fn read(example: &str, file: &str) -> String {

@@ -47,4 +47,6 @@ pub struct SqlError {
     pub message: String,
     /// The SQLSTATE, if the database gave one.
     pub code: Option<String>,
+    /// Whether the same statement may succeed later, if need be after a grant, a migration or a deploy.
+    pub is_transient: bool,
 }

@@ -6,13 +6,14 @@ use wasmtime::{Engine, Store, component::ResourceTable};
 use wasmtime_wasi::WasiCtx;
 use wharfie_model::{
     blob::Blob,
+    failure::Failure,
     limits::{ATTEMPT_LOG_BYTES, PAYLOAD_BYTES},
     state::Draft,
 };
 
 use crate::{
     budget::Account,
-    capability::{http::Http, jobs::Children, log::Log},
+    capability::{http::Http, jobs::Children, log::Log, page::Findings},
     host::Host,
     meter::Meter,
     pool::USUAL_STACK_BYTES,
@@ -43,7 +44,10 @@ pub struct Guest {
     /// The blobs that it has finished.
     pub blobs: Vec<Blob>,
     pub blobs_begun: usize,
+    /// Present while a connector lists a page.
+    pub page: Option<Findings>,
     pub log: Log,
+    pub failure: Option<Box<Failure>>,
 }
 
 impl Guest {
@@ -57,11 +61,13 @@ impl Guest {
             host,
             resources,
             wasi: None,
+            failure: None,
             http: Http::default(),
             state: Draft::default(),
             children: Children::default(),
             blobs: Vec::new(),
             blobs_begun: 0,
+            page: None,
             log: Log::default(),
         };
         let mut store = Store::new(engine, guest);

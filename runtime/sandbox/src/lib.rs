@@ -13,12 +13,14 @@ mod host;
 mod logbook;
 mod machine;
 mod meter;
+mod own_compiler;
 mod pool;
 mod program;
 mod reply;
 mod run;
 mod sections;
 mod slots;
+mod source;
 mod task;
 mod ticker;
 mod turns;
@@ -27,6 +29,7 @@ use std::{collections::HashSet, io, num::NonZero, path::PathBuf, sync::Arc, thre
 
 use bytes::Bytes;
 use tokio::runtime::{self, Handle, Runtime};
+use wharfie_model::content::{SourceAnswer, SourceCall};
 
 use crate::{
     budget::Budget, cache::Cache, compiler::Compiler, guest::Guest, pool::Pool, program::Loader, slots::Slots,
@@ -35,6 +38,7 @@ use crate::{
 pub use crate::{
     compiler::{CompileError, CompilerCommand, compile_main},
     host::{Answer, BlobSink, Folder, Host, Outside, Refused, Transaction, Unavailable},
+    own_compiler::compile_if_asked,
     program::Program,
     run::{Task, TaskRun},
     sections::{embed_manifest, embedded_manifest},
@@ -172,6 +176,19 @@ impl Sandbox {
     ) -> (TaskRun, Option<http::response::Parts>) {
         let store = self.new_store(slot, program, task, host);
         reply::run(&self.0.ticker, slot, program, store, request, self.0.budget.open(slot.share().usage())).await
+    }
+
+    /// Like [`Self::run_task`], but puts `call` to a connector. If it answers, the outcome is an empty
+    /// `Done`, and the answer comes beside it. A back-off, `Gone` and `Unsupported` have no effects.
+    pub async fn run_source(
+        &self,
+        slot: &Slot,
+        program: &Program,
+        task: Task,
+        call: SourceCall,
+        host: Arc<dyn Host>,
+    ) -> (TaskRun, Option<SourceAnswer>) {
+        source::run(&self.0.ticker, slot, program, self.new_store(slot, program, task, host), call).await
     }
 
     fn new_store(&self, slot: &Slot, program: &Program, task: Task, host: Arc<dyn Host>) -> wasmtime::Store<Guest> {

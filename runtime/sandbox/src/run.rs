@@ -12,6 +12,7 @@ use tokio::{sync::Notify, time::sleep};
 use wharfie_model::{
     attempt::{LogLine, Outcome},
     blob::Blob,
+    failure::Failure,
     job::{Body, Job, NewJob},
     manifest::Limits,
     name::Name,
@@ -60,6 +61,8 @@ pub struct TaskRun {
     pub blobs: Vec<Blob>,
     /// What it logged.
     pub logs: Vec<LogLine>,
+    /// What it said of its failure.
+    pub failure: Option<Box<Failure>>,
 }
 
 /// What may end a run from outside.
@@ -98,17 +101,18 @@ impl Bounds {
 /// Ends the instance, and gathers what it leaves.
 pub(crate) fn conclude(store: wasmtime::Store<Guest>, answer: wasmtime::Result<Outcome>, slot: &Slot) -> TaskRun {
     let open_call = store.data().http.calls().and_then(Calls::end);
-    let Guest { task, state, children, blobs, log, meter, .. } = store.into_data();
+    let Guest { task, state, children, blobs, page, log, meter, failure, .. } = store.into_data();
     let logs = log.take_lines();
     let outcome = answer.map_or_else(|error| outcome_of(&error, &logs, open_call), Some);
     let account = meter.into_account();
     let Some(Outcome::Done(Body { bytes: given, .. }) | Outcome::Again { checkpoint: given, .. }) = &outcome else {
         account.log_any_eviction(&task.queue);
-        return TaskRun { outcome, logs, ..TaskRun::default() };
+        return TaskRun { outcome, logs, failure, ..TaskRun::default() };
     };
-    let weight = task.job.weight() + given.len() + state.weight() + children.bytes;
+    let weight =
+        task.job.weight() + given.len() + state.weight() + children.bytes + page.map_or(0, |page| page.weight());
     if weight > LIGHT_RUN {
         *slot.last_run.lock() = Some(account.settle(weight));
     }
-    TaskRun { outcome, state, jobs: children.jobs, blobs, logs }
+    TaskRun { outcome, state, jobs: children.jobs, blobs, logs, failure: None }
 }

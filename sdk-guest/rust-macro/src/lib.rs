@@ -1,5 +1,7 @@
 //! The attribute macros of `wharfie-sdk`. Use them through that crate.
 
+mod export;
+
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{Error, FnArg, Ident, Item, LitStr, Result, ReturnType, Signature, Type, parse::Parser, spanned::Spanned};
@@ -13,10 +15,11 @@ use syn::{Error, FnArg, Ident, Item, LitStr, Result, ReturnType, Signature, Type
 /// of its own.
 #[proc_macro_attribute]
 pub fn task(options: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
-    let item = TokenStream::from(item);
-    let registration = register(options.into(), item.clone()).unwrap_or_else(Error::into_compile_error);
+    let (options, item) = (TokenStream::from(options), TokenStream::from(item));
+    let export = export::task(&options, &item);
+    let registration = register(options, item.clone()).unwrap_or_else(Error::into_compile_error);
     // The item stays even after a mistake, so that its callers raise no further errors.
-    quote!(#item #registration).into()
+    quote!(#item #registration #export).into()
 }
 
 /// Makes a function answer the requests to the worker's `reply = true` hooks. A worker has one at most.
@@ -27,6 +30,14 @@ pub fn task(options: proc_macro::TokenStream, item: proc_macro::TokenStream) -> 
 pub fn reply(options: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
     let item = TokenStream::from(item);
     let export = export_reply(options.into(), item.clone()).unwrap_or_else(Error::into_compile_error);
+    quote!(#item #export).into()
+}
+
+/// Makes the worker a connector. It goes on the one `impl Connector for …`.
+#[proc_macro_attribute]
+pub fn connector(options: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    let item = TokenStream::from(item);
+    let export = export::connector(options.into(), item.clone()).unwrap_or_else(Error::into_compile_error);
     quote!(#item #export).into()
 }
 

@@ -102,6 +102,15 @@ impl Context {
         self.host.report_progress(fraction, &message.to_string());
     }
 
+    /// Gives the failure that the handler is about to return a `code` and `details`, for programs to act
+    /// on. They show in the job's history. The last call counts, and only if the attempt fails.
+    pub fn describe_failure(&self, code: impl Display, details: impl serde::Serialize) -> Result<(), CallError> {
+        let code = code.to_string();
+        let details = serde_json::to_string(&details).map_err(|error| Cause::invalid(error.to_string()));
+        let described = details.and_then(|details| self.host.describe_failure(&code, &details));
+        described.map_err(|cause| cause.during("describing the failure", &code))
+    }
+
     /// Adds a line to the attempt's log, which is kept whether or not the attempt commits.
     pub fn log(&self, level: Level, message: impl Display) {
         self.host.log(level, &message.to_string());

@@ -22,6 +22,7 @@
 
 mod blobs;
 mod body;
+pub mod connector;
 mod context;
 mod delivery;
 #[cfg(feature = "dropzone")]
@@ -50,21 +51,19 @@ pub use options::Options;
 pub use outcome::Outcome;
 pub use reply::{FromRequest, IntoResponse, Request, Response};
 pub use state::{Keys, State};
-pub use wharfie_sdk_macro::reply;
-#[cfg(feature = "task")]
-pub use wharfie_sdk_macro::task;
+pub use wharfie_sdk_macro::{connector, reply, task};
 
 /// What the macros expand to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use inventory::submit;
     #[cfg(target_arch = "wasm32")]
-    pub use wasip2;
+    pub use {wasip2, wit_bindgen};
 
     #[cfg(not(target_arch = "wasm32"))]
     pub use crate::host::Replier;
     #[cfg(target_arch = "wasm32")]
-    pub use crate::host::serve;
+    pub use crate::host::{serve, source_export};
     pub use crate::{
         handler::{Handler, dispatch},
         outcome::Answer,
@@ -75,3 +74,7 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../connectors.md")]
+struct ConnectorGuide;

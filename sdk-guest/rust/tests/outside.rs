@@ -123,7 +123,7 @@ fn rows_are_read_by_name_by_order_or_as_one_value() {
 fn a_failed_statement_rolls_back_and_is_retried_only_if_it_can_pass() {
     for (code, wanted) in [("23505", true), ("42601", true), ("42P01", false), ("40001", false), ("57014", false)] {
         let mut worker = TestWorker::new();
-        worker.on_sql(move |_| Err(SqlError { code: Some(code.into()), message: "no".into() }));
+        worker.on_sql(move |_| Err(SqlError { code: Some(code.into()), message: "no".into(), is_transient: !wanted }));
         let error = worker.call(|ctx| ctx.sql("db").begin()?.execute("X", (1, None::<bool>))).unwrap_err();
         assert_eq!(error.sql_state(), Some(code));
         assert_eq!(is_fatal(error), wanted, "{code}");

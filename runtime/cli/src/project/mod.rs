@@ -16,7 +16,10 @@ use wharfie_model::{
     name::Name,
 };
 
-pub use self::{scaffold::create, sources::is_source};
+pub use self::{
+    scaffold::{Template, create},
+    sources::is_source,
+};
 
 /// A component that is ready to deploy.
 #[derive(Debug)]

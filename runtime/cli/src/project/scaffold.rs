@@ -11,9 +11,30 @@ use include_dir::{Dir, include_dir};
 use wharfie_model::name::Name;
 
 static TEMPLATE: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates/rust");
+/// The files in which a connector differs.
+static CONNECTOR: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates/connector");
+
+/// The kinds of project.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Template {
+    /// A function that runs a queue's jobs
+    Task,
+    /// A connector, which reads a source of content page by page
+    Connector,
+}
+
+impl Template {
+    /// What to type in the new folder.
+    pub fn first_step(self) -> &'static str {
+        match self {
+            Self::Task => r#"wharfie dev --enqueue '{"name":"Ada"}'"#,
+            Self::Connector => "wharfie dev\n\nThen give it a connection, as sdk/rust/connectors.md shows.",
+        }
+    }
+}
 
 /// Makes a worker in `folder`, which is absent or empty, and names it after the folder.
-pub fn create(folder: &Path) -> Result<()> {
+pub fn create(folder: &Path, template: Template) -> Result<()> {
     let name = worker_name(folder)?;
     match fs::read_dir(folder).map(|mut entries| entries.next()) {
         Ok(Some(_)) => bail!("{} is not empty; name a new or empty folder", folder.display()),
@@ -22,7 +43,8 @@ pub fn create(folder: &Path) -> Result<()> {
         }
         _ => {}
     }
-    unpack(&TEMPLATE, folder, &name)
+    unpack(&TEMPLATE, folder, &name)?;
+    if template == Template::Connector { unpack(&CONNECTOR, folder, &name) } else { Ok(()) }
 }
 
 fn worker_name(folder: &Path) -> Result<Name> {
@@ -70,7 +92,7 @@ mod tests {
         fs::write(outer.path().join("Cargo.toml"), "[workspace]\n").unwrap();
         for name in ["my.worker", "2fa", "test", "serde", "_", "A__b-"] {
             let folder = outer.path().join(name);
-            create(&folder).unwrap();
+            create(&folder, Template::Task).unwrap();
             let manifest = Manifest::parse(&fs::read_to_string(folder.join(FILE_NAME)).unwrap(), None).unwrap();
             assert_eq!(&*manifest.name, name);
             for file in [".gitignore", "src/lib.rs", "sdk/rust/wit/worker.wit", "sdk/rust-macro/Cargo.toml"] {
@@ -85,15 +107,15 @@ mod tests {
     #[test]
     fn a_refusal_changes_nothing() {
         let outer = tempfile::tempdir().unwrap();
-        let error = create(&outer.path().join("my worker")).unwrap_err();
+        let error = create(&outer.path().join("my worker"), Template::Task).unwrap_err();
         assert!(format!("{error:#}").contains("not a valid name"));
         assert_eq!(fs::read_dir(outer.path()).unwrap().count(), 0);
 
         let used = outer.path().join("used");
         fs::create_dir(&used).unwrap();
         fs::write(used.join("Cargo.toml"), "mine").unwrap();
-        assert!(create(&used).unwrap_err().to_string().contains("not empty"));
-        assert!(create(&used.join("Cargo.toml")).is_err());
+        assert!(create(&used, Template::Task).unwrap_err().to_string().contains("not empty"));
+        assert!(create(&used.join("Cargo.toml"), Template::Task).is_err());
         assert_eq!(fs::read_to_string(used.join("Cargo.toml")).unwrap(), "mine");
         assert_eq!(fs::read_dir(&used).unwrap().count(), 1);
     }

@@ -16,6 +16,8 @@ use crate::{
 pub const PAGE_ITEMS: usize = 10_000;
 /// Bytes in them.
 pub const PAGE_BYTES: usize = 32 << 20;
+/// Bytes in the id of an item, a binary or a channel.
+pub const ID_BYTES: usize = 4 << 10;
 /// Bytes in a cursor.
 pub const CURSOR_BYTES: usize = 1 << 20;
 

@@ -39,6 +39,7 @@ pub enum Item {
 
 /// A record or an aggregation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Entry {
     /// What the source knows it by. It is the same for all its versions.
     pub id: String,
@@ -84,10 +85,12 @@ pub struct Entry {
 
 /// Bytes that belong to a record.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Binary {
     /// Tells it from the record's other binaries.
     pub id: String,
-    /// The record's id.
+    /// The record's id. The host fills in this and the next two.
+    #[serde(default)]
     pub record: String,
     /// The record's version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -114,6 +117,7 @@ pub struct Binary {
 
 /// Something that happened to a record.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct AuditEvent {
     /// What the source knows the event by.
     pub id: String,

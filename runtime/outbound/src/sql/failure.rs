@@ -113,7 +113,25 @@ impl Failure {
         let mut cause = cause;
         target.mask.apply(&mut cause);
         cause.truncate(cause.floor_char_boundary(limits::ERROR_BYTES));
-        SqlError { message: format!("SQL upstream \"{}\": {cause}", target.name), code: code.map(str::to_owned) }
+        let is_transient = match &self {
+            Self::Refused(_) | Self::Unreadable(_) | Self::TooLarge => false,
+            Self::Driver(_) => code.is_none_or(may_pass),
+            Self::Connect(_) | Self::PoolBusy | Self::Outdated(_) | Self::Silent | Self::Aborted => true,
+        };
+        let message = format!("SQL upstream \"{}\": {cause}", target.name);
+        SqlError { message, code: code.map(str::to_owned), is_transient }
+    }
+}
+
+/// Judges the database's refusal of a statement by its SQLSTATE.
+fn may_pass(code: &str) -> bool {
+    match code {
+        // A grant, or a migration that adds the missing table or column, mends these.
+        "42501" | "42P01" | "42703" => true,
+        // An exception that the user's own function or trigger raised.
+        "P0001" => false,
+        // Unsupported, too many rows, bad data, a broken constraint, bad syntax, a view's check, a limit.
+        _ => !matches!(code.get(..2), Some("0A" | "21" | "22" | "23" | "42" | "44" | "54")),
     }
 }
 

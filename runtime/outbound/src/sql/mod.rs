@@ -64,7 +64,11 @@ impl Databases {
         url: Option<&Template>,
         secrets: &SecretValues,
     ) -> Result<Database, SqlError> {
-        let unusable = |cause: String| SqlError { message: format!("SQL upstream \"{name}\": {cause}"), code: None };
+        let unusable = |cause: String| SqlError {
+            message: format!("SQL upstream \"{name}\": {cause}"),
+            code: None,
+            is_transient: true,
+        };
         let url = url.unwrap_or(&upstream.url).fill(secrets).map_err(|missing| unusable(missing.to_string()))?;
         let mut all = self.pools.lock();
         let pools = all.entry((owner.clone(), name.clone())).or_default();

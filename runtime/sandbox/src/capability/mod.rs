@@ -7,6 +7,7 @@ pub mod http;
 mod job;
 pub mod jobs;
 pub mod log;
+pub mod page;
 mod sql;
 mod state;
 mod wasi;

@@ -82,7 +82,7 @@ impl From<Rows> for sql::Rows {
 }
 
 impl From<SqlError> for sql::Failure {
-    fn from(SqlError { message, code }: SqlError) -> Self {
-        Self { message, code }
+    fn from(SqlError { message, code, is_transient }: SqlError) -> Self {
+        Self { message, code, is_transient }
     }
 }

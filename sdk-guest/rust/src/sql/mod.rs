@@ -75,21 +75,14 @@ impl Transaction<'_> {
     }
 }
 
-/// Judges a failure by its SQLSTATE.
+/// The host says whether a failure may pass. Its SQLSTATE only says more closely why.
 #[cold]
-pub(crate) fn failure(code: Option<String>, message: String) -> Cause {
-    let refusal = match code.as_deref() {
-        // A grant, or a migration that adds the missing table or column, mends these.
-        Some("42501" | "42P01" | "42703") => Refusal::Denied,
-        // An exception that the user's own function or trigger raised.
-        Some("P0001") => Refusal::Invalid,
-        Some(code) => match code.get(..2) {
-            // Unsupported, too many rows, bad data, a broken constraint, bad syntax, a view's check.
-            Some("0A" | "21" | "22" | "23" | "42" | "44") => Refusal::Invalid,
-            Some("54") => Refusal::TooLarge,
-            _ => Refusal::Other,
-        },
-        None => Refusal::Other,
+pub(crate) fn failure(code: Option<String>, message: String, is_transient: bool) -> Cause {
+    let refusal = match (is_transient, code.as_deref().and_then(|code| code.get(..2))) {
+        (true, Some("42")) => Refusal::Denied,
+        (true, _) => Refusal::Other,
+        (false, Some("54")) => Refusal::TooLarge,
+        (false, _) => Refusal::Invalid,
     };
     Cause::new(refusal, message).with_sql_state(code)
 }

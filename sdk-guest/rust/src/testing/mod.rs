@@ -2,6 +2,7 @@
 //!
 //! It knows no manifest and no limits on size: every queue is granted, and no job has a twin.
 
+mod connector;
 mod outside;
 
 use std::{
@@ -13,7 +14,10 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 
-pub use self::outside::{SentRequest, SqlError, Statement};
+pub use self::{
+    connector::{TestConnector, TestPage},
+    outside::{SentRequest, SqlError, Statement},
+};
 use crate::{
     Body, Context, IntoBody, Level, Options, Outcome, Result,
     body::decode,
@@ -30,6 +34,7 @@ pub struct TestWorker {
     outside: Rc<RefCell<Outside>>,
     log: Vec<(Level, String)>,
     progress: Vec<(f64, String)>,
+    failure: Option<(String, serde_json::Value)>,
 }
 
 /// The details of a job under test. [`Job`](crate::Job) says what each means.
@@ -89,14 +94,16 @@ impl TestWorker {
     /// Calls `handler` as one attempt. Its state writes, jobs and blobs are kept only if it returns `Ok`.
     pub fn call<T, E>(&mut self, handler: impl FnOnce(&Context) -> Result<T, E>) -> Result<T, E> {
         let effects = self.committed.clone().into();
-        let (log, progress) = Default::default();
+        let (page, log, progress, failure) = Default::default();
         let outside = self.outside.clone();
         let blobs: BTreeSet<String> = outside.borrow().blobs.keys().cloned().collect();
-        let host = Host { queue: self.job.queue.clone(), job: self.job.clone(), effects, outside, log, progress };
+        let (queue, job) = (self.job.queue.clone(), self.job.clone());
+        let host = Host { queue, job, effects, outside, page, log, progress, failure };
         let context = Context { host };
         let answer = handler(&context);
         self.log.append(&mut context.host.log.into_inner());
         self.progress = context.host.progress.into_inner();
+        self.failure = context.host.failure.into_inner().filter(|_| answer.is_err());
         if answer.is_ok() {
             self.committed = context.host.effects.into_inner();
         } else {
@@ -178,5 +185,10 @@ impl TestWorker {
     /// Each fraction and message that the last attempt reported.
     pub fn progress(&self) -> &[(f64, String)] {
         &self.progress
+    }
+
+    /// The code and the details that the last run gave its failure.
+    pub fn failure(&self) -> Option<(&str, &serde_json::Value)> {
+        self.failure.as_ref().map(|(code, details)| (code.as_str(), details))
     }
 }

@@ -61,6 +61,8 @@ pub struct SqlError {
     pub code: Option<String>,
     /// The cause.
     pub message: String,
+    /// Whether the same statement may succeed later. If not, the failure is fatal under `?`.
+    pub is_transient: bool,
 }
 
 impl Rows {

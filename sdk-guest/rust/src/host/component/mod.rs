@@ -4,7 +4,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use self::bindings::wharfie::worker::{config, job, jobs, log, secrets, state, types};
+use self::bindings::wharfie::worker::{config, job, jobs, log, page, secrets, state, types};
 pub use self::reply::serve;
 pub(crate) use self::{
     blobs::{BlobSink, BlobSource},
@@ -17,9 +17,9 @@ use crate::{Body, Level, Options, Refusal, error::Cause, options::Due};
 mod blobs;
 mod http;
 mod reply;
+pub mod source_export;
 mod sql;
 mod streams;
-#[cfg(feature = "task")]
 mod task_export;
 
 #[allow(unsafe_code, reason = "generated calls across the component boundary")]
@@ -66,6 +66,10 @@ impl Host {
 
     pub(crate) fn idempotency_key(&self) -> String {
         job::idempotency_key()
+    }
+
+    pub(crate) fn describe_failure(&self, code: &str, details: &str) -> Result<(), Cause> {
+        Ok(job::describe_failure(code, details)?)
     }
 
     pub(crate) fn report_progress(&self, fraction: f64, message: &str) {
@@ -144,6 +148,18 @@ impl Host {
             options.add_tag(tag);
         }
         Ok(jobs::enqueue(queue, &payload.into(), Some(options))?)
+    }
+
+    pub(crate) fn add_item(&self, json: &str) {
+        page::add_item(json);
+    }
+
+    pub(crate) fn add_channel(&self, json: &str) {
+        page::add_channel(json);
+    }
+
+    pub(crate) fn reject_item(&self, id: &str, cause: &str) {
+        page::reject(id, cause);
     }
 
     pub(crate) fn log(&self, level: Level, message: &str) {

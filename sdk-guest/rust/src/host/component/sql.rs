@@ -64,7 +64,7 @@ impl From<sql::Rows> for Rows {
 }
 
 impl From<sql::Failure> for Cause {
-    fn from(sql::Failure { message, code }: sql::Failure) -> Self {
-        failure(code, message)
+    fn from(sql::Failure { message, code, is_transient }: sql::Failure) -> Self {
+        failure(code, message, is_transient)
     }
 }

@@ -1,6 +1,7 @@
 //! The host of unit tests, held in memory. `component` has the same methods.
 
 mod outside;
+mod page;
 mod reply;
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
@@ -13,16 +14,25 @@ pub(crate) use self::{
 use crate::{
     Body, Level, Options,
     error::Cause,
-    testing::{Enqueued, TestJob},
+    testing::{Enqueued, TestJob, TestPage},
 };
+
+/// A test has no component to give a type.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __declare_task {
+    ($($options:tt)*) => {};
+}
 
 pub(crate) struct Host {
     pub(crate) queue: String,
     pub(crate) job: TestJob,
     pub(crate) effects: RefCell<Effects>,
     pub(crate) outside: Rc<RefCell<Outside>>,
+    pub(crate) page: RefCell<TestPage>,
     pub(crate) log: RefCell<Vec<(Level, String)>>,
     pub(crate) progress: RefCell<Vec<(f64, String)>>,
+    pub(crate) failure: RefCell<Option<(String, serde_json::Value)>>,
 }
 
 /// What commits together.
@@ -73,6 +83,12 @@ impl Host {
 
     pub(crate) fn idempotency_key(&self) -> String {
         self.job.idempotency_key.clone()
+    }
+
+    pub(crate) fn describe_failure(&self, code: &str, details: &str) -> Result<(), Cause> {
+        let details = serde_json::from_str(details).map_err(|error| Cause::invalid(error.to_string()))?;
+        self.failure.replace(Some((code.into(), details)));
+        Ok(())
     }
 
     pub(crate) fn report_progress(&self, fraction: f64, message: &str) {

@@ -44,7 +44,7 @@ impl Outside {
         let statement = Statement { upstream: upstream.into(), text: text.into(), parameters };
         let answer = self.on_sql.as_mut().ok_or_else(|| unmocked("on_sql"))?(&statement);
         self.statements.push(statement);
-        answer.map_err(|SqlError { code, message }| failure(code, message))
+        answer.map_err(|SqlError { code, message, is_transient }| failure(code, message, is_transient))
     }
 
     fn note(&mut self, upstream: &str, text: &str) {
