@@ -14,6 +14,7 @@ export const TUNING = {
   bulk: { processes: 1, concurrency: 50, connections: 1, pipelining: false },
   single: { processes: 1, concurrency: 50, connections: 1, pipelining: false },
   latency: { processes: 1, concurrency: 4, connections: 1, pipelining: false },
+  amqp: { processes: 1, prefetch: 1000, pipelining: false },
 };
 
 /** @type {System} */
@@ -21,6 +22,26 @@ export const bullmq = {
   name: "bullmq",
   peer: true,
   prepare: async () => `${packageVersion("bullmq")} on ${await redisVersion()}`,
+
+  async startSubscriber(scope, site, source) {
+    const { processes, prefetch, pipelining } = TUNING.amqp;
+    const address = await startRedis(scope, await site.folder(scope));
+    const queue = new Queue("hello", { connection: address }).on("error", scope.fail);
+    scope.defer(() => queue.disconnect());
+    const connection = { ...address, enableAutoPipelining: pipelining };
+    const script = new URL("bullmq.subscriber.js", import.meta.url);
+    await startWorkers(scope, script, processes, { ...source, connection, prefetch });
+    return {
+      stored: () => queue.getWaitingCount(),
+      async *payloads() {
+        for (let first = 0; ; first += PAGE) {
+          const jobs = await queue.getWaiting(first, first + PAGE - 1);
+          for (const job of jobs) yield job.data;
+          if (jobs.length < PAGE) return;
+        }
+      },
+    };
+  },
 
   async start(scope, site, { traffic }) {
     const { processes, concurrency, connections, pipelining } = TUNING[traffic];

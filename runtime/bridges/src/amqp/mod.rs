@@ -1,0 +1,129 @@
+//! RabbitMQ: subscriptions that turn messages into jobs, and queues whose jobs are published.
+//!
+//! Each has a connection of its own, so that a broker that blocks publishers holds up no subscription.
+
+mod broker;
+mod message;
+mod part;
+mod publisher;
+mod section;
+mod subscription;
+mod window;
+
+use std::{collections::BTreeMap, pin::pin, sync::Arc};
+
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use tokio::task::JoinHandle;
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+use wharfie_engine::{Engine, Worker};
+use wharfie_model::{change::Effects, name::Name};
+
+pub use self::broker::Broker;
+use self::{
+    broker::Brokers,
+    part::Parts,
+    publisher::Publisher,
+    section::{Planner, Source},
+    subscription::Subscription,
+};
+use crate::{Bridge, Footing, consume::consume_declared};
+
+const BRIDGE: &str = "amqp";
+
+/// Runs the subscriptions and publishers that manifests declare, on the brokers that the operator names.
+pub struct Amqp {
+    engine: Engine,
+    brokers: Brokers,
+    planner: Arc<Planner>,
+    parts: Parts,
+}
+
+/// A subscription's task, which winds down when its guard is dropped.
+struct Subscribed {
+    source: Source,
+    is_paused: bool,
+    task: JoinHandle<()>,
+    _guard: DropGuard,
+}
+
+impl Amqp {
+    /// Also lets manifests have a `[bridges.amqp]` section.
+    pub fn new(Footing { engine, .. }: &Footing, brokers: BTreeMap<Name, Broker>) -> Self {
+        let planner = Arc::new(Planner { bridges: engine.bridges.clone(), brokers: brokers.keys().cloned().collect() });
+        let judge = planner.clone();
+        engine.bridges.register(BRIDGE, Box::new(move |worker| judge.check(worker)));
+        let parts = Parts::new(engine.bridges.health.clone());
+        Self { engine: engine.clone(), brokers: Brokers::new(brokers), planner, parts }
+    }
+
+    /// Keeps a task going for each subscription, and replaces it when its section or its queue's pause changes.
+    async fn follow_deploys(&self, tasks: &TaskTracker) {
+        let (namespace, mut subscribed) = (Name::default_namespace(), BTreeMap::<String, Subscribed>::new());
+        let mut changes = pin!(self.engine.bridges.definition_changes());
+        while changes.next().await.is_some() {
+            let mut before = std::mem::take(&mut subscribed);
+            for worker in self.engine.bridges.known_workers(&namespace) {
+                for source in self.planner.plan(&worker).sources {
+                    // Only a later deploy can have taken the queue away, and that brings another round.
+                    let Ok(queue) = self.engine.jobs.queue(&namespace, &source.queue).await else { continue };
+                    let title = format!("{}: from {}", worker.manifest.name, source.name);
+                    let is_paused = queue.definition.is_paused;
+                    let next = match before.remove(&title) {
+                        Some(same) if same.source == source && same.is_paused == is_paused => same,
+                        earlier => {
+                            let until = CancellationToken::new();
+                            let subscription = Subscription {
+                                bridges: self.engine.bridges.clone(),
+                                brokers: self.brokers.clone(),
+                                part: self.parts.named(title.clone()),
+                                source: source.clone(),
+                                queue,
+                                until: until.clone(),
+                            };
+                            let task = tasks.spawn(subscription.run_after(earlier.map(Subscribed::end)));
+                            Subscribed { source, is_paused, task, _guard: until.drop_guard() }
+                        }
+                    };
+                    subscribed.insert(title, next);
+                }
+            }
+        }
+    }
+
+    async fn subscribe(&self) {
+        let tasks = TaskTracker::new();
+        self.engine.bridges.stopping().run_until_cancelled(self.follow_deploys(&tasks)).await;
+        tasks.close();
+        tasks.wait().await;
+    }
+
+    async fn publish(&self) {
+        let handler_for = |worker: &Arc<Worker>, queue: &Name| {
+            let target = self.planner.plan(worker).targets.remove(queue)?;
+            let part = self.parts.named(format!("{}: publishing {queue}", worker.manifest.name));
+            let publisher = Arc::new(Publisher::start(self.brokers.clone(), target, part));
+            Some(move |loan: wharfie_engine::Loan| {
+                let publisher = publisher.clone();
+                async move { (publisher.publish(&loan.job.job).await, Effects::default()) }
+            })
+        };
+        consume_declared(&self.engine, BRIDGE, handler_for).await;
+    }
+}
+
+impl Subscribed {
+    fn end(self) -> JoinHandle<()> {
+        self.task
+    }
+}
+
+#[async_trait]
+impl Bridge for Amqp {
+    async fn run(self: Arc<Self>) {
+        tokio::join!(self.subscribe(), self.publish());
+    }
+}
