@@ -95,6 +95,8 @@ async fn an_outage_fails_the_call_but_keeps_the_consent() {
     assert_mentions(&job["error"], &["token endpoint", "503"]);
     assert_ne!(status(&server, "acme").await, "needs-consent");
     provider.books().is_down = false;
+    let is_done = async || (server.ended(&call(&server, "acme", 1).await).await["state"] == "done").then_some(());
+    eventually("the provider has had its rest", is_done).await;
     assert_eq!(user_of(&server, &call(&server, "acme", 1).await).await, "ada");
 
     let output = server.probe(json!([{"try": {"http": {"url": "http://api.upstream/"}}}])).await;
@@ -116,7 +118,7 @@ async fn consent_follows_deploys_and_a_token_that_cannot_be_renewed_serves_until
     provider.books().withdraw("ada");
     let second = call(&server, "acme", 2).await;
     parked(&server, &second).await;
-    server.deploy("probe", "probe", "").await;
+    server.deploy("probe", "probe", "[config]\nhas_upstream = false").await;
     assert_mentions(&server.ended(&second).await["error"], &["no HTTP upstream"]);
 }
 

@@ -19,6 +19,13 @@ async fn begin_held_refresh(server: &Server, provider: &Provider) -> String {
     id
 }
 
+async fn begin_stopping(server: &Server) {
+    server.signal(Signal::TERM);
+    let is_ready =
+        async || Reply::if_any(server.request(Method::GET, "/readyz")).await.is_ok_and(|it| it.status == 200);
+    eventually("the node is stopping", async || (!is_ready().await).then_some(())).await;
+}
+
 /// Checks that the stored refresh token is the provider's newest.
 async fn assert_renewable(server: &Server, provider: &Provider) {
     provider.books().expired.insert("ada".into());
@@ -33,29 +40,32 @@ async fn racing_nodes_use_each_refresh_token_once() {
         return;
     }
     let (provider, url) = (Provider::start().await, postgres::shared().new_database());
-    let start = async || Site::on(Some(url.clone())).await.start(&[]).await;
-    let nodes = [start().await, start().await];
-    // A node runs two jobs at most, so four at once means that both want the token.
-    deploy(&nodes[0], &provider, "[queues.probe]\nconcurrency = 2").await;
-    connect(&nodes[0], "acme", json!({})).await;
-    let answer = provider.consent(&link(&nodes[0], "acme", "").await, "ada");
-    let mut statuses = join_all(nodes.iter().map(async |node| callback(node, &answer).await.0)).await;
-    statuses.sort_unstable();
-    assert_eq!(statuses, [200, 400]);
+    let start = async || Site::on(Some(url.clone())).await.start(&["--shutdown-grace", "5m"]).await;
+    let first = start().await;
+    deploy(&first, &provider, "").await;
+    let renewing = begin_held_refresh(&first, &provider).await;
 
-    for round in 1..=3 {
+    // A node that is stopping claims no job, so the next one wants the token on another node.
+    begin_stopping(&first).await;
+    let nodes = [start().await, start().await];
+    let waiting = call(&nodes[0], "acme", 1).await;
+    nodes[0].until_count("probe", "running", 2).await;
+    let answer = provider.consent(&link(&nodes[0], "acme", "").await, "ada");
+    provider.is_holding.send_replace(false);
+    assert_eq!([user_of(&nodes[0], &renewing).await, user_of(&nodes[0], &waiting).await], ["ada", "ada"]);
+
+    for round in 2..=4 {
         provider.books().expired.insert("ada".into());
-        provider.is_holding.send_replace(true);
-        let ids = join_all((0..4).map(|index| call(&nodes[index % 2], "acme", 3))).await;
-        nodes[0].until_count("probe", "running", 4).await;
-        eventually("the token is spent", async || (provider.books().refreshes >= round).then_some(())).await;
-        provider.is_holding.send_replace(false);
-        for id in ids {
+        for id in join_all((0..20).map(|index| call(&nodes[index % 2], "acme", 4))).await {
             assert_eq!(user_of(&nodes[1], &id).await, "ada");
         }
         let books = provider.books();
         assert_eq!((books.refreshes, books.reuses), (round, 0));
     }
+
+    let mut statuses = join_all(nodes.iter().map(async |node| callback(node, &answer).await.0)).await;
+    statuses.sort_unstable();
+    assert_eq!(statuses, [200, 400]);
 }
 
 #[tokio::test]
@@ -67,10 +77,7 @@ async fn the_successor_is_stored_though_the_job_is_cancelled_and_the_node_is_sto
     assert_eq!(server.ended(&id).await["state"], "cancelled");
 
     let site = server.site.clone();
-    server.signal(Signal::TERM);
-    let is_ready =
-        async || Reply::if_any(server.request(Method::GET, "/readyz")).await.is_ok_and(|it| it.status == 200);
-    eventually("the node is stopping", async || (!is_ready().await).then_some(())).await;
+    begin_stopping(&server).await;
     provider.is_holding.send_replace(false);
     // Waits for the exit, with a signal that changes nothing.
     assert!(server.stop(Signal::CONT).await.success());

@@ -100,7 +100,7 @@ async fn an_oauth_token_is_shared_masked_and_dropped_on_a_401() {
     server.enqueue_all("probe", vec![json!({"steps": [get(&mock.url)]}); 20]).await;
     assert_eq!(server.drained("probe").await["done"], 20);
     let [exchange] = &issuer.requests()[..] else { panic!("one token serves all") };
-    assert_eq!(exchange.body(), "grant_type=client_credentials&scope=a+b&client_id=me&client_secret=right-secret");
+    assert_eq!(exchange.body(), "client_id=me&client_secret=right-secret&grant_type=client_credentials&scope=a+b");
 
     let outputs = server.probe(json!([get("http://api.upstream/refuse"), get(&mock.url)])).await;
     assert_eq!(outputs[0]["status"], 401);
