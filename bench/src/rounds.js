@@ -42,6 +42,9 @@ export async function runRounds(
               startTaskWorker: (source) =>
                 system.startTaskWorker?.(trial, site, source) ??
                 assert.fail("it polls for no tasks"),
+              startSubscriber: (source) =>
+                system.startSubscriber?.(trial, site, source) ??
+                assert.fail("it takes no messages"),
               site,
               scope: trial,
               work,

@@ -11,7 +11,9 @@ use wharfie_model::{BadInput, name::Name};
 
 const HEARTBEAT_SECONDS: u16 = 20;
 const OPEN_TIME: Duration = Duration::from_secs(30);
-const CLOSE_TIME: Duration = Duration::from_secs(5);
+/// The broker's answer comes behind every message that it has sent ahead, and to give up early would
+/// leave those to pile up in the client. Heartbeats find a dead broker sooner than this.
+const CLOSE_TIME: Duration = Duration::from_secs(300);
 
 /// Where a broker is, and how to sign in to it.
 pub struct Broker {
