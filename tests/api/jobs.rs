@@ -18,7 +18,7 @@ async fn what_cannot_be_honoured_adds_no_job() {
         "tag=a&tag=%0A",
         "replace=true",
         "replace=yes&unique=a",
-        "connection=a",
+        "connection=a@b",
         "wait=301s",
         "delay=5",
         "priority=high",

@@ -61,10 +61,11 @@ impl Connections {
     async fn release_opened(&self, before: Arc<Catalog>, catalog: Arc<Catalog>) -> Result<()> {
         for (namespace, known) in &catalog.namespaces {
             let earlier = before.namespaces.get(namespace).map(|known| known.connections.clone()).unwrap_or_default();
-            // One that was open in both may have been closed in between.
+            let mut earlier = earlier.values().peekable();
+            // Both are sorted. One that has changed, and is open in both, may have been closed in between.
             let changed = known.connections.values().filter(|connection| {
-                connection.definition.is_open()
-                    && earlier.get(&connection.name).is_none_or(|earlier| !Arc::ptr_eq(earlier, connection))
+                while earlier.next_if(|old| !Arc::ptr_eq(old, connection) && old.name <= connection.name).is_some() {}
+                earlier.next_if(|old| Arc::ptr_eq(old, connection)).is_none() && connection.definition.is_open()
             });
             let subjects = Vec::from_iter(changed.map(|connection| connection.awaited()));
             for awaited @ Awaited::Connection(_, name) in self.jobs.store.awaited(&subjects).await? {
