@@ -8,14 +8,14 @@ mod project;
 mod server;
 mod token_record;
 
-use std::{env, process::ExitCode};
+use std::process::ExitCode;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    if env::args_os().nth(1).is_some_and(|first| first == server::process::COMPILE_COMMAND) {
-        return wharfie_sandbox::compile_main(env::args_os().skip(2));
+    if let Some(code) = wharfie_sandbox::compile_if_asked() {
+        return code;
     }
     exit::report(commands::Cli::from_arguments().run())
 }

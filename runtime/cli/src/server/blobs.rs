@@ -9,8 +9,6 @@ use wharfie_engine::BlobSettings;
 use wharfie_model::time::Period;
 use wharfie_store::Objects;
 
-const DEFAULT_GRACE: Period = Period::seconds(15 * 60);
-
 /// Flags and variables, or the `[blobs]` table of the settings file.
 #[derive(Args, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -37,7 +35,7 @@ impl BlobOptions {
 
     /// Called once the data folder exists and the store is open. `is_shared` if that is PostgreSQL.
     pub fn open(&self, data: &Path, is_shared: bool) -> Result<BlobSettings> {
-        let grace = self.grace.unwrap_or(DEFAULT_GRACE).0;
+        let grace = self.grace.map_or(BlobSettings::DEFAULT_GRACE, |grace| grace.0);
         ensure!(
             !grace.is_zero(),
             "--blobs-grace is 0, so a blob could go while an attempt reads it; leave it out for 15m"

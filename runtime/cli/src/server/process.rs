@@ -1,9 +1,8 @@
-//! What a server sets up for its whole process: logs, limits, signals, and the way to run itself.
+//! What a server sets up for its whole process: logs, limits and signals.
 
 use std::{
     env,
     io::{self, IsTerminal},
-    path::PathBuf,
     process, thread,
 };
 
@@ -15,10 +14,6 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
-use wharfie_sandbox::CompilerCommand;
-
-/// The hidden subcommand by which the server has a component compiled.
-pub const COMPILE_COMMAND: &str = "compile-component";
 
 /// Sends logs to stderr, filtered by `WHARFIE_LOG` or else by `default_filter`.
 pub fn start_logging(default_filter: &str) -> Result<()> {
@@ -96,12 +91,4 @@ pub fn stop_on_signal() -> Result<CancellationToken> {
         }
     });
     Ok(stop)
-}
-
-/// The command that runs this very build as the compiler.
-pub fn compiler_command() -> Result<CompilerCommand> {
-    // Unlike the executable's path, this link still leads to it after an upgrade replaces the file.
-    let link = PathBuf::from("/proc/self/exe");
-    let program = if link.exists() { link } else { env::current_exe().context("cannot find this executable")? };
-    Ok(CompilerCommand { program, args: vec![COMPILE_COMMAND.into()] })
 }
