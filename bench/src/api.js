@@ -41,6 +41,19 @@ export class Api {
   }
 
   /**
+   * @param {string} name
+   * @param {object} connection
+   */
+  putConnection(name, connection) {
+    return this.#connection.request(
+      200,
+      "PUT",
+      `/v1/connections/${name}`,
+      JSON.stringify(connection),
+    );
+  }
+
+  /**
    * Asks for an action that takes no body, such as a pause.
    * @param {string} path
    */
@@ -105,10 +118,18 @@ export class Api {
   /**
    * The queue's jobs that are done, latest first.
    * @param {string} queue
+   */
+  doneJobs(queue) {
+    return this.jobs(queue, "done");
+  }
+
+  /**
+   * @param {string} queue
+   * @param {keyof Counts} state
    * @returns {AsyncIterable<any>}
    */
-  async *doneJobs(queue) {
-    const listing = `/v1/jobs?queue=${queue}&state=done&limit=1000`;
+  async *jobs(queue, state) {
+    const listing = `/v1/jobs?queue=${queue}&state=${state}&limit=1000`;
     let path = listing;
     for (;;) {
       const { jobs, next } = await this.get(path);

@@ -99,6 +99,23 @@ export async function peakResidentMiB(pids) {
   );
 }
 
+/**
+ * The processor time that the processes have used since they started, summed. Linux only.
+ * @param {number[]} pids
+ */
+export async function processorSeconds(pids) {
+  const ticksPerSecond = Number(await output("getconf", ["CLK_TCK"]));
+  const stats = await Promise.all(pids.map((pid) => readFile(`/proc/${pid}/stat`, "utf8")));
+  // The user's and the kernel's ticks, counted from the field after the name, which may hold spaces.
+  const ticks = stats.flatMap((stat) =>
+    stat
+      .slice(stat.lastIndexOf(")") + 2)
+      .split(" ")
+      .slice(11, 13),
+  );
+  return ticks.reduce((sum, count) => sum + Number(count), 0) / ticksPerSecond;
+}
+
 /** Finds a loopback port for a server that cannot choose its own. */
 export async function freePort() {
   const probe = createServer().listen(0, "127.0.0.1");

@@ -96,6 +96,10 @@ function judge(ours, series) {
     const worst = Math.max(...values);
     return found(`at most ${aim.most}`, formatNumber(worst, metric.decimals), worst <= aim.most);
   }
+  if ("least" in aim) {
+    const usual = quantile(values, 0.5);
+    return found(`at least ${aim.least}`, formatNumber(usual, metric.decimals), usual >= aim.least);
+  }
   const target = `at least ${aim.leastRatio}x`;
   const [comparison] = compare(ours, series);
   if (!comparison) return found(target, `${metric.baseline ?? "its peer"} did not run`);

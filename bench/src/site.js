@@ -71,7 +71,7 @@ async function temporaryFolder(scope, parent) {
 
 /** @param {Guest} guest */
 function sourceOf(guest) {
-  return guest === "probe" ? "tests/guests/probe" : `guests/${guest}`;
+  return ["probe", "scripted"].includes(guest) ? `tests/guests/${guest}` : `guests/${guest}`;
 }
 
 /** @type {(folder: string, guest: Guest) => string} */

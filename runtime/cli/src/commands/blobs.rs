@@ -33,7 +33,7 @@ use crate::{
 };
 
 /// A large blob on a slow link outlasts any time-out that suits other requests.
-const TRANSFER_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
+pub(super) const TRANSFER_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 const PIECE_BYTES: usize = 256 << 10;
 /// The most that is shown on a terminal.
@@ -176,7 +176,7 @@ async fn get(client: &Client, id: BlobId, path: Option<&Path>) -> Result<()> {
 }
 
 /// Replaces a file only with the whole blob. A device, a pipe or a link is written through.
-async fn save(response: Response, path: &Path) -> Result<()> {
+pub(super) async fn save(response: Response, path: &Path) -> Result<()> {
     let existing = fs::symlink_metadata(path).ok();
     if existing.as_ref().is_some_and(|details| !details.is_file()) {
         let mut file = File::create(path)?;
@@ -188,7 +188,7 @@ async fn save(response: Response, path: &Path) -> Result<()> {
     Ok(file.persist(path).map(drop)?)
 }
 
-async fn copy(mut response: Response, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+pub(super) async fn copy(mut response: Response, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
     let bar = bar(response.content_length())?;
     loop {
         let piece = timeout(LONGEST_SILENCE, response.chunk()).await.map_err(|_| anyhow!("the server fell silent"));
