@@ -11,7 +11,7 @@ impl Workers {
         let worker = known.worker(name)?;
         let queues = Vec::from_iter(worker.manifest.queues.keys().filter_map(|queue| known.queues.get(queue)));
         let counts = self.store.counts(&Vec::from_iter(queues.iter().map(|queue| queue.id()))).await?;
-        let mut counts = counts.into_iter().flat_map(|(_, counts)| counts);
+        let mut counts = counts.into_values().flatten();
         let scope = Scope { namespace: namespace.clone(), worker: name.clone(), connection: None };
         // Jobs come first: once they have ended, what they wrote is in the state.
         let held = if counts.any(|(state, count)| !state.is_finished() && count > 0) {

@@ -39,6 +39,11 @@ pub struct BlobSettings {
     pub grace: Duration,
 }
 
+impl BlobSettings {
+    /// A `grace` that outlasts an attempt with the default time limit.
+    pub const DEFAULT_GRACE: Duration = Duration::from_secs(15 * 60);
+}
+
 /// Reads, writes and deletes blobs. A failure of the blob store is an [`Error::Unavailable`].
 #[derive(Clone)]
 pub struct Blobs {
