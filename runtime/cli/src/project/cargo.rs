@@ -2,15 +2,21 @@
 
 use std::{
     env,
-    ffi::OsStr,
-    io::{self, ErrorKind},
     path::{self, Path, PathBuf},
-    process::Stdio,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
+use include_dir::{Dir, include_dir};
 use serde::Deserialize;
-use tokio::process::Command;
+
+use super::{
+    Template,
+    tool::{run, tool},
+};
+
+static TASK: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates/rust");
+/// The files in which a connector differs.
+static CONNECTOR: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates/connector");
 
 const TARGET: &str = "wasm32-wasip2";
 const INSTALL_RUST: &str = "install Rust from https://rustup.rs";
@@ -21,6 +27,14 @@ struct Artifact {
     manifest_path: PathBuf,
     filenames: Vec<PathBuf>,
     executable: Option<PathBuf>,
+}
+
+/// The files of a new project. Later folders overwrite earlier ones.
+pub fn layers(template: Template) -> Vec<&'static Dir<'static>> {
+    match template {
+        Template::Task => vec![&TASK],
+        Template::Connector => vec![&TASK, &CONNECTOR],
+    }
 }
 
 /// Compiles the package in `folder` and returns the path of its component.
@@ -54,30 +68,6 @@ async fn add_target_if_missing(folder: &Path) -> Result<()> {
     let remedy = format!("add the target the way you installed Rust, or {INSTALL_RUST}");
     run(rustup, &remedy).await.with_context(|| format!("Rust's {TARGET} target is missing"))?;
     Ok(())
-}
-
-/// Runs in `folder`, so that the project's `rust-toolchain.toml` and `.cargo/config.toml` apply.
-fn tool(program: impl AsRef<OsStr>, folder: &Path) -> Command {
-    let mut command = Command::new(program);
-    command.current_dir(folder).stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true);
-    // Build scripts have no need of the server's secrets, or of their key.
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"WHARFIE_SECRET")) {
-        command.env_remove(name);
-    }
-    command
-}
-
-/// Returns what `command` prints. `remedy` is for when its program is not there.
-async fn run(mut command: Command, remedy: &str) -> Result<String> {
-    let program = command.as_std().get_program().display().to_string();
-    // Not `Command::output`, which would take stderr from the user too.
-    let output: io::Result<_> = async { command.spawn()?.wait_with_output().await }.await;
-    let output = match output {
-        Err(error) if error.kind() == ErrorKind::NotFound => bail!("`{program}` is not on the PATH; {remedy}"),
-        output => output.with_context(|| format!("cannot run `{program}`"))?,
-    };
-    ensure!(output.status.success(), "`{program}` failed ({}); its messages are above", output.status);
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 /// Other lines are skipped, since a procedural macro may print anything.

@@ -1,8 +1,13 @@
 //! A worker's folder on the author's machine: making one, building it, and telling what in it is source.
 
 mod cargo;
+mod javascript;
+mod language;
+mod python;
 mod scaffold;
 mod sources;
+mod tool;
+mod wit;
 
 use std::{
     fs,
@@ -17,9 +22,13 @@ use wharfie_model::{
 };
 
 pub use self::{
+    language::Language,
     scaffold::{Template, create},
     sources::is_source,
 };
+
+/// Where a JavaScript or Python build keeps all that it makes, within the worker's folder.
+const BUILD_FOLDER: &str = ".wharfie";
 
 /// A component that is ready to deploy.
 #[derive(Debug)]
@@ -35,17 +44,29 @@ pub struct Built {
 /// Dropping the future stops the build.
 pub async fn build(folder: &Path) -> Result<Built> {
     let manifest = read_manifest(folder)?;
-    let name = Manifest::parse(&manifest, None)?.name;
-    let compiled = cargo::build(folder).await?;
+    let parsed = Manifest::parse(&manifest, None)?;
+    let language = Language::of(folder)?;
+    let compiled = language.build(folder, &parsed).await?;
     let component = fs::read(&compiled).with_context(|| format!("cannot read {}", compiled.display()))?;
     let component = wharfie_sandbox::embed_manifest(&component, &manifest)
         .with_context(|| format!("cannot embed the manifest in {}", compiled.display()))?;
 
-    // Cargo's own file is a hard link into its cache, so it must stay as it is.
-    let outputs = compiled.with_file_name("wharfie");
+    let outputs = match language {
+        // Cargo's own file is a hard link into its cache, so it must stay as it is.
+        Language::Rust => compiled.with_file_name("wharfie"),
+        Language::Js | Language::Python => folder.join(BUILD_FOLDER).join("dist"),
+    };
+    let name = parsed.name;
     let path = outputs.join(format!("{name}.wasm"));
     write_atomically(&outputs, &path, &component).with_context(|| format!("cannot write {}", path.display()))?;
     Ok(Built { path, name })
+}
+
+/// Writes the WIT for the worker in `folder` into its `wit` folder, and returns that.
+pub fn write_wit(folder: &Path) -> Result<PathBuf> {
+    let (manifest, wit) = (Manifest::parse(&read_manifest(folder)?, None)?, folder.join("wit"));
+    wit::write(&wit, wit::Exports::of(&manifest))?;
+    Ok(wit)
 }
 
 fn read_manifest(folder: &Path) -> Result<String> {

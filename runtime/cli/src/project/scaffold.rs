@@ -7,12 +7,10 @@
 use std::{fs, io::ErrorKind, path::Path};
 
 use anyhow::{Context, Result, bail};
-use include_dir::{Dir, include_dir};
+use include_dir::Dir;
 use wharfie_model::name::Name;
 
-static TEMPLATE: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates/rust");
-/// The files in which a connector differs.
-static CONNECTOR: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates/connector");
+use super::Language;
 
 /// The kinds of project.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -28,13 +26,13 @@ impl Template {
     pub fn first_step(self) -> &'static str {
         match self {
             Self::Task => r#"wharfie dev --enqueue '{"name":"Ada"}'"#,
-            Self::Connector => "wharfie dev\n\nThen give it a connection, as sdk/rust/connectors.md shows.",
+            Self::Connector => "wharfie dev\n\nThen give it a connection with `wharfie connections create`.",
         }
     }
 }
 
 /// Makes a worker in `folder`, which is absent or empty, and names it after the folder.
-pub fn create(folder: &Path, template: Template) -> Result<()> {
+pub fn create(folder: &Path, language: Language, template: Template) -> Result<()> {
     let name = worker_name(folder)?;
     match fs::read_dir(folder).map(|mut entries| entries.next()) {
         Ok(Some(_)) => bail!("{} is not empty; name a new or empty folder", folder.display()),
@@ -43,8 +41,7 @@ pub fn create(folder: &Path, template: Template) -> Result<()> {
         }
         _ => {}
     }
-    unpack(&TEMPLATE, folder, &name)?;
-    if template == Template::Connector { unpack(&CONNECTOR, folder, &name) } else { Ok(()) }
+    language.layers(template).into_iter().try_for_each(|layer| unpack(layer, folder, &name))
 }
 
 fn worker_name(folder: &Path) -> Result<Name> {
@@ -92,7 +89,7 @@ mod tests {
         fs::write(outer.path().join("Cargo.toml"), "[workspace]\n").unwrap();
         for name in ["my.worker", "2fa", "test", "serde", "_", "A__b-"] {
             let folder = outer.path().join(name);
-            create(&folder, Template::Task).unwrap();
+            create(&folder, Language::Rust, Template::Task).unwrap();
             let manifest = Manifest::parse(&fs::read_to_string(folder.join(FILE_NAME)).unwrap(), None).unwrap();
             assert_eq!(&*manifest.name, name);
             for file in [".gitignore", "src/lib.rs", "sdk/rust/wit/worker.wit", "sdk/rust-macro/Cargo.toml"] {
@@ -107,15 +104,15 @@ mod tests {
     #[test]
     fn a_refusal_changes_nothing() {
         let outer = tempfile::tempdir().unwrap();
-        let error = create(&outer.path().join("my worker"), Template::Task).unwrap_err();
+        let error = create(&outer.path().join("my worker"), Language::Rust, Template::Task).unwrap_err();
         assert!(format!("{error:#}").contains("not a valid name"));
         assert_eq!(fs::read_dir(outer.path()).unwrap().count(), 0);
 
         let used = outer.path().join("used");
         fs::create_dir(&used).unwrap();
         fs::write(used.join("Cargo.toml"), "mine").unwrap();
-        assert!(create(&used, Template::Task).unwrap_err().to_string().contains("not empty"));
-        assert!(create(&used.join("Cargo.toml"), Template::Task).is_err());
+        assert!(create(&used, Language::Rust, Template::Task).unwrap_err().to_string().contains("not empty"));
+        assert!(create(&used.join("Cargo.toml"), Language::Rust, Template::Task).is_err());
         assert_eq!(fs::read_to_string(used.join("Cargo.toml")).unwrap(), "mine");
         assert_eq!(fs::read_dir(&used).unwrap().count(), 1);
     }

@@ -4,8 +4,8 @@
 
 use std::path::{self, Path};
 
-/// A folder that holds one of these belongs to cargo or to a server, whatever it is called.
-const MARKS_OF_OUTPUT: [&str; 2] = ["CACHEDIR.TAG", "wharfie.lock"];
+/// A folder that holds one of these belongs to cargo, to a server or to Python, whatever it is called.
+const MARKS_OF_OUTPUT: [&str; 3] = ["CACHEDIR.TAG", "wharfie.lock", "pyvenv.cfg"];
 
 /// Whether a change at `changed`, which may no longer exist, can alter the build of `folder`.
 pub fn is_source(folder: &Path, changed: &Path) -> bool {
@@ -33,7 +33,9 @@ fn is_ignored(name: &str) -> bool {
     let is_from_editor = name == "4913"
         || name.starts_with('#')
         || ["~", ".swp", ".swx", ".tmp", ".bak", "___"].iter().any(|ending| name.ends_with(ending));
-    is_hidden || is_from_editor || matches!(name, "wharfie-data" | "node_modules")
+    // Installing packages writes these, so a build would call for the next one.
+    let is_installed = matches!(name, "node_modules" | "package-lock.json" | "__pycache__") || name.ends_with(".egg-info");
+    is_hidden || is_from_editor || is_installed || name == "wharfie-data"
 }
 
 #[cfg(test)]
@@ -46,7 +48,7 @@ mod tests {
     fn only_the_authors_files_are_source() {
         let outer = tempfile::tempdir().unwrap();
         let folder = outer.path().join(".hidden/target/worker");
-        for (output, mark) in [("out", "CACHEDIR.TAG"), ("var/data", "wharfie.lock")] {
+        for (output, mark) in [("out", "CACHEDIR.TAG"), ("var/data", "wharfie.lock"), ("env", "pyvenv.cfg")] {
             fs::create_dir_all(folder.join(output)).unwrap();
             fs::write(folder.join(output).join(mark), "").unwrap();
         }
@@ -55,7 +57,8 @@ mod tests {
         }
         let outputs = ["", "target/a.wasm", "targetAb3xYz", "out/a", "var/data", "var/data/a", "wharfie-data/a"];
         let litter = [".git/index", "src/.lib.rs.swp", "src/lib.rs~", "src/#lib.rs#", "4913", "a.rs___jb_tmp___"];
-        for file in outputs.into_iter().chain(litter) {
+        let installed = ["node_modules/a/b.js", "package-lock.json", "src/__pycache__/a.pyc", "env/lib/a.py"];
+        for file in outputs.into_iter().chain(litter).chain(installed) {
             assert!(!is_source(&folder, &folder.join(file)), "{file}");
         }
         assert!(!is_source(&folder, &outer.path().join("other.rs")));
