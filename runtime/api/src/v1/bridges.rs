@@ -1,10 +1,12 @@
 //! The health of bridges.
 
+use std::collections::BTreeMap;
+
 use axum::{http::StatusCode, response::Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
-use wharfie_engine::Health;
+use wharfie_engine::{Activity, Health};
 use wharfie_model::time::Time;
 
 use super::Routes;
@@ -35,6 +37,18 @@ struct BridgeHealth {
     reason: Option<String>,
     /// Since when it has been healthy, or not.
     since: Time,
+    /// How often each kind of thing has happened since the part began on this node.
+    counts: BTreeMap<String, u64>,
+    /// The last few of those, newest first.
+    recent: Vec<BridgeEvent>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct BridgeEvent {
+    at: Time,
+    /// What it is counted as.
+    kind: String,
+    detail: String,
 }
 
 /// List bridges
@@ -46,12 +60,15 @@ struct BridgeHealth {
 )]
 async fn list_bridges(caller: Caller, _: Query<NoParameters>) -> Result<Response> {
     let parts = caller.engine().bridge_health(caller.namespace()).await?.into_iter();
-    let bridges = parts.map(|Health { bridge, part, trouble, since }| BridgeHealth {
+    let event = |Activity { at, kind, detail }| BridgeEvent { at, kind: kind.to_owned(), detail };
+    let bridges = parts.map(|Health { bridge, part, trouble, since, counts, recent }| BridgeHealth {
         bridge: bridge.to_owned(),
         part,
         healthy: trouble.is_none(),
         reason: trouble,
         since,
+        counts: counts.into_iter().map(|(kind, count)| (kind.to_owned(), count)).collect(),
+        recent: recent.into_iter().rev().map(event).collect(),
     });
     reply::json(StatusCode::OK, &BridgeList { bridges: bridges.collect() })
 }

@@ -46,7 +46,7 @@ impl<S: Source> Foreign<S> {
     pub(super) async fn carry(
         self: Arc<Self>,
         server: Arc<Server<S>>,
-        worker: Name,
+        (worker, group): (Name, String),
         queue: Arc<Queue>,
         tasks: Vec<(Fetched<S::Ticket>, Slot)>,
     ) {
@@ -54,7 +54,13 @@ impl<S: Source> Foreign<S> {
         for (Fetched { ticket, lease, work }, slot) in tasks {
             match work.and_then(|work| self.job_of(&queue, work)) {
                 Ok(new) => {
-                    let record = Record { server: server.name.clone(), worker: worker.clone(), lease, ticket };
+                    let record = Record {
+                        server: server.name.clone(),
+                        worker: worker.clone(),
+                        group: group.clone(),
+                        lease,
+                        ticket,
+                    };
                     held.push(Held { server: server.clone(), job: new.job.id, record, slot, is_adopted: false });
                     jobs.push(new);
                 }
@@ -108,11 +114,22 @@ impl<S: Source> Foreign<S> {
     async fn keep_lease(&self, task: &Held<S>) -> Infallible {
         let Some(every) = task.record.lease.map(|lease| lease / RENEWALS_PER_LEASE) else { return pending().await };
         let (mut pause, mut errors) = (if task.is_adopted { FIRST_RENEWAL_IF_ADOPTED } else { every }, 0_u32);
+        let mut was_lost = false;
         loop {
             sleep(pause).await;
             // A task that the server no longer knows runs on, since its effects are the handler's to decide.
             let trouble = match Box::pin(task.server.source.extend(&task.record.ticket)).await {
-                Ok(()) | Err(Undelivered::ForGood(_)) => None,
+                Ok(()) => None,
+                Err(Undelivered::ForGood(cause)) => {
+                    if !std::mem::replace(&mut was_lost, true) {
+                        self.note_task(
+                            &task.server,
+                            "lease lost",
+                            format!("{}: {cause}", S::title(&task.record.ticket)),
+                        );
+                    }
+                    None
+                }
                 Err(Undelivered::ForNow(cause)) => Some(format!("cannot extend a task's lease: {cause}")),
             };
             errors = if trouble.is_some() { errors.saturating_add(1) } else { 0 };
@@ -124,12 +141,12 @@ impl<S: Source> Foreign<S> {
     /// Returns once the server has taken the result, or has refused it for good.
     async fn deliver(&self, server: &Server<S>, ticket: &S::Ticket, end: &RelayEnd, is_repeat: bool) {
         let mut errors = 0_u32;
-        loop {
+        let (kind, detail) = loop {
             match server.source.report(ticket, end, is_repeat || errors > 0, self.engine.bridges.now()).await {
-                Ok(()) => break,
+                Ok(kind) => break (kind, S::title(ticket)),
                 Err(Undelivered::ForGood(cause)) => {
                     tracing::warn!(bridge = self.bridge, cause, "dropping a task's result, which its server refuses");
-                    break;
+                    break ("refused", format!("{}: {cause}", S::title(ticket)));
                 }
                 Err(Undelivered::ForNow(cause)) => {
                     self.note_delivery(server, Some(format!("cannot deliver a task's result: {cause}")));
@@ -137,11 +154,15 @@ impl<S: Source> Foreign<S> {
             }
             errors = errors.saturating_add(1);
             sleep(pause_after_errors(errors)).await;
-        }
+        };
         self.note_delivery(server, None);
+        self.note_task(server, kind, detail);
     }
 
-    /// While all is well, this leaves the health board's lock alone.
+    fn note_task(&self, server: &Server<S>, kind: &'static str, detail: String) {
+        self.note_activity(&results_part(&server.name), kind, 1, detail);
+    }
+
     fn note_delivery(&self, server: &Server<S>, trouble: Option<String>) {
         if server.is_troubled.swap(trouble.is_some(), Relaxed) || trouble.is_some() {
             self.note_results(&server.name, trouble);
@@ -149,6 +170,10 @@ impl<S: Source> Foreign<S> {
     }
 
     pub(super) fn note_results(&self, server: &Name, trouble: Option<String>) {
-        self.note_health(&format!("results for {server}"), trouble);
+        self.note_health(&results_part(server), trouble);
     }
+}
+
+fn results_part(server: &Name) -> String {
+    format!("results for {server}")
 }

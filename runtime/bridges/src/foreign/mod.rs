@@ -1,11 +1,13 @@
 //! The loop that fetches another system's tasks, runs each as an ordinary job, and reports its end.
 //!
-//! A protocol supplies a [`Source`] for each server, and a [`Plan`] for each worker. A fetched task
+//! A protocol supplies a [`Source`] for each server, and [`Plan`]s for each worker. A fetched task
 //! commits as a relayed job together with a record, which stands until its result is delivered.
 
+pub(crate) mod carried;
 mod follow;
 mod poll;
 mod records;
+pub(crate) mod section;
 mod slots;
 
 use std::{
@@ -59,14 +61,18 @@ pub(crate) trait Source: Send + Sync + 'static {
     /// Renews the lease on a task.
     fn extend(&self, ticket: &Self::Ticket) -> impl Future<Output = Result<(), Undelivered>> + Send;
 
-    /// Tells of a task's end. If `is_repeat`, the server may have been told already.
+    /// Tells of a task's end, and gives what the health board counts that as. If `is_repeat`, the server
+    /// may have been told already.
     fn report(
         &self,
         ticket: &Self::Ticket,
         end: &RelayEnd,
         is_repeat: bool,
         now: Time,
-    ) -> impl Future<Output = Result<(), Undelivered>> + Send;
+    ) -> impl Future<Output = Result<&'static str, Undelivered>> + Send;
+
+    /// What the health board calls a task.
+    fn title(ticket: &Self::Ticket) -> String;
 }
 
 /// What one fetch gave.
@@ -74,6 +80,14 @@ pub(crate) struct Batch<T> {
     pub tasks: Vec<Fetched<T>>,
     /// Why some of the answer could not be used.
     pub trouble: Option<String>,
+}
+
+impl<T> FromIterator<Result<Fetched<T>, String>> for Batch<T> {
+    fn from_iter<I: IntoIterator<Item = Result<Fetched<T>, String>>>(members: I) -> Self {
+        let mut trouble = None;
+        let tasks = members.into_iter().filter_map(|member| member.map_err(|cause| trouble = Some(cause)).ok());
+        Self { tasks: tasks.collect(), trouble }
+    }
 }
 
 pub(crate) struct Fetched<T> {
@@ -103,6 +117,8 @@ pub(crate) enum Undelivered {
 #[derive(PartialEq)]
 pub(crate) struct Plan<K> {
     pub server: Name,
+    /// Tells it from the worker's other plans. Each has a poller and slots of its own.
+    pub group: String,
     /// Tasks at once on this node, over all bindings.
     pub concurrency: usize,
     /// The waits between fetches that find nothing.
@@ -127,8 +143,8 @@ pub(crate) struct Foreign<S> {
     bridge: &'static str,
     scope: Scope,
     servers: BTreeMap<Name, Arc<Server<S>>>,
-    /// By worker. They outlive deploys, as tasks do.
-    slots: Mutex<BTreeMap<Name, Arc<Slots>>>,
+    /// By worker and group. They outlive deploys, as tasks do.
+    slots: Mutex<BTreeMap<(Name, String), Arc<Slots>>>,
     spent: Spent,
     tasks: TaskTracker,
 }
@@ -156,12 +172,12 @@ impl<S: Source> Foreign<S> {
         })
     }
 
-    /// Works until the node stops and every result is delivered. `plan_of` says what a worker asks for.
-    pub async fn run(self: &Arc<Self>, plan_of: impl Fn(&Worker) -> Option<Plan<S::Kind>>) {
+    /// Works until the node stops and every result is delivered. `plans_of` says what a worker asks for.
+    pub async fn run(self: &Arc<Self>, plans_of: impl Fn(&Worker) -> Vec<Plan<S::Kind>>) {
         let work = async {
             let stopping = self.engine.bridges.stopping();
             stopping
-                .run_until_cancelled(async { tokio::join!(self.follow_deploys(plan_of), self.keep_adopting()) })
+                .run_until_cancelled(async { tokio::join!(self.follow_deploys(plans_of), self.keep_adopting()) })
                 .await;
             self.tasks.close();
             self.tasks.wait().await;
@@ -172,28 +188,34 @@ impl<S: Source> Foreign<S> {
         }
     }
 
-    /// Keeps one poller going for each worker that has a plan. A poller ends when its sender is dropped.
-    async fn follow_deploys(self: &Arc<Self>, plan_of: impl Fn(&Worker) -> Option<Plan<S::Kind>>) {
-        let mut pollers = BTreeMap::<Name, watch::Sender<Arc<Plan<S::Kind>>>>::new();
+    /// Keeps one poller going for each plan. A poller ends when its sender is dropped.
+    async fn follow_deploys(self: &Arc<Self>, plans_of: impl Fn(&Worker) -> Vec<Plan<S::Kind>>) {
+        let mut pollers = BTreeMap::<(Name, String), watch::Sender<Arc<Plan<S::Kind>>>>::new();
         let mut changes = pin!(self.engine.bridges.definition_changes());
         while changes.next().await.is_some() {
             let mut before = std::mem::take(&mut pollers);
             for worker in self.engine.bridges.known_workers(&self.scope.namespace) {
-                let (name, Some(plan)) = (&worker.manifest.name, plan_of(&worker).map(Arc::new)) else { continue };
-                let poller = before.remove(name).unwrap_or_else(|| {
-                    let (sender, plans) = watch::channel(plan.clone());
-                    self.tasks.spawn(poll::keep_polling(self.clone(), name.clone(), plans));
-                    sender
-                });
-                // Even an unchanged plan is sent, since a queue may have been resumed.
-                poller.send_replace(plan);
-                pollers.insert(name.clone(), poller);
+                for plan in plans_of(&worker).into_iter().map(Arc::new) {
+                    let key = (worker.manifest.name.clone(), plan.group.clone());
+                    let poller = before.remove(&key).unwrap_or_else(|| {
+                        let (sender, plans) = watch::channel(plan.clone());
+                        self.tasks.spawn(poll::keep_polling(self.clone(), key.0.clone(), plans));
+                        sender
+                    });
+                    // Even an unchanged plan is sent, since a queue may have been resumed.
+                    poller.send_replace(plan);
+                    pollers.insert(key, poller);
+                }
             }
         }
     }
 
-    fn slots_of(&self, worker: &Name) -> Arc<Slots> {
-        self.slots.lock().entry(worker.clone()).or_default().clone()
+    fn slots_of(&self, worker: &Name, group: &str) -> Arc<Slots> {
+        self.slots.lock().entry((worker.clone(), group.to_owned())).or_default().clone()
+    }
+
+    fn note_activity(&self, part: &str, kind: &'static str, count: usize, detail: String) {
+        self.engine.bridges.health.record(self.bridge, part, kind, count, detail);
     }
 
     fn note_health(&self, part: &str, trouble: Option<String>) {
@@ -201,7 +223,7 @@ impl<S: Source> Foreign<S> {
     }
 }
 
-fn pause_after_errors(errors: u32) -> Duration {
+pub(crate) fn pause_after_errors(errors: u32) -> Duration {
     AFTER_ERRORS.delay_after(errors, Jitter(rand::random()))
 }
 

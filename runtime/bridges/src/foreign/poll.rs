@@ -68,7 +68,13 @@ impl<S: Source> Poller<S> {
     fn new(foreign: &Arc<Foreign<S>>, worker: &Name, plan: Arc<Plan<S::Kind>>) -> Self {
         let lane = |title| Lane { part: format!("{worker}: {title}"), due_at: Instant::now(), idle: 0, errors: 0 };
         let lanes = plan.bindings.iter().map(|binding| lane(&binding.title)).collect();
-        Self { foreign: foreign.clone(), worker: worker.clone(), slots: foreign.slots_of(worker), plan, lanes }
+        Self {
+            foreign: foreign.clone(),
+            worker: worker.clone(),
+            slots: foreign.slots_of(worker, &plan.group),
+            plan,
+            lanes,
+        }
     }
 
     /// Fetches for each lane that is due. Says when the next round is, unless only a deploy can bring one.
@@ -116,7 +122,9 @@ impl<S: Source> Poller<S> {
         if let Some(server) = server.filter(|_| count > 0) {
             (lane.idle, lane.errors) = (0, 0);
             let tasks = tasks.into_iter().map(|task| (task, self.slots.take())).collect();
-            foreign.tasks.spawn(foreign.clone().carry(server.clone(), self.worker.clone(), queue, tasks));
+            foreign.note_activity(&lane.part, "fetched", count, format!("{count} for queue {}", queue.name));
+            let owner = (self.worker.clone(), plan.group.clone());
+            foreign.tasks.spawn(foreign.clone().carry(server.clone(), owner, queue, tasks));
         } else if trouble.is_some() {
             lane.errors = lane.errors.saturating_add(1);
             lane.due_at = Instant::now() + pause_after_errors(lane.errors).max(plan.while_idle.delay.0);

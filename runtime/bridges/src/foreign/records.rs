@@ -29,6 +29,8 @@ const PART: &str = "stored tasks";
 pub(super) struct Record<T> {
     pub server: Name,
     pub worker: Name,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub group: String,
     pub lease: Option<Duration>,
     pub ticket: T,
 }
@@ -141,7 +143,7 @@ impl<S: Source> Foreign<S> {
             answer => answer?,
         };
         if is_ours {
-            let (this, slot) = (self.clone(), self.slots_of(&record.worker).take());
+            let (this, slot) = (self.clone(), self.slots_of(&record.worker, &record.group).take());
             let task = Held { server, job, record, slot, is_adopted: true };
             self.tasks.spawn(async move { this.follow(task, this.engine.bridges.relay_end(job, true)).await });
         }

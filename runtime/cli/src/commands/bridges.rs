@@ -1,5 +1,7 @@
 //! `wharfie bridges`.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use clap::Subcommand;
 use serde::Deserialize;
@@ -29,6 +31,7 @@ struct Part {
     part: String,
     reason: Option<String>,
     since: Time,
+    counts: BTreeMap<String, u64>,
 }
 
 impl Verb {
@@ -37,12 +40,13 @@ impl Verb {
         let Bridges { bridges } = client.read(client.get(&["bridges"])).await?.value;
         let entries = bridges.into_iter().map(Reply::read).collect::<Result<_>>()?;
         format.many(Listing { entries, has_more: false }, "No bridge is at work on this server.", |parts| {
-            table::list(["BRIDGE", "PART", "STATUS", "SINCE", "REASON"], parts.into_iter().map(row))
+            table::list(["BRIDGE", "PART", "STATUS", "SINCE", "ACTIVITY", "REASON"], parts.into_iter().map(row))
         })
     }
 }
 
-fn row(Part { bridge, part, reason, since }: Part) -> [String; 5] {
+fn row(Part { bridge, part, reason, since, counts }: Part) -> [String; 6] {
+    let activity = Vec::from_iter(counts.iter().map(|(kind, count)| format!("{count} {kind}"))).join(", ");
     let status = if reason.is_some() { "unhealthy" } else { "healthy" };
-    [bridge, part, status.into(), words::time(since), reason.unwrap_or_default()]
+    [bridge, part, status.into(), words::time(since), activity, reason.unwrap_or_default()]
 }

@@ -42,7 +42,7 @@ impl TaskWorker {
 #[async_trait]
 impl Bridge for TaskWorker {
     async fn run(self: Arc<Self>) {
-        self.foreign.run(|worker| self.planner.plan(worker)).await;
+        self.foreign.run(|worker| Vec::from_iter(self.planner.plan(worker))).await;
     }
 }
 
@@ -52,38 +52,46 @@ impl Source for Client {
 
     async fn fetch(&self, poll: &Poll, most: usize, wait: Duration) -> Result<Batch<Ticket>, String> {
         let polled = self.poll(poll, most, wait).await.map_err(|error| error.to_string())?;
-        let mut batch = Batch { tasks: Vec::with_capacity(polled.len()), trouble: None };
-        for json in polled {
-            match task::read(json.get(), poll) {
-                Ok(task) => batch.tasks.push(task),
-                Err(cause) => batch.trouble = Some(cause),
-            }
-        }
-        Ok(batch)
+        Ok(polled.iter().map(|json| task::read(json.get(), poll)).collect())
     }
 
     async fn extend(&self, ticket: &Ticket) -> Result<(), Undelivered> {
         Ok(self.update_task(&TaskResult { extend_lease: true, ..ticket.result(ResultStatus::InProgress) }).await?)
     }
 
-    async fn report(&self, ticket: &Ticket, end: &RelayEnd, is_repeat: bool, now: Time) -> Result<(), Undelivered> {
+    async fn report(
+        &self,
+        ticket: &Ticket,
+        end: &RelayEnd,
+        is_repeat: bool,
+        now: Time,
+    ) -> Result<&'static str, Undelivered> {
+        let kind = match end.outcome {
+            Relayed::Done(_) => "completed",
+            Relayed::Later { .. } => "put off",
+            Relayed::Failed(_) | Relayed::Fatal(_) => "failed",
+        };
         // Conductor ignores a second end, but a second hand-back would take the task from its next
         // worker, and bring back an old checkpoint.
         if is_repeat && matches!(end.outcome, Relayed::Later { .. }) {
             let task = Box::pin(self.task(&ticket.task)).await?;
             let has_moved_on = task.status != TaskStatus::InProgress || task.poll_count > ticket.poll_count;
             if task.task_id == ticket.task && has_moved_on {
-                return Ok(());
+                return Ok(kind);
             }
         }
         match self.update_task(&outcome::result(ticket, end, now)).await {
             // The workflow should hear why now, and not wait for the task to time out.
             Err(Error::Refused(StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE, cause)) => {
                 let failure = Relayed::Failed(format!("the task's result was not taken: {cause}")).into();
-                Ok(Box::pin(self.update_task(&outcome::result(ticket, &failure, now))).await?)
+                Ok(Box::pin(self.update_task(&outcome::result(ticket, &failure, now))).await.map(|()| "failed")?)
             }
-            answer => Ok(answer?),
+            answer => Ok(answer.map(|()| kind)?),
         }
+    }
+
+    fn title(ticket: &Ticket) -> String {
+        format!("task {}", ticket.task)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use base64::prelude::*;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{
     json,
     value::{RawValue, to_raw_value},
@@ -16,33 +16,27 @@ use wharfie_model::{
 };
 
 use super::task::Ticket;
-use crate::conductor::shapes::{ResultStatus, TaskLog, TaskResult};
+use crate::{
+    conductor::shapes::{ResultStatus, TaskLog, TaskResult},
+    foreign::carried::Carried,
+};
 
 /// Conductor keeps this many of a result's log entries.
 const LOG_ENTRIES: usize = 10;
-
-/// The output of a task that is handed back, which its next poll brings along.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Carried {
-    wharfie_round: u32,
-    /// In base64.
-    wharfie_checkpoint: String,
-}
 
 #[derive(Serialize)]
 struct Wrapped<T> {
     result: T,
 }
 
-pub(super) fn result(ticket: &Ticket, RelayEnd { outcome, logs }: &RelayEnd, now: Time) -> TaskResult {
+pub(super) fn result(ticket: &Ticket, RelayEnd { outcome, logs, .. }: &RelayEnd, now: Time) -> TaskResult {
     let failure =
         |status, reason: &str| TaskResult { reason_for_incompletion: Some(reason.into()), ..ticket.result(status) };
     let result = match outcome {
         Relayed::Done(body) => TaskResult { output_data: output(body), ..ticket.result(ResultStatus::Completed) },
         Relayed::Later { at, checkpoint } => TaskResult {
             callback_after_seconds: at.since(now).as_secs_f64().ceil() as i64,
-            output_data: checkpoint.as_ref().and_then(carried),
+            output_data: checkpoint.as_ref().and_then(|left| to_raw_value(&Carried::from(left)).ok()),
             ..ticket.result(ResultStatus::InProgress)
         },
         Relayed::Failed(reason) => failure(ResultStatus::Failed, reason),
@@ -65,14 +59,9 @@ fn output(body: &Body) -> Option<Box<RawValue>> {
     }
 }
 
-fn carried(Checkpoint { round, bytes }: &Checkpoint) -> Option<Box<RawValue>> {
-    to_raw_value(&Carried { wharfie_round: *round, wharfie_checkpoint: BASE64_STANDARD.encode(bytes) }).ok()
-}
-
 /// The checkpoint that an earlier run left in a task's `output`.
 pub(super) fn checkpoint_in(output: &RawValue) -> Option<Checkpoint> {
-    let Carried { wharfie_round, wharfie_checkpoint } = serde_json::from_str(output.get()).ok()?;
-    Some(Checkpoint { round: wharfie_round.max(1), bytes: BASE64_STANDARD.decode(wharfie_checkpoint).ok()?.into() })
+    serde_json::from_str::<Carried>(output.get()).ok()?.into_checkpoint()
 }
 
 /// Lines past the limit share entries, so that none is lost.

@@ -7,7 +7,6 @@ use toml::Spanned;
 use wharfie_engine::{Bridges, Worker};
 use wharfie_model::{
     BadInput,
-    job::check_label,
     manifest::Fault,
     name::Name,
     policy::{Backoff, RetryPolicy},
@@ -18,11 +17,12 @@ use wharfie_model::{
 use super::BRIDGE;
 use crate::{
     conductor::client::Poll,
-    foreign::{Binding, Plan},
+    foreign::{
+        Binding, Plan,
+        section::{concurrency, label},
+    },
 };
 
-const CONCURRENCY: usize = 64;
-const MOST_CONCURRENCY: usize = 10_000;
 const POLL_INTERVAL: Period = Period(Duration::from_millis(100));
 const MAX_POLL_INTERVAL: Period = Period::seconds(1);
 const INTERVALS: Range<Duration> = Duration::from_millis(1)..Duration::from_secs(3601);
@@ -119,10 +119,6 @@ impl Planner {
             let help = "add a section for each, like [bridges.conductor.tasks.send_email]";
             return Err(Fault::new("[bridges.conductor] names no task type", place, help));
         }
-        if let Some(count) = section.concurrency.as_ref().filter(|it| !(1..=MOST_CONCURRENCY).contains(it.get_ref())) {
-            let help = format!("give a number from 1 to {MOST_CONCURRENCY}");
-            return Err(Fault::new("`concurrency` is out of range", count.span(), help));
-        }
         let domain = section.domain.as_ref().map(|domain| label("the domain", domain)).transpose()?;
         let bindings = section.tasks.iter().map(|(task_type, TaskSection { queue, priority })| {
             let (place, task_type) = (task_type.span(), label("the task type", task_type)?);
@@ -134,7 +130,8 @@ impl Planner {
         });
         Ok(Plan {
             server: section.server.clone().map_or_else(Name::default_namespace, Spanned::into_inner),
-            concurrency: section.concurrency.clone().map_or(CONCURRENCY, Spanned::into_inner),
+            group: String::new(),
+            concurrency: concurrency(section.concurrency.as_ref())?,
             while_idle: section.while_idle()?,
             bindings: bindings.collect::<Result<_, Fault>>()?,
         })
@@ -160,11 +157,6 @@ impl Section {
         let backoff = self.backoff.unwrap_or(Backoff::Exponential);
         Ok(RetryPolicy { attempts: u32::MAX, delay, backoff, max_delay, jitter: false })
     }
-}
-
-fn label(what: &str, text: &Spanned<String>) -> Result<String, Fault> {
-    let unfit = |fault: BadInput| Fault::new(fault.to_string(), text.span(), "write it as Conductor has it");
-    check_label(what, text.get_ref()).map_err(unfit).map(|()| text.get_ref().clone())
 }
 
 #[cfg(test)]

@@ -92,6 +92,7 @@ fn work(task: Task, extras: Extras, poll: &Poll) -> Result<Work, String> {
         identity: identity(&task, extras.iteration.unwrap_or(0)),
         attempt: task.retry_count.saturating_add(1),
         max_attempts: retries.max(task.retry_count).saturating_add(1),
+        has_placeholders: false,
     };
     let headers = [
         ("conductor-task-id", task.task_id),
