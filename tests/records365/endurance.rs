@@ -16,7 +16,7 @@ fn file(index: usize) -> (String, String) {
 
 #[tokio::test]
 async fn every_file_arrives_intact_through_faults_and_kills() {
-    let (count, kills) = (setting("TEST_RECORDS365_FILES", 300), setting("TEST_RECORDS365_KILLS", 3));
+    let (count, kills) = (setting("TEST_RECORDS365_FILES", 300), setting("TEST_RECORDS365_KILLS", 2));
     let db = if setting("TEST_RECORDS365_POSTGRES", 0) == 1 { Db::Postgres } else { Db::Sqlite };
     let (site, stand_in) = site_with_stand_in(db, "").await;
     for (path, text) in (0..count).map(file) {

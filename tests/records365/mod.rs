@@ -64,7 +64,7 @@ async fn status_of(server: &Server, path: &str) -> u16 {
 /// Deploys `guests/folder` to serve [`CONNECTOR_TYPE`], with `more` sections.
 async fn deploy_folder(server: &Server, more: &str) {
     let sections = format!(
-        "[folders]\nfiles = 'write'\n[bridges.records365]\nconnector_type = '{CONNECTOR_TYPE}'\n\
+        "[config]\nroot = '/files'\n[folders]\nfiles = 'write'\n[bridges.records365]\nconnector_type = '{CONNECTOR_TYPE}'\n\
          [connector]\nretry_delay = '50ms'\n{more}"
     );
     server.deploy("folder", "folder", &sections).await;

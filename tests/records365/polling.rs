@@ -27,7 +27,7 @@ async fn a_listed_connector_is_polled_and_a_disposal_is_acknowledged_only_when_i
         json!({"id": OTHER_CONNECTOR, "tenantId": OTHER_TENANT, "connectorTypeId": "other", "status": "Enabled"});
     stand_in.books().configurations = vec![unserved, configuration(1, "Enabled")];
     let server = start(&site).await;
-    let _second_node = if db == Db::Postgres { Some(start(&site).await) } else { None };
+    let second_node = if db == Db::Postgres { Some(start(&site).await) } else { None };
     deploy_folder(&server, "retry_on_failure = false").await;
     stand_in.until(CONNECTOR, "the files have arrived", |connector| connector.binaries.len() == 2).await;
     assert_eq!(server.all_jobs("queue=records365.polls").await.len(), 1);
@@ -36,6 +36,10 @@ async fn a_listed_connector_is_polled_and_a_disposal_is_acknowledged_only_when_i
     let (destroyed, unknown) = (destruction(&stand_in, 3, "doomed.txt"), notification("Rumour", 4, json!({})));
     post(&stand_in, &[&disabled]);
     assert_eq!(acknowledgement(&stand_in, &disabled).await.0, "OK");
+    // A node hears of the change as it is asked, so neither starts the disposal.
+    for node in second_node.iter().chain([&server]) {
+        assert_eq!(node.get("/v1/connections").await["connections"][0]["enabled"], false);
+    }
     post(&stand_in, &[&unknown, &destroyed]);
     let (result, message) = acknowledgement(&stand_in, &unknown).await;
     assert_eq!(result, "NotificationError");
