@@ -1,0 +1,70 @@
+//! `wharfie new --lang js`, and what `build` says of a project that is at fault. How a JavaScript
+//! guest behaves is in `languages`.
+
+use std::{fs, path::Path};
+
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use crate::support::{javascript::build_command, wharfie};
+
+async fn new_project(template: &str) -> TempDir {
+    let home = tempfile::tempdir().unwrap();
+    succeed(wharfie(home.path()).args(["new", "greeter", "--lang", "js", "--template", template])).await;
+    home
+}
+
+async fn succeed(command: &mut Command) {
+    let output = command.output().await.unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
+
+async fn assert_fails(command: &mut Command, parts: &[&str]) {
+    let output = command.output().await.unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && parts.iter().all(|part| said.contains(part)), "{parts:?}: {said}");
+}
+
+fn write(project: &Path, file: &str, text: &str) {
+    fs::create_dir_all(project.join(file).parent().unwrap()).unwrap();
+    fs::write(project.join(file), text).unwrap();
+}
+
+#[tokio::test]
+async fn a_new_project_passes_its_tests_and_each_fault_in_it_is_named_with_its_remedy() {
+    let home = new_project("task").await;
+    let project = home.path().join("greeter");
+    let build = || build_command(home.path(), &project);
+    assert_fails(build().env("PATH", home.path()), &["`node` is not on the PATH", "install Node.js 20"]).await;
+
+    let source = fs::read_to_string(project.join("src/index.js")).unwrap();
+    fs::remove_file(project.join("src/index.js")).unwrap();
+    assert_fails(&mut build(), &["there is no src/index.ts or src/index.js", "\"main\""]).await;
+
+    // The first of these installs the project's packages, which would remove a stray one.
+    write(&project, "src/index.ts", "export const task = (name: string) => {\n  return (;\n};\n");
+    assert_fails(&mut build(), &["Unexpected \";\"", "src/index.ts:2:10", "mend it"]).await;
+    write(&project, "node_modules/fast/index.js", "require('fs'); module.exports = require('./fast.node');");
+    write(&project, "node_modules/fast/fast.node", "\x7fELF");
+    let faults: [(_, &[_]); 5] = [
+        ("export { task } from 'fast';", &["fast/fast.node", "native extension", "pure JavaScript"]),
+        ("export { open as task } from 'node:fs';", &["\"node:fs\" is a built-in", "`ctx.blobs`", "src/index.ts:1"]),
+        ("export { task } from 'absent';", &["\"absent\"", "npm install"]),
+        ("export default () => 1;", &["exports no handler", "`task`"]),
+        ("\nconst id = crypto.randomUUID();\nexport const task = () => id;", &["in a handler", "src/index.ts:2"]),
+    ];
+    for (source, parts) in faults {
+        write(&project, "src/index.ts", source);
+        assert_fails(&mut build(), parts).await;
+    }
+
+    // As TypeScript now, and as an editor on Windows saves it.
+    write(&project, "src/index.ts", &format!("\u{feff}{}", source.replace('\n', "\r\n")));
+    succeed(&mut build()).await;
+    succeed(Command::new("npm").arg("test").current_dir(&project)).await;
+
+    let connector = new_project("connector").await;
+    let connector = connector.path().join("greeter");
+    std::os::unix::fs::symlink(project.join("node_modules"), connector.join("node_modules")).unwrap();
+    succeed(Command::new("npm").arg("test").current_dir(connector)).await;
+}
