@@ -11,21 +11,11 @@ import { componentize } from "@bytecodealliance/componentize-js";
 
 // No public name leads here, which is safe only because the version is pinned.
 import { splicer } from "../node_modules/@bytecodealliance/componentize-js/lib/spidermonkey-embedding-splicer.js";
+import { mend } from "./bindings.js";
 import { Failure } from "./failure.js";
 
 /** Within `node_modules`, so that it goes when the toolchain changes. */
 const CACHE = fileURLToPath(new URL("../node_modules/.cache/wharfie", import.meta.url));
-
-/** Replaces the bindings' own, which measures a string in a loop that the engine only interprets. */
-const QUICK_STRINGS = `
-function _utf8AllocateAndEncode(text, realloc, memory) {
-  if (typeof text !== "string") throw new TypeError("expected a string, but got " + typeof text);
-  if (text.length === 0) return { ptr: 1, len: 0 };
-  const bytes = TEXT_ENCODER_UTF8.encode(text);
-  const ptr = realloc(0, 0, 1, bytes.length);
-  new Uint8Array(memory.buffer, ptr, bytes.length).set(bytes);
-  return { ptr, len: bytes.length };
-}`;
 
 /**
  * @param {import("./bundle.js").Bundled} bundled
@@ -70,7 +60,7 @@ function cacheSplicing(wit) {
       renameSync(draft, cached);
     }
     const spliced = deserialize(readFileSync(cached));
-    return { ...spliced, jsBindings: spliced.jsBindings + QUICK_STRINGS };
+    return { ...spliced, jsBindings: mend(spliced.jsBindings) };
   };
 }
 
@@ -81,6 +71,7 @@ function cacheSplicing(wit) {
 function explainStart(message, sourceMap) {
   const details = message
     .slice(message.indexOf("\n") + 1)
+    .replace(/^(Exception while evaluating|Additionally, some promises|Promise rejected but).*\n/gm, "")
     .replace(/[^\s@]*bundle\.js:(\d+):(\d+)/g, (place, line, column) => {
       const origin = sourceMap.findEntry(line - 1, column - 1);
       return "originalSource" in origin ? `${origin.originalSource}:${origin.originalLine + 1}` : place;

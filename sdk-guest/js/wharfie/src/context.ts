@@ -36,7 +36,7 @@ export class Job {
   }
 
   get tags(): string[] {
-    return this.#attempt.host.job.tags();
+    return [...this.#attempt.host.job.tags()];
   }
 
   /** 1 at first, and one more after each failure. */

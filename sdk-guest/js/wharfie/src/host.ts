@@ -126,6 +126,9 @@ export interface Host {
   };
   /** Frees a transaction, a reader or a writer. */
   drop(resource: object): void;
+  /** Called as an attempt begins, and as it ends. */
+  enter?(): void;
+  leave?(): void;
 }
 
 type Refused = { tag: Refusal; val: string } | { message: string; code?: string; isTransient: boolean };
@@ -138,6 +141,7 @@ export class Attempt {
 
   constructor(host: Host) {
     this.#host = host;
+    host.enter?.();
   }
 
   get host(): Host {
@@ -185,6 +189,7 @@ export class Attempt {
 
   end(): void {
     this.#resources?.forEach((resource) => this.drop(resource));
+    this.#host?.leave?.();
     this.#host = undefined;
   }
 }

@@ -70,7 +70,8 @@ export function checked<T, Result>(schema: Schema<T>, handler: Task<T, Result>):
   };
 }
 
-export async function runTask(host: Host, worker: Tasks, queue: string, bytes: Uint8Array): Promise<Outcome> {
+/** Not an async function, since each promise is a good part of a plain job's cost. */
+export function runTask(host: Host, worker: Tasks, queue: string, bytes: Uint8Array): Outcome | Promise<Outcome> {
   const attempt = new Attempt(host);
   try {
     const handler = worker.tasks && Object.hasOwn(worker.tasks, queue) ? worker.tasks[queue] : worker.task;
@@ -78,13 +79,29 @@ export async function runTask(host: Host, worker: Tasks, queue: string, bytes: U
       throw new Fatal(`no handler takes the queue "${queue}"; add it to \`tasks\`, or export \`task\``);
     }
     const payload = "takesBytes" in handler ? new Body(host.job.contentType(), bytes) : fromJson(bytes, "the payload");
-    const value = await handler(payload as never, new Context(attempt, queue));
+    const value = handler(payload as never, new Context(attempt, queue));
+    if (typeof (value as PromiseLike<unknown> | undefined)?.then !== "function") return returned(attempt, value);
+    return Promise.resolve(value).then(
+      (value) => returned(attempt, value),
+      (error) => threw(attempt, error),
+    );
+  } catch (error) {
+    return threw(attempt, error);
+  }
+}
+
+function returned(attempt: Attempt, value: unknown): Outcome {
+  attempt.end();
+  try {
     return value instanceof Again ? { tag: "again", val: value } : { tag: "done", val: toBody(value, "the result") };
   } catch (error) {
-    if (error instanceof Snooze) return { tag: "snooze", val: BigInt(error.delay) };
-    const tag = error instanceof Abandon ? "abandon" : isLasting(error) ? "fatal" : "retry";
-    return { tag, val: describe(error) };
-  } finally {
-    attempt.end();
+    return threw(attempt, error);
   }
+}
+
+function threw(attempt: Attempt, error: unknown): Outcome {
+  attempt.end();
+  if (error instanceof Snooze) return { tag: "snooze", val: BigInt(error.delay) };
+  const tag = error instanceof Abandon ? "abandon" : isLasting(error) ? "fatal" : "retry";
+  return { tag, val: describe(error) };
 }

@@ -30,6 +30,17 @@ const CASES: Record<string, (ctx: Context) => unknown> = {
 
   aborted: () => text(fetch(`${API}/never`, { signal: AbortSignal.timeout(20) })),
 
+  /** The bindings' values and errors come from another realm. */
+  realm(ctx) {
+    ctx.state.set("realm", 1);
+    const bytes = ctx.state.getBytes("realm");
+    try {
+      ctx.state.get(1 as never);
+    } catch (error) {
+      return [bytes instanceof Uint8Array, bytes?.buffer instanceof ArrayBuffer, error instanceof TypeError];
+    }
+  },
+
   /** Gives how much of what earlier jobs left behind has run since. */
   async leave() {
     await new Promise((resolve) => setTimeout(resolve, 20));

@@ -5,26 +5,28 @@
 // host is not there yet, and calling it would trap.
 
 import { CONSOLE_LEVELS, describe, format } from "../describe.js";
+import type { Host } from "../host.js";
 import { fetch, openCalls } from "./fetch.js";
 import { host } from "./host.js";
 
 let isServing = false;
 const timers = new Set<number>();
 
-/** Brackets each call of an export. */
-export async function serving<T>(call: () => Promise<T>): Promise<T> {
-  isServing = true;
-  try {
-    return await call();
-  } finally {
-    // In a reused instance these would go on during the next job.
+/** The host that the exports run on. */
+export const servingHost: Host = {
+  ...host,
+  enter() {
+    isServing = true;
+  },
+  // In a reused instance these would go on during the next job.
+  leave() {
     if (timers.size) for (const timer of timers) clearTimeout(timer);
     if (openCalls.size) {
       for (const call of openCalls) call.close();
       openCalls.clear();
     }
-  }
-}
+  },
+};
 
 for (const [method, level] of CONSOLE_LEVELS) {
   const print = console.error.bind(console);

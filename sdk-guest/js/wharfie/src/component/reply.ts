@@ -5,7 +5,7 @@ import { OutgoingBody, OutgoingResponse, ResponseOutparam } from "wasi:http/type
 import { concatenate } from "../body.js";
 import { Fatal } from "../errors.js";
 import { type Answer, answerFor, type Question, type Reply, runReply } from "../reply.js";
-import { serving } from "./globals.js";
+import { servingHost } from "./globals.js";
 import { host } from "./host.js";
 import { type HasHeaders, headersOf, type InputStream, READ_BYTES, Scope, tagOf, toFields, write } from "./streams.js";
 
@@ -20,8 +20,8 @@ interface IncomingRequest extends HasHeaders {
 export function exportReply({ reply }: { reply: Reply }) {
   if (typeof reply !== "function") throw new TypeError("the export `reply` must be a function");
   return {
-    handle: (request: IncomingRequest, out: unknown) =>
-      serving(async () => send(out, await runReply(host, reply, receive(request)))),
+    handle: async (request: IncomingRequest, out: unknown) =>
+      send(out, await runReply(servingHost, reply, receive(request))),
   };
 }
 

@@ -38,7 +38,7 @@ export class TestWorker extends World {
   async run(queue: string, payload?: unknown): Promise<TestOutcome> {
     const { contentType, bytes } = toBody(payload, "the payload");
     const memory = new Memory(this, contentType);
-    const { tag, val } = await memory.within((host) => runTask(host, this.handlers, queue, bytes));
+    const { tag, val } = await memory.within(async (host) => runTask(host, this.handlers, queue, bytes));
     const kind = memory.ending?.kind ?? tag;
     if (kind !== "retry" && kind !== "snooze") this.kept.steps.clear();
     if (memory.ending) return memory.ending;
