@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use wharfie_model::{
     blob::{Blob, BlobId, BlobRecord, BlobStep, Phase},
     change::Removal,
+    flow::{FlowChange, Signal},
     time::Period,
 };
 use wharfie_store::{Collector, Deletion, Objects};
@@ -17,6 +18,7 @@ const TICK: Duration = Duration::from_secs(1);
 
 on_both_stores!(
     a_blob_appears_with_its_commit_or_neither_is_made,
+    a_step_and_a_kept_signal_keep_their_blobs_until_the_job_goes,
     whatever_names_a_blob_keeps_it_until_a_grace_after_it_goes,
     a_state_key_holds_a_blob_only_with_the_value_that_names_it,
     a_lost_writer_leaves_nothing_and_cannot_disturb_the_next,
@@ -117,6 +119,22 @@ async fn a_blob_appears_with_its_commit_or_neither_is_made(db: Db) {
         assert_eq!((store.state_of(jobs[1]).await, store.value("key").await), (JobState::Running, None));
         assert_eq!(rig.left_after(TICK, [blob.id, late.id]).await, [true, false]);
     }
+}
+
+async fn a_step_and_a_kept_signal_keep_their_blobs_until_the_job_goes(db: Db) {
+    let rig = Rig::open(db).await;
+    let (store, ids) = (&rig.store, [rig.committed().await, rig.committed().await]);
+    let [result, payload] = ids.map(|id| Body::new("text/plain", id.to_string()));
+    store.enqueue(JobOptions::default()).await;
+    let (claimed, mut steps) = (store.claim_one().await, FlowChange::new(0, 1));
+    let job = claimed.standing.reference();
+    store.apply(Change::Signal(job.clone(), Box::new(Signal::new("go", payload).unwrap()), None)).await.unwrap();
+    steps.ran("step", result, store.now());
+    let effects = Effects { flow: Some(Box::new(steps)), ..Effects::default() };
+    store.apply(store.ending(&claimed, Outcome::Fatal("no".into()), effects)).await.unwrap();
+    assert_eq!([rig.left_after(DAY, ids).await, rig.left_after(DAY, ids).await], [[true; 2]; 2]);
+    rig.remove(&[job]).await;
+    assert_eq!([rig.left_after(DAY, ids).await, rig.left_after(GRACE, ids).await], [[true; 2], [false; 2]]);
 }
 
 async fn whatever_names_a_blob_keeps_it_until_a_grace_after_it_goes(db: Db) {

@@ -4,6 +4,7 @@ mod blobs;
 mod claims;
 mod commits;
 mod exchanges;
+mod flows;
 mod random;
 mod reads;
 mod repeats;

@@ -4,6 +4,7 @@ use axum::http::request::Parts;
 use wharfie_engine::Idempotency;
 use wharfie_model::{
     BadInput,
+    flow::Signal,
     job::{Body, Headers},
 };
 
@@ -37,6 +38,10 @@ impl Keyed {
     }
 
     pub fn with_batch(self, batch: &[u8]) -> Result<Idempotency, BadInput> {
-        Idempotency::new(&self.key, &[b"batch", batch])
+        Idempotency::new(&self.key, &[b"batch", &self.options, batch])
+    }
+
+    pub fn with_signal(self, Signal { name, payload }: &Signal) -> Result<Idempotency, BadInput> {
+        Idempotency::new(&self.key, &[b"signal", name.as_bytes(), payload.content_type.as_bytes(), &payload.bytes])
     }
 }

@@ -21,6 +21,7 @@ mod problem;
 mod public;
 mod reply;
 mod sender;
+mod sequel;
 mod server;
 mod tokens;
 mod transfer;
@@ -39,6 +40,7 @@ use wharfie_engine::Engine;
 use wharfie_model::quoted;
 
 use crate::{caller::Gate, public::Lobby};
+pub use crate::public::hooks::find_in_json;
 pub use crate::{
     intake::Intake,
     problem::Problem,
@@ -52,7 +54,7 @@ pub use crate::{
 pub struct Routers {
     /// Every route.
     pub all: Router,
-    /// Hooks, and nothing else.
+    /// Hooks and the OAuth callback, and nothing else.
     pub public: Router,
 }
 
@@ -65,7 +67,7 @@ pub fn routers(engine: Engine, tokens: Tokens, public_url: Option<Origin>, bridg
 }
 
 fn hooks_alone(lobby: Arc<Lobby>) -> Router {
-    let hooks: Router = Router::from(public::hooks::routes()).with_state(lobby);
+    let hooks: Router = Router::from(public::hooks::routes().merge(public::oauth::routes())).with_state(lobby);
     let behind_prefix = hooks.clone().fallback(async || public::hooks::no_such_hook()).with_state(());
     let fallback = async move |request: Request| {
         namespace::route_prefixed(behind_prefix, request).await.map_err(|_| public::hooks::no_such_hook())
@@ -76,7 +78,7 @@ fn hooks_alone(lobby: Arc<Lobby>) -> Router {
 fn every_route(gate: Arc<Gate>, lobby: Arc<Lobby>, bridges: OpenApiRouter) -> Router {
     let (v1, v1_spec) = v1::routes().split_for_parts();
     let (hooks, hooks_spec) = public::hooks::routes().merge(public::blobs::routes()).split_for_parts();
-    let (probes, probes_spec) = public::probes::routes().split_for_parts();
+    let (probes, probes_spec) = public::probes::routes().merge(public::oauth::routes()).split_for_parts();
     let (bridges, bridges_spec) = bridges.split_for_parts();
     let spec = openapi::document(v1_spec, hooks_spec, probes_spec).merge_from(bridges_spec);
 

@@ -22,6 +22,7 @@ mod outcome;
 mod overrides;
 mod programs;
 mod queues;
+mod recordings;
 mod retire;
 mod schedules;
 mod secrets;
@@ -49,7 +50,8 @@ pub use crate::{
     folders::{Mount, Mounts},
     hooks::{Delivery, Endpoint, HookHistory, Hooks, JwtError},
     jobs::{
-        Accepted, Action, BatchError, Duplicate, Idempotency, InQueue, JobQuery, JobStatus, Jobs, Page, Submission,
+        Accepted, AcceptedBatch, Action, BatchError, Duplicate, Idempotency, InQueue, JobQuery, JobStatus, Jobs, Page,
+        Sequel, SequelJob, Signalled, StepStatus, Submission,
     },
     leases::{Answer, Consumed, LEASE_LAPSED, LeaseToken, Leases, Loan},
     oauth::{Authorized, ConsentLink, Consents, Revocation},

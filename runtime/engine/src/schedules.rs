@@ -263,7 +263,7 @@ impl Schedules {
             .commit(Change::Apply(Effects {
                 jobs,
                 state: draft.into_change(&entry.scope()).map(Box::new),
-                blobs: Vec::new(),
+                ..Effects::default()
             }))
             .await?
         {

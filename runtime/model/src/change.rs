@@ -9,12 +9,14 @@ use crate::{
     attempt::{Outcome, Run},
     blob::{Blob, BlobId, BlobStep},
     definition::{Document, Revision},
+    flow::{BatchPart, FlowChange, Rejoin, Signal},
     id::{JobId, QueueId},
     job::{JobRef, JobState, NewJob},
     life::Event,
     mark::{self, Subject},
     name::Scope,
     rate::Rate,
+    recording::SealedRecording,
     state::{StateChange, StoredKey, Version, Write},
     time::Time,
 };
@@ -28,12 +30,14 @@ pub struct Effects {
     pub state: Option<Box<StateChange>>,
     /// The blobs that come into being.
     pub blobs: Vec<Blob>,
+    /// The steps that these belong to. They count only with an event that shows a lease.
+    pub flow: Option<Box<FlowChange>>,
 }
 
 impl Effects {
     /// Whether there is nothing to commit.
     pub fn is_empty(&self) -> bool {
-        self.jobs.is_empty() && self.state.is_none() && self.blobs.is_empty()
+        self.jobs.is_empty() && self.state.is_none() && self.blobs.is_empty() && self.flow.is_none()
     }
 }
 
@@ -50,6 +54,23 @@ pub enum Change {
     Exchange(Box<Exchange>),
     /// Makes those of these jobs that ended without a result ready again, each with its priority.
     Revive(Vec<(JobRef, i16)>),
+    /// The same, and has their attempts recorded until they end again.
+    ReviveToRecord(Vec<(JobRef, i16)>),
+    /// Keeps an unfinished job's recording, in place of any earlier one.
+    KeepRecording(Box<SealedRecording>),
+    /// Removes those of these jobs' recordings that have expired.
+    SweepRecordings(Vec<JobId>),
+    /// Retries a job together with the children that failed it.
+    Rejoin(Box<Rejoin>),
+    /// Has a job that ended in mid-flow go on with this version of its worker, if it is retried.
+    MoveFinished(JobRef, u32),
+    /// Gives an unfinished job a signal, unless it has been given under this key before. The receipt
+    /// counts the waits that it ended.
+    Signal(JobRef, Box<Signal>, Option<Box<Once>>),
+    /// New jobs that join a batch with a sequel.
+    Batch(Box<BatchPart>, Effects),
+    /// Notes that these children of cancelled or purged jobs have ended.
+    ForgetStrays(Vec<JobId>),
     /// Deletes those of these jobs that the [`Removal`] covers.
     Remove(Vec<JobRef>, Removal),
     /// Applies a queue's changed rules to the keys that these jobs head.
@@ -161,6 +182,9 @@ pub enum Refusal {
     /// A write cannot be applied to what is stored.
     #[error(transparent)]
     BadWrite(#[from] BadInput),
+    /// The job has as many signals as are kept for it.
+    #[error("the job has too many signals that it has not taken")]
+    TooManySignals,
     /// A counter would pass this ceiling.
     #[error("a counter would pass its ceiling of {}", .0.most)]
     PastCeiling(Ceiling),
@@ -261,6 +285,7 @@ impl Change {
     pub fn effects(&self) -> Option<&Effects> {
         match self {
             Self::Apply(effects) | Self::ApplyOnce(_, effects) | Self::Job(_, _, effects) => Some(effects),
+            Self::Batch(_, effects) => Some(effects),
             Self::Exchange(exchange) => Some(&exchange.effects),
             _ => None,
         }
@@ -291,8 +316,16 @@ impl Change {
             }
             Self::Job(_, Event::Answered(_, _, Some(checkpoint)), _) => checkpoint.len(),
             Self::Artifact(part) => part.bytes.len(),
+            Self::Rejoin(rejoin) => {
+                let results = rejoin.children.iter().flat_map(|child| &child.result);
+                2 * ROW * rejoin.children.len() + results.map(|result| result.bytes.len()).sum::<usize>()
+            }
+            Self::Signal(_, signal, _) => signal.payload.bytes.len(),
+            Self::Batch(part, _) => part.new.as_ref().map_or(0, NewJob::weight),
             Self::Exchange(exchange) => 2 * ROW * exchange.taken.len(),
-            Self::Revive(jobs) => ROW * jobs.len(),
+            Self::Revive(jobs) | Self::ReviveToRecord(jobs) => ROW * jobs.len(),
+            Self::KeepRecording(recording) => recording.bytes.len(),
+            Self::SweepRecordings(jobs) => ROW * jobs.len(),
             Self::Remove(jobs, _) | Self::Reconsider(jobs) => 2 * ROW * jobs.len(),
             Self::SweepState(keys) | Self::DropState(keys, _) => ROW * keys.len(),
             Self::Blob(_, step) if let BlobStep::Review { dead, .. } = &**step => ROW * dead.len(),
@@ -304,7 +337,8 @@ impl Change {
                 _ => ROW + key.len(),
             });
             let blobs = effects.blobs.iter().map(|blob| ROW + blob.content_type.len());
-            effects.jobs.iter().map(NewJob::weight).chain(writes).chain(blobs).sum()
+            let steps = effects.flow.iter().map(|flow| ROW * flow.steps.len() + flow.bytes());
+            effects.jobs.iter().map(NewJob::weight).chain(writes).chain(blobs).chain(steps).sum()
         });
         ROW + own + effects
     }

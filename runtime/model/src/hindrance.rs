@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    id::JobId, job::JobState, life::Standing, name::Name, policy::QueuePolicy, quoted, time::Time, wait::Awaited,
+    flow::StepKind, id::JobId, job::JobState, life::Standing, name::Name, policy::QueuePolicy, quoted, time::Time,
+    wait::Awaited,
 };
 
 /// What an unfinished job waits for.
@@ -35,6 +36,14 @@ pub enum Reason {
     Key,
     /// Its connection to be enabled or authorised.
     Connection,
+    /// The end of a step's sleep.
+    Sleep,
+    /// A signal, or the time-out of the wait for it.
+    Signal,
+    /// The end of the children that it awaits.
+    Children,
+    /// The end of the members of its batch.
+    Batch,
     /// Someone to resume its queue.
     Pause,
     /// A worker, a node that runs it, or an outside process.
@@ -106,11 +115,8 @@ impl Hindrance {
                 Self { until: Some(job.due_at), ..because(Reason::Time, detail.into()) }
             }
             JobState::Waiting if let Some(wait) = &job.wait => {
-                let Awaited::Connection(_, name) = &wait.on;
-                let detail = format!(
-                    "connection \"{name}\" is disabled or needs consent; `wharfie connections show {name}` says which"
-                );
-                Self { until: wait.until, ..because(Reason::Connection, detail.into()) }
+                let (reason, detail) = explain_wait(job.id, &wait.on);
+                Self { until: wait.until, ..because(reason, detail.into()) }
             }
             JobState::Blocked => {
                 let line = match &job.keys.key {
@@ -145,6 +151,32 @@ impl Hindrance {
                 }
                 (Consumer::Worker, None) => because(Reason::Turn, "it is in line for a free sandbox".into()),
             },
+        }
+    }
+}
+
+fn explain_wait(job: JobId, awaited: &Awaited) -> (Reason, String) {
+    match awaited {
+        Awaited::Connection(_, name) => (
+            Reason::Connection,
+            format!("connection \"{name}\" is disabled or needs consent; `wharfie connections show {name}` says which"),
+        ),
+        Awaited::Step(_, step) => match (&step.kind, quoted(&step.name)) {
+            (StepKind::Run | StepKind::Failed | StepKind::Sleep(_), step) => {
+                (Reason::Sleep, format!("it sleeps in step {step}"))
+            }
+            (StepKind::Signal { name, .. }, _) => {
+                let name = quoted(name);
+                (Reason::Signal, format!("it waits for signal {name}; `wharfie jobs signal {job} {name}` sends it"))
+            }
+            (StepKind::Children(census), step) => {
+                let (left, total) = (census.unfinished(), census.total);
+                (Reason::Children, format!("step {step} waits for {left} of its {total} child jobs"))
+            }
+        },
+        Awaited::Batch { census, is_open } => {
+            let rest = if *is_open { ", and for the batch's last part; send that, or cancel this job" } else { "" };
+            (Reason::Batch, format!("it waits for {} of its batch's {} jobs{rest}", census.unfinished(), census.total))
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::{
     BadInput,
     connection::CONNECTION_HEADER,
     edition::Part,
+    flow::Awaiter,
     id::{JobId, QueueId},
     limits::{self, check_size},
     mark::{Kind, Subject},
@@ -166,7 +167,7 @@ pub fn check_label(what: &str, label: &str) -> Result<(), BadInput> {
     Ok(())
 }
 
-/// What ties a job to others in its queue.
+/// What ties a job to others.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Keys {
     /// Jobs with one key run one at a time, in order.
@@ -177,6 +178,8 @@ pub struct Keys {
     pub part: Option<Part>,
     /// If it is tied at all, the connection that it runs as or came from. Two connections' ties never meet.
     pub connection: Option<Name>,
+    /// The job that waits for its end, in any queue.
+    pub awaiter: Option<Arc<Awaiter>>,
 }
 
 impl Keys {
@@ -186,7 +189,7 @@ impl Keys {
         Subject { queue, kind, name }
     }
 
-    /// Whether the job is tied to no other.
+    /// Whether the job is tied to no other in its queue.
     pub fn is_empty(&self) -> bool {
         self.key.is_none() && self.unique.is_none()
     }

@@ -45,6 +45,14 @@ pub const ATTEMPT_STATE_BYTES: usize = 64 * MIB;
 pub const ATTEMPT_JOBS: usize = 100_000;
 /// Bytes in the jobs that one attempt enqueues.
 pub const ATTEMPT_JOB_BYTES: usize = 64 * MIB;
+/// Steps of one job, until it answers `again`.
+pub const FLOW_STEPS: usize = 10_000;
+/// Bytes in the values of those steps.
+pub const FLOW_BYTES: usize = 64 * MIB;
+/// Bytes in a signal's payload.
+pub const SIGNAL_BYTES: usize = MIB;
+/// Signals that are kept for one job until it waits for them.
+pub const KEPT_SIGNALS: u32 = 1_000;
 /// Bytes kept of one attempt's log.
 pub const ATTEMPT_LOG_BYTES: usize = 64 * KIB;
 /// Bytes kept of an error's text.

@@ -2,7 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{definition::Revision, name::Name, time::Time};
+use crate::{
+    definition::Revision,
+    flow::{Census, Step},
+    name::Name,
+    time::Time,
+};
 
 /// What a waiting job waits on. This is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -10,13 +15,23 @@ use crate::{definition::Revision, name::Name, time::Time};
 pub enum Awaited {
     /// The opening of a connection, given by its id and name.
     Connection(i64, Name),
+    /// The end of the job's last step, given with its number. Its children are counted here as they end.
+    Step(u32, Box<Step>),
+    /// The end of all the members of a batch.
+    Batch {
+        /// The members so far.
+        census: Census,
+        /// Whether more are to come.
+        is_open: bool,
+    },
 }
 
 impl Awaited {
-    /// What a store finds its waiters by.
-    pub fn subject(&self) -> String {
+    /// What a store finds its waiters by, if it can have several.
+    pub fn subject(&self) -> Option<String> {
         match self {
-            Self::Connection(id, _) => format!("c{id:x}"),
+            Self::Connection(id, _) => Some(format!("c{id:x}")),
+            Self::Step(..) | Self::Batch { .. } => None,
         }
     }
 }

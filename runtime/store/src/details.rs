@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use wharfie_model::{
     attempt::{LogLine, Progress},
     edition::Part,
+    flow::{Awaiter, Flow},
     job::{Body, JSON, Job, Keys},
     life::{Finished, Standing, Tally, Turn},
     name::Name,
@@ -43,6 +44,7 @@ sparse! {
         part: Option<Part>,
         /// The connection that the two belong to.
         keys_of: Option<Name>,
+        awaiter: Option<Arc<Awaiter>>,
         tags: Cow<'a, [String]>,
         priority: i16,
         max_attempts: Option<NonZeroU32>,
@@ -58,6 +60,7 @@ sparse! {
         unique: Option<Arc<str>>,
         part: Option<Part>,
         keys_of: Option<Name>,
+        awaiter: Option<Arc<Awaiter>>,
         is_head: bool,
         progress: Option<Arc<Progress>>,
         expires_at: Option<i64>,
@@ -69,9 +72,11 @@ sparse! {
         throttled_seconds: u32,
         is_throttled: bool,
         snoozes: u32,
+        is_recorded: bool,
         logs: Option<Arc<Vec<LogLine>>>,
         is_relayed: bool,
         wait: Option<Box<Wait>>,
+        flow: Option<Box<Flow>>,
     }
 }
 
@@ -83,6 +88,7 @@ sparse! {
         attempts: Option<u32>,
         round: u32,
         resumes_at: Option<i64>,
+        flow: Option<Box<Flow>>,
     }
 }
 
@@ -92,6 +98,7 @@ pub(crate) fn of_job(job: &Job) -> Option<Vec<u8>> {
         unique: job.keys.unique.clone(),
         part: job.keys.part,
         keys_of: job.keys.connection.clone(),
+        awaiter: job.keys.awaiter.clone(),
         tags: Cow::Borrowed(&job.tags),
         priority: job.priority,
         max_attempts: job.max_attempts,
@@ -101,16 +108,26 @@ pub(crate) fn of_job(job: &Job) -> Option<Vec<u8>> {
 }
 
 pub(crate) fn of_pending(job: &Standing) -> Option<Vec<u8>> {
-    let Tally { attempts, round, failures, interruptions, conflicts, throttled_seconds, is_throttled, snoozes } =
-        job.tally;
+    let Tally {
+        attempts,
+        round,
+        failures,
+        interruptions,
+        conflicts,
+        throttled_seconds,
+        is_throttled,
+        snoozes,
+        is_recorded,
+    } = job.tally;
     let expires_at = job.expires_at.map(|time| time.0);
-    let (Keys { key, unique, part, connection: keys_of }, is_head, progress) =
+    let (Keys { key, unique, part, connection: keys_of, awaiter }, is_head, progress) =
         (job.keys.clone(), job.turn == Some(Turn::Head), job.progress.clone());
     encode(&PendingDetails {
         key,
         unique,
         part,
         keys_of,
+        awaiter,
         is_head,
         progress,
         expires_at,
@@ -122,9 +139,11 @@ pub(crate) fn of_pending(job: &Standing) -> Option<Vec<u8>> {
         throttled_seconds,
         is_throttled,
         snoozes,
+        is_recorded,
         logs: job.logs.clone(),
         is_relayed: job.is_relayed,
         wait: job.wait.clone(),
+        flow: job.flow.clone(),
     })
 }
 
@@ -135,6 +154,7 @@ pub(crate) fn of_finished(job: &Finished) -> Option<Vec<u8>> {
         attempts: Some(job.attempts).filter(|attempts| *attempts != 1),
         round: job.round,
         resumes_at: job.resumes_at.map(|time| time.0),
+        flow: job.flow.clone(),
     })
 }
 

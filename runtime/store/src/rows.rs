@@ -35,6 +35,7 @@ pub(crate) fn standing(row: &Row) -> Result<Standing> {
         unique,
         part,
         keys_of,
+        awaiter,
         is_head,
         progress,
         expires_at,
@@ -46,12 +47,24 @@ pub(crate) fn standing(row: &Row) -> Result<Standing> {
         throttled_seconds,
         is_throttled,
         snoozes,
+        is_recorded,
         logs,
         is_relayed,
         wait,
+        flow,
     } = details::read(row)?;
     let turn = behind.or(is_head.then_some(Turn::Head));
-    let tally = Tally { attempts, round, failures, interruptions, conflicts, throttled_seconds, is_throttled, snoozes };
+    let tally = Tally {
+        attempts,
+        round,
+        failures,
+        interruptions,
+        conflicts,
+        throttled_seconds,
+        is_throttled,
+        snoozes,
+        is_recorded,
+    };
     Ok(Standing {
         id,
         queue,
@@ -61,12 +74,13 @@ pub(crate) fn standing(row: &Row) -> Result<Standing> {
         expires_at: expires_at.map(Time),
         claim,
         tally,
-        keys: Keys { key, unique, part, connection: keys_of },
+        keys: Keys { key, unique, part, connection: keys_of, awaiter },
         turn,
         progress,
         logs,
         is_relayed,
         wait,
+        flow,
     })
 }
 
@@ -86,7 +100,7 @@ pub(crate) enum Bodies {
 }
 
 impl Bodies {
-    fn select(self, column: &str, size: &str) -> String {
+    pub(crate) fn select(self, column: &str, size: &str) -> String {
         match self {
             Self::All => column.to_owned(),
             Self::None => format!("CASE WHEN false THEN {column} END"),
@@ -107,8 +121,9 @@ pub(crate) fn job_columns(bodies: Bodies) -> String {
 /// Reads a job, and says whether it is whole. If not, its headers and payload are empty.
 pub(crate) fn job(id: JobId, queue: QueueId, row: &Row) -> Result<(Job, bool)> {
     let (connection, created_at) = (row.next::<Option<&str>>()?.map(name).transpose()?, Time(row.next()?));
-    let JobDetails { key, unique, part, keys_of, tags, priority, max_attempts, lineage, relay } = details::read(row)?;
-    let keys = Keys { key, unique, part, connection: keys_of };
+    let JobDetails { key, unique, part, keys_of, awaiter, tags, priority, max_attempts, lineage, relay } =
+        details::read(row)?;
+    let keys = Keys { key, unique, part, connection: keys_of, awaiter };
     let (tags, content_type) = (tags.into_owned(), row.next::<Option<&str>>()?);
     let lineage = lineage.map(|(parent, root)| Lineage { parent: JobId(parent), root: JobId(root) });
     let (headers, bytes) = (details::read(row)?, optional_bytes(row)?);
@@ -133,7 +148,7 @@ pub(crate) fn finished(id: JobId, queue: QueueId, row: &Row) -> Result<(Finished
     let (state, at) = (job_state(row)?, Time(row.next()?));
     let ran = optional_time(row)?.zip(optional_time(row)?);
     let version = row.next::<Option<i64>>()?.map(narrow).transpose()?;
-    let FinishedDetails { content_type, error, attempts, round, resumes_at } = details::read(row)?;
+    let FinishedDetails { content_type, error, attempts, round, resumes_at, flow } = details::read(row)?;
     let (error, attempts) = (error.map(String::from), attempts.unwrap_or(1));
     let result = optional_bytes(row)?.map(|bytes| Body::new(content_type.as_deref().unwrap_or(JSON), bytes));
     let last = ran.map(|(started_at, finished_at)| Attempt {
@@ -146,7 +161,10 @@ pub(crate) fn finished(id: JobId, queue: QueueId, row: &Row) -> Result<(Finished
         finished_at,
         logs: Vec::new(),
     });
-    Ok((Finished { id, queue, state, at, result, error, attempts, round, resumes_at: resumes_at.map(Time) }, last))
+    Ok((
+        Finished { id, queue, state, at, result, error, attempts, round, resumes_at: resumes_at.map(Time), flow },
+        last,
+    ))
 }
 
 /// Whether an attempt says no more than the row of its finished job can.

@@ -42,6 +42,7 @@ pub enum Interest {
 pub struct Signals {
     ready: Mutex<HashMap<QueueId, Arc<Notify>>>,
     definitions: Notify,
+    strays: Notify,
     alarm: Notify,
     alarm_at: AtomicI64,
     watchers: Mutex<HashMap<JobId, Vec<Watcher>>>,
@@ -65,6 +66,11 @@ impl Signals {
     /// Waits until definitions may have changed.
     pub async fn definitions_changed(&self) {
         self.definitions.notified().await;
+    }
+
+    /// Waits until this node has cancelled a job whose children must follow.
+    pub async fn new_strays(&self) {
+        self.strays.notified().await;
     }
 
     /// Asks for [`Self::earlier_timer`] to end if a commit sets a timer before `time`.
@@ -121,6 +127,9 @@ impl Signals {
         self.raise(&news);
         if earliest.0 < self.alarm_at.fetch_min(earliest.0, SeqCst) {
             self.alarm.notify_one();
+        }
+        if !writes.flows.deserting.is_empty() {
+            self.strays.notify_one();
         }
         writes.removed.iter().for_each(|job| self.gone(*job));
         let mut watchers = self.watchers.lock();

@@ -15,7 +15,7 @@ use wharfie_model::{
 };
 
 use crate::{
-    Result, blobs,
+    Result, blobs, flows,
     rows::{self, Bodies, STANDING, mark_path, state_path},
     sql::{Batch, Link, Row, Statement, only},
 };
@@ -56,9 +56,8 @@ pub(crate) async fn load<'a>(
     snapshot.jobs.reserve(jobs.len());
     known.jobs(&jobs, &mut snapshot.jobs);
     jobs.retain(|id| !snapshot.jobs.contains_key(id));
-    if !jobs.is_empty() {
-        let sql = format!("SELECT {STANDING} FROM pending WHERE id IN_BATCH ORDER BY id FOR_UPDATE");
-        for row in link.fetch(Batch::of(&jobs).column("id", |id| *id).sql(sql)).await? {
+    if !jobs.is_empty() || !needs.awaiters.is_empty() {
+        for row in link.fetch(select_jobs(&jobs, &needs.awaiters)).await? {
             let standing = rows::standing(&row)?;
             snapshot.jobs.insert(standing.id, standing);
         }
@@ -72,6 +71,7 @@ pub(crate) async fn load<'a>(
         }
     }
     load_followers(link, &needs.followed(&snapshot), &mut snapshot.jobs, known.contents()).await?;
+    flows::load(link, needs, &mut snapshot).await?;
     if !needs.blobs.is_empty() || !needs.named_blobs.is_empty() {
         blobs::load(link, needs, &mut snapshot).await?;
     }
@@ -90,6 +90,19 @@ pub(crate) async fn load<'a>(
         }
     }
     Ok(snapshot)
+}
+
+/// Locks `jobs`, and those of `awaiters` that are waiting, in one pass and so in order.
+fn select_jobs(jobs: &[JobId], awaiters: &[JobId]) -> Statement<'static> {
+    let select = |also: &str| format!("SELECT {STANDING} FROM pending WHERE id IN_BATCH {also} ORDER BY id FOR_UPDATE");
+    if awaiters.is_empty() {
+        return Batch::of(jobs).column("id", |id| *id).sql(select(""));
+    }
+    let waiting = JobState::Waiting as i64;
+    Batch::of(jobs.iter().map(|id| (*id, 1_i64)).chain(awaiters.iter().map(|id| (*id, 0))))
+        .column("id", |(id, _)| id)
+        .column("is_named", |(_, is_named)| is_named)
+        .sql(select(&format!("AND (state = {waiting} OR id IN (SELECT id FROM batch WHERE is_named = 1))")))
 }
 
 /// Reads the jobs that are straight behind those `followed`. The locks on their keys cover them.

@@ -15,7 +15,7 @@ use wharfie_model::{
 
 use crate::{
     backend::Context,
-    blobs, details,
+    blobs, details, flows,
     rows::{fits_in_finished, mark_path, state_path, to_json},
     sql::{Batch, Statement},
 };
@@ -37,6 +37,12 @@ pub(crate) fn statements<'w>(
         statements.extend(finished_jobs(writes, removed));
     }
     statements.extend(attempts(writes, context, now));
+    if !writes.recordings.is_empty() || !writes.swept_recordings.is_empty() {
+        statements.extend(crate::recordings::statements(writes, now));
+    }
+    if !writes.flows.is_empty() {
+        statements.extend(flows::statements(&writes.flows));
+    }
     statements.extend(removed_jobs(&writes.removed));
     statements.extend(state(writes, now));
     if !writes.blobs.is_empty() || !writes.hints.is_empty() {
@@ -56,7 +62,7 @@ pub(crate) fn statements<'w>(
     statements
 }
 
-fn delete(table: &str, column: &'static str, jobs: &[JobId]) -> Statement<'static> {
+pub(crate) fn delete(table: &str, column: &'static str, jobs: &[JobId]) -> Statement<'static> {
     let sql = if jobs.is_empty() { String::new() } else { format!("DELETE FROM {table} WHERE {column} IN_BATCH") };
     Batch::of(jobs).column(column, |id| *id).sql(sql)
 }
@@ -97,6 +103,7 @@ fn removed_jobs(jobs: &[JobId]) -> Vec<Statement<'static>> {
         ("jobs", "id"),
         ("attempts", "job"),
         ("checkpoints", "job"),
+        ("recordings", "job"),
         ("tags", "job"),
     ];
     let floor = "UPDATE installation SET id_floor = (SELECT id FROM batch) WHERE id_floor < (SELECT id FROM batch)";
@@ -119,7 +126,7 @@ fn place_in_line<'w, I: Iterator<Item = &'w Standing> + Clone>(jobs: I) -> Batch
 
 fn moved_jobs<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 2] {
     let pending = place_in_line(writes.moved.values())
-        .column("awaits", |job| job.wait.as_ref().map(|wait| wait.on.subject().into_bytes()))
+        .column("awaits", |job| job.wait.as_ref().and_then(|wait| wait.on.subject()).map(String::into_bytes))
         .column("lease", |job| job.claim.map(|claim| claim.lease.0))
         .column("lease_until", |job| job.claim.map(|claim| claim.until));
     let checkpoints =

@@ -86,7 +86,7 @@ impl Trial {
         let jobs = (0..self.random.random_range(jobs)).map(|_| self.new_job()).collect();
         let reads = Vec::from_iter(self.maybe(0.5, &[(COUNTER, self.counter_version)]));
         let state = writing(COUNTER, Write::Add(1), &reads).state.filter(|_| self.random.random_bool(0.4));
-        Effects { jobs, state, blobs: Vec::new() }
+        Effects { jobs, state, ..Effects::default() }
     }
 
     /// A few jobs: mostly finished or unfinished as asked, and often ones that this commit already names.
@@ -146,7 +146,7 @@ impl Trial {
     }
 
     pub fn ending(&self, job: &Job, lease: Lease, outcome: Outcome, effects: Effects) -> Change {
-        let run = Run { version: Some(1), started_at: lease.since(), finished_at: self.store.now(), logs: Vec::new() };
+        let run = Run { version: Some(1), started_at: lease.since(), finished_at: self.store.now(), logs: Vec::new(), failure: None };
         let retry = RetryPolicy {
             attempts: job.max_attempts.map_or(3, u32::from),
             delay: Period::seconds(1),

@@ -244,6 +244,7 @@ impl Reference {
             Event::Woke(_) => job.is_overdue(now),
             Event::Cancelled(_) => true,
             Event::Answered(..) | Event::Logged(..) | Event::Withdrawn => unreachable!("no such event is drawn"),
+            Event::Stepped(_) | Event::Moved(_) => unreachable!("no such event is drawn"),
             Event::Rejected(_) | Event::Parked(..) | Event::Released(_) => panic!("the reference has no rule for {event:?}"),
         };
         if !is_allowed {
@@ -259,7 +260,7 @@ impl Reference {
                 self.wait_until(id, due_at);
             }
             (Event::Answered(..) | Event::Logged(..) | Event::Withdrawn, _) => {}
-            (Event::Parked(..) | Event::Released(_), _) => {}
+            (Event::Parked(..) | Event::Released(_) | Event::Stepped(_) | Event::Moved(_), _) => {}
             (Event::Woke(_), None) => self.wait_until(id, due_at),
             (Event::Woke(_), Some(claim)) => {
                 self.count_attempt(id, claim.lease.since());

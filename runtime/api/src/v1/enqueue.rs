@@ -17,7 +17,7 @@ use super::Routes;
 use crate::{
     batch::{self, Batch},
     caller::Caller,
-    extract::{NoParameters, Path, Query},
+    extract::{Path, Query},
     headers,
     idempotency::Keyed,
     intake::Charge,
@@ -27,6 +27,7 @@ use crate::{
     payload::Sent,
     problem::{Problem, Result},
     reply::{self, sized_work},
+    sequel::SequelQuery,
     view::job::{JobView, record_size},
 };
 
@@ -37,7 +38,7 @@ pub fn routes() -> Routes {
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header)]
 #[expect(dead_code, reason = "it only lends its description")]
-struct RepeatHeader {
+pub(super) struct RepeatHeader {
     /// For 24 hours, a repeat of the request to this queue adds nothing and names the first jobs.
     #[param(rename = "Idempotency-Key")]
     key: Option<String>,
@@ -152,6 +153,9 @@ struct AcceptedBatch {
     ids: Vec<JobId>,
     /// The members, by index from 0, that made no new job.
     duplicates: Vec<usize>,
+    /// The job that follows the batch, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    then: Option<JobId>,
 }
 
 /// Add many jobs, all or none
@@ -160,17 +164,18 @@ struct AcceptedBatch {
 /// up to 10,000 jobs in 64 MiB.
 #[utoipa::path(
     post, path = "/v1/queues/{queue}/jobs/batch", tag = "jobs",
-    params(("queue" = String, Path), RepeatHeader),
+    params(("queue" = String, Path), SequelQuery, RepeatHeader),
     request_body(content((Vec<BatchMember> = "application/json"), (String = "application/x-ndjson"))),
     responses(
         (status = 202, description = "Every job is stored.", body = AcceptedBatch),
+        (status = 409, description = "The job in `then_job` does not wait for more of a batch."),
         (status = 422, description = "The `Idempotency-Key` was first sent with another body."),
     ),
 )]
 async fn enqueue_batch(
     caller: Caller,
     Path(queue): Path<String>,
-    _: Query<NoParameters>,
+    Query(then): Query<SequelQuery>,
     request: Request,
 ) -> Result<Response> {
     let (head, body) = request.into_parts();
@@ -180,6 +185,7 @@ async fn enqueue_batch(
         return Err(Problem::invalid("a batch takes no Wharfie-Header-NAME; give each member its own `headers`"));
     }
     let queue = caller.engine().jobs.queue(caller.namespace(), &queue).await?;
+    let sequel = then.sequel(&caller).await?;
     let (bytes, _charge) = caller.intake().read("the batch", limits::BATCH_BYTES, &head.headers, body).await?;
     let size = bytes.len();
     let parse = || {
@@ -187,9 +193,9 @@ async fn enqueue_batch(
         batch::parse(bytes).map(|batch| (batch, idempotency))
     };
     let (Batch { jobs, places }, idempotency) = sized_work(size, parse).await?;
-    match caller.engine().jobs.enqueue_batch(&queue, jobs, idempotency).await {
-        Ok((ids, duplicates)) => {
-            reply::json_of_size(StatusCode::ACCEPTED, 32 + 24 * ids.len(), &AcceptedBatch { ids, duplicates })
+    match caller.engine().jobs.enqueue_batch(&queue, jobs, idempotency, sequel).await {
+        Ok(wharfie_engine::AcceptedBatch { ids, duplicates, sequel: then }) => {
+            reply::json_of_size(StatusCode::ACCEPTED, 32 + 24 * ids.len(), &AcceptedBatch { ids, duplicates, then })
         }
         Err(BatchError::Member(index, bad)) => Err(bad.at(places.of(index)).into()),
         Err(BatchError::Whole(error)) => Err(error.into()),

@@ -8,6 +8,7 @@ mod content;
 mod consents;
 mod deploy;
 mod enqueue;
+mod flows;
 mod hooks;
 mod jobs;
 mod leases;
@@ -15,6 +16,7 @@ mod logs;
 mod nodes;
 mod overrides;
 mod queues;
+mod recordings;
 mod schedules;
 mod secrets;
 mod state;
@@ -38,6 +40,7 @@ pub fn routes() -> Routes {
         consents::routes(),
         deploy::routes(),
         enqueue::routes(),
+        flows::routes(),
         hooks::routes(),
         jobs::routes(),
         leases::routes(),
@@ -45,6 +48,7 @@ pub fn routes() -> Routes {
         nodes::routes(),
         overrides::routes(),
         queues::routes(),
+        recordings::routes(),
         schedules::routes(),
         secrets::routes(),
         state::routes(),

@@ -13,7 +13,10 @@ use wharfie_model::{
     time::Time,
 };
 
-use super::body::{Encoding, Shown};
+use super::{
+    body::{Encoding, Shown},
+    flow::FlowView,
+};
 
 /// A job.
 #[derive(Serialize, ToSchema)]
@@ -59,6 +62,8 @@ pub struct JobView<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     attempts: Option<&'a [Attempt]>,
+    /// Null unless the job has had steps or signals.
+    flow: Option<FlowView>,
     /// The job that enqueued this one.
     parent: Option<JobId>,
     /// The first job of that line.
@@ -118,6 +123,7 @@ impl<'a> JobView<'a> {
             error,
             attempt_count: fate.attempts(),
             attempts: None,
+            flow: fate.flow().map(FlowView::of),
             parent: job.lineage.map(|lineage| lineage.parent),
             root: job.lineage.map(|lineage| lineage.root),
             created_at: job.created_at,

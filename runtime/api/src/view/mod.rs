@@ -2,6 +2,7 @@
 
 pub mod body;
 pub mod connection;
+pub mod flow;
 pub mod job;
 pub mod queue;
 pub mod schedule;

@@ -44,8 +44,16 @@ pub struct Job {
     pub tags: Vec<String>,
     pub progress: Option<Progress>,
     pub waiting_for: Option<Hindrance>,
+    pub flow: Option<Flow>,
     /// Only in the reply to an enqueue.
     pub duplicate: Option<Duplicate>,
+}
+
+#[derive(Deserialize)]
+pub struct Flow {
+    pub steps: u32,
+    pub version: Option<u32>,
+    pub kept_signals: u32,
 }
 
 /// Why an enqueue gave a job that was already there.

@@ -6,6 +6,7 @@
 mod compiled_code;
 mod key_rules;
 mod retention;
+mod strays;
 
 use std::time::Duration;
 
@@ -29,6 +30,7 @@ pub(crate) async fn run(store: Store, sandbox: Sandbox, definitions: Definitions
         follow_definitions(&store, &definitions),
         keep_timers(&store),
         take_back_jobs(&store, &definitions),
+        strays::cancel(&store),
         retention::run(&store, &definitions),
         key_rules::follow(&store, &definitions),
         compiled_code::prune(&sandbox, &definitions),

@@ -68,7 +68,8 @@ impl Connections {
                 earlier.next_if(|old| Arc::ptr_eq(old, connection)).is_none() && connection.definition.is_open()
             });
             let subjects = Vec::from_iter(changed.map(|connection| connection.awaited()));
-            for awaited @ Awaited::Connection(_, name) in self.jobs.store.awaited(&subjects).await? {
+            for awaited in self.jobs.store.awaited(&subjects).await? {
+                let Awaited::Connection(_, name) = awaited else { continue };
                 while self.parking(namespace, name).is_none() && self.release_some(awaited).await? {}
             }
         }

@@ -8,7 +8,7 @@ use wharfie_model::{
     change::{Change, Effects, Once, Placement, Receipt},
     connection::CONNECTION_HEADER,
     hindrance::{Head, Hindrance},
-    id::JobId,
+    id::{JobId, QueueId},
     job::{Body, JobOptions, NewJob, check_label},
     life::{Fate, Standing},
     name::Name,
@@ -16,7 +16,7 @@ use wharfie_model::{
 };
 use wharfie_store::{Interest, JobRecord};
 
-use super::{JobStatus, Jobs};
+use super::{JobStatus, Jobs, Sequel};
 use crate::{
     Error, Result,
     catalog::{Connection, Queue},
@@ -51,6 +51,11 @@ impl Idempotency {
         }
         Ok(Self { key: key.into(), fingerprint: hex::encode(&digest.finalize()[..16]) })
     }
+
+    /// What a commit tells repeats by, with the caller's key set apart from others' by `scoped`.
+    pub(super) fn once(self, queue: QueueId, scoped: impl FnOnce(Arc<str>) -> Arc<str>) -> Once {
+        Once { queue, key: scoped(self.key), fingerprint: Some(self.fingerprint) }
+    }
 }
 
 /// The job that stands for a submission.
@@ -59,6 +64,16 @@ pub struct Accepted {
     pub job: JobStatus<JobRecord>,
     /// Why it is not a new one.
     pub duplicate: Option<Duplicate>,
+}
+
+/// The jobs that stand for a batch.
+pub struct AcceptedBatch {
+    /// One for each member.
+    pub ids: Vec<JobId>,
+    /// Which of them, by index, are not new.
+    pub duplicates: Vec<usize>,
+    /// The job that follows them.
+    pub sequel: Option<JobId>,
 }
 
 /// Why a submission made no new job.
@@ -87,6 +102,10 @@ pub(crate) fn repeat_key(connection: Option<&Connection>, key: Arc<str>) -> Arc<
     connection.map_or_else(|| key.clone(), |connection| format!("{:x}\t{key}", connection.definition.id).into())
 }
 
+fn once(queue: &Queue, connection: Option<&Connection>, idempotency: Option<Idempotency>) -> Option<Once> {
+    idempotency.map(|idempotency| idempotency.once(queue.id(), |key| repeat_key(connection, key)))
+}
+
 impl Jobs {
     /// The queue of this name, if it takes new jobs.
     pub async fn queue(&self, namespace: &Name, name: &str) -> Result<Arc<Queue>> {
@@ -105,7 +124,7 @@ impl Jobs {
         let (job, mut standing, mut head) = (new.job.clone(), Standing::of_new(&new, now), None);
         let watch = wait.map(|wait| (self.store.signals().watch(job.id, Interest::Result), wait));
 
-        let receipt = self.commit(&queue, connection.as_deref(), vec![new], idempotency).await?;
+        let receipt = self.commit(vec![new], once(&queue, connection.as_deref(), idempotency)).await?;
         let duplicate = match &receipt {
             Receipt::Repeat(_) => Some(Duplicate::Repeat),
             Receipt::Placed(placements) => placements.first().and_then(|(_, placement)| match *placement {
@@ -143,14 +162,14 @@ impl Jobs {
         Ok(Accepted { job: JobStatus { queue, item: record, waiting_for }, duplicate })
     }
 
-    /// Stores all of the jobs, or none. Gives the job that stands for each, and which of them, by
-    /// index, are not new.
+    /// Stores all of the jobs, or none.
     pub async fn enqueue_batch(
         &self,
         queue: &Queue,
         members: Vec<(Body, JobOptions)>,
         idempotency: Option<Idempotency>,
-    ) -> Result<(Vec<JobId>, Vec<usize>), BatchError> {
+        sequel: Option<Sequel>,
+    ) -> Result<AcceptedBatch, BatchError> {
         let (mut connection, mut is_mixed) = (None::<Arc<Connection>>, false);
         for (index, (_, options)) in members.iter().enumerate() {
             is_mixed |= options.connection != members[0].1.connection;
@@ -168,10 +187,15 @@ impl Jobs {
         });
         let jobs: Vec<NewJob> = jobs.collect::<Result<_, _>>()?;
         let submitted: Vec<JobId> = jobs.iter().map(|new| new.job.id).collect();
-        let receipt = self.commit(queue, connection.as_deref().filter(|_| !is_mixed), jobs, idempotency).await;
-        let ids = receipt.map_err(BatchError::Whole)?.job_ids(submitted.clone());
+        let once = once(queue, connection.as_deref().filter(|_| !is_mixed), idempotency);
+        let committed = match sequel {
+            Some(sequel) => self.commit_with_sequel(queue, jobs, once, sequel).await.map(|(it, id)| (it, Some(id))),
+            None => self.commit(jobs, once).await.map(|receipt| (receipt, None)),
+        };
+        let (receipt, sequel) = committed.map_err(BatchError::Whole)?;
+        let ids = receipt.job_ids(submitted.clone());
         let duplicates = (0..ids.len()).filter(|index| submitted.get(*index) != ids.get(*index)).collect();
-        Ok((ids, duplicates))
+        Ok(AcceptedBatch { ids, duplicates, sequel })
     }
 
     /// The connection of this name, if a job of `queue` can run as it.
@@ -203,19 +227,10 @@ impl Jobs {
         NewJob::new(JobId(self.store.mint(now)), queue.id(), payload, options, None, now)
     }
 
-    async fn commit(
-        &self,
-        queue: &Queue,
-        connection: Option<&Connection>,
-        jobs: Vec<NewJob>,
-        idempotency: Option<Idempotency>,
-    ) -> Result<Receipt> {
+    async fn commit(&self, jobs: Vec<NewJob>, once: Option<Once>) -> Result<Receipt> {
         let effects = Effects { jobs, ..Effects::default() };
-        let change = match idempotency {
-            Some(Idempotency { key, fingerprint }) => {
-                let key = repeat_key(connection, key);
-                Change::ApplyOnce(Box::new(Once { queue: queue.id(), key, fingerprint: Some(fingerprint) }), effects)
-            }
+        let change = match once {
+            Some(once) => Change::ApplyOnce(Box::new(once), effects),
             None => Change::Apply(effects),
         };
         Ok(self.store.commit(change).await??)

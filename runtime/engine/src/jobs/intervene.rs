@@ -16,6 +16,7 @@ use super::{InQueue, JobQuery, Jobs, read::SEARCH_PAGE};
 use crate::{
     Error, Result,
     catalog::{Namespace, Queue},
+    recordings::check_recordable,
 };
 
 /// What can be done to a job from outside.
@@ -25,6 +26,8 @@ pub enum Action {
     Cancel,
     /// Makes a job that ended without a result ready again, with a full set of retries.
     Retry,
+    /// The same, and has its attempts recorded until it ends again.
+    RetryAndRecord,
     /// Removes a finished job with its history.
     Delete,
     /// Removes an unfinished job that is not running, with its history.
@@ -38,15 +41,19 @@ impl Action {
         match self {
             Self::Cancel => &[Blocked, Scheduled, Waiting, Ready, Running],
             Self::Purge => &[Blocked, Scheduled, Waiting, Ready],
-            Self::Retry => &[Dead, Cancelled, Expired],
+            Self::Retry | Self::RetryAndRecord => &[Dead, Cancelled, Expired],
             Self::Delete => &[Dead, Cancelled, Expired, Done],
         }
+    }
+
+    fn is_retry(self) -> bool {
+        matches!(self, Self::Retry | Self::RetryAndRecord)
     }
 
     fn misfit(self, state: JobState) -> String {
         let (done, remedy) = match self {
             Self::Cancel => ("cancelled", "only an unfinished job can"),
-            Self::Retry => ("retried", "only a dead, cancelled or expired job can"),
+            Self::Retry | Self::RetryAndRecord => ("retried", "only a dead, cancelled or expired job can"),
             Self::Delete => ("deleted", "cancel it first, or purge its queue"),
             Self::Purge => ("purged", "cancel running jobs, and delete finished ones"),
         };
@@ -58,8 +65,9 @@ impl Jobs {
     /// Does `action` to one job.
     pub async fn act_on(&self, namespace: &Name, id: JobId, action: Action) -> Result<()> {
         let InQueue { queue, item } = self.summary(namespace, id).await?;
-        if action == Action::Retry {
+        if action.is_retry() {
             check_declared(&queue)?;
+            check_recordable(&queue, action)?;
             if is_orphan(&*self.definitions.current(namespace).await?, &item) {
                 return Err(Error::Conflict(format!(
                     "job {id} ran as a connection that has been deleted; enqueue it anew"
@@ -71,7 +79,7 @@ impl Jobs {
         }
         let is_version = item.job.keys.part.is_some();
         match self.apply(action, vec![item]).await? {
-            0 if action == Action::Retry && is_version => Err(Error::Conflict(format!(
+            0 if action.is_retry() && is_version => Err(Error::Conflict(format!(
                 "job {id} carries an old version of an item, which would overwrite the newer one; delete it"
             ))),
             0 => Err(Error::Conflict(format!("job {id} changed in the meantime; look at it again"))),
@@ -145,7 +153,8 @@ impl Jobs {
         }
     }
 
-    async fn apply(&self, action: Action, jobs: Vec<JobSummary>) -> Result<u64> {
+    async fn apply(&self, action: Action, mut jobs: Vec<JobSummary>) -> Result<u64> {
+        let mut count = if action == Action::Retry { self.retry_with_children(&mut jobs).await? } else { 0 };
         let references = jobs.iter().map(|summary| summary.job.reference());
         let changes = match action {
             _ if jobs.is_empty() => Vec::new(),
@@ -155,10 +164,12 @@ impl Jobs {
             Action::Retry => {
                 vec![Change::Revive(references.zip(jobs.iter().map(|summary| summary.job.priority)).collect())]
             }
+            Action::RetryAndRecord => {
+                vec![Change::ReviveToRecord(references.zip(jobs.iter().map(|summary| summary.job.priority)).collect())]
+            }
             Action::Delete => vec![Change::Remove(references.collect(), Removal::Finished)],
             Action::Purge => vec![Change::Remove(references.collect(), Removal::Unfinished)],
         };
-        let mut count = 0;
         for verdict in join_all(changes.into_iter().map(|change| self.store.commit(change))).await {
             count += verdict?.map_or(0, |receipt| receipt.count() as u64);
         }
@@ -167,7 +178,7 @@ impl Jobs {
 }
 
 /// Whether the job's connection is gone, even if another has its name now.
-fn is_orphan(known: &Namespace, JobSummary { job, .. }: &JobSummary) -> bool {
+pub(super) fn is_orphan(known: &Namespace, JobSummary { job, .. }: &JobSummary) -> bool {
     let is_gone = |name| known.connections.get(name).is_none_or(|now| now.definition.created_at > job.created_at);
     job.connection.as_ref().is_some_and(is_gone)
 }

@@ -2,8 +2,10 @@
 
 mod accept;
 mod explain;
+mod flows;
 mod intervene;
 mod read;
+mod sequel;
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,9 +15,11 @@ use wharfie_store::{Ended, Store, Watch};
 
 pub(crate) use self::accept::repeat_key;
 pub use self::{
-    accept::{Accepted, BatchError, Duplicate, Idempotency, Submission},
+    accept::{Accepted, AcceptedBatch, BatchError, Duplicate, Idempotency, Submission},
+    flows::{Signalled, StepStatus},
     intervene::Action,
     read::{JobQuery, Page},
+    sequel::{Sequel, SequelJob},
 };
 use crate::{Mounts, catalog::Queue, definitions::Definitions, programs::Programs};
 

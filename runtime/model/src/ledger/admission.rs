@@ -53,18 +53,23 @@ impl<'a> Ledger<'a, '_> {
     }
 
     pub(super) fn apply_once(&mut self, once: &Once, effects: &'a Effects) -> Verdict {
-        if let Some(Mark::Repeat { fingerprint, jobs }) = self.stored.marks.get(&once.subject()) {
-            return if *fingerprint == once.fingerprint {
-                Ok(Receipt::Repeat(jobs.clone()))
-            } else {
-                Err(Refusal::KeyReused)
-            };
+        if let Some(verdict) = self.repeat(once) {
+            return verdict;
         }
         let receipt = self.apply(effects)?;
-        let jobs = receipt.job_ids(effects.jobs.iter().map(|new| new.job.id).collect());
+        self.remember(once, receipt.job_ids(effects.jobs.iter().map(|new| new.job.id).collect()));
+        Ok(receipt)
+    }
+
+    /// The verdict on a request whose key has been seen before.
+    pub(super) fn repeat(&self, once: &Once) -> Option<Verdict> {
+        let Some(Mark::Repeat { fingerprint, jobs }) = self.stored.marks.get(&once.subject()) else { return None };
+        Some(if *fingerprint == once.fingerprint { Ok(Receipt::Repeat(jobs.clone())) } else { Err(Refusal::KeyReused) })
+    }
+
+    pub(super) fn remember(&mut self, once: &Once, jobs: Vec<JobId>) {
         let mark = Mark::Repeat { fingerprint: once.fingerprint.clone(), jobs };
         self.set_mark(once.subject(), Some((mark, Some(once.expiry(self.now)))));
-        Ok(receipt)
     }
 
     /// Adds a job, unless a twin stands for it. Says where it went if it has a key or a twin.
@@ -75,7 +80,9 @@ impl<'a> Ledger<'a, '_> {
                 if !new.replaces {
                     return Some(Placement::Kept(twin));
                 }
-                if self.stored.jobs.get(&twin).is_some_and(|twin| twin.state != JobState::Running) {
+                // A twin in mid-flow would recall steps that were made for its old payload.
+                let has_steps = |twin: &Standing| twin.flow.as_ref().is_some_and(|flow| flow.steps > 0);
+                if self.stored.jobs.get(&twin).is_some_and(|twin| twin.state != JobState::Running && !has_steps(twin)) {
                     self.writes.replaced.insert(twin, &new.job);
                     return Some(Placement::Replaced(twin));
                 }

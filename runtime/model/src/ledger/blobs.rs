@@ -22,7 +22,7 @@ const BACK_OFF_DIVISOR: u32 = 8;
 /// What names a blob.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Holder<'a> {
-    /// A job, in its payload, headers, result or checkpoint.
+    /// A job, in its payload, headers, result, checkpoint, steps, signals or children's results.
     Job(JobId),
     /// The value of a state key, with the number of its version.
     State(ScopedKey<'a>, i64),
@@ -44,7 +44,18 @@ pub(super) fn named_by_change(change: &Change, ids: &mut Vec<BlobId>) {
             _ => {}
         }
     }
+    match change {
+        Change::Signal(_, signal, _) => ids.extend(BlobId::all_in(&signal.payload.bytes)),
+        Change::Batch(part, _) => ids.extend(part.new.iter().flat_map(|new| named_by_job(&new.job))),
+        Change::Rejoin(rejoin) => {
+            let results = rejoin.children.iter().flat_map(|child| &child.result);
+            ids.extend(results.flat_map(|result| BlobId::all_in(&result.bytes)));
+        }
+        _ => {}
+    }
     let Some(effects) = change.effects() else { return };
+    let values = effects.flow.iter().flat_map(|flow| &flow.steps).flat_map(|step| &step.value);
+    ids.extend(values.flat_map(|value| BlobId::all_in(&value.bytes)));
     effects.jobs.iter().for_each(|new| ids.extend(named_by_job(&new.job)));
     for (_, write) in effects.state.iter().flat_map(|state| &state.writes) {
         if let Write::Set { value, .. } = write {
@@ -146,6 +157,12 @@ impl<'a> Ledger<'a, '_> {
         let results = writes.finished.iter().filter_map(|(job, _)| Some((&job.id, &job.result.as_ref()?.bytes)));
         for (id, bytes) in results.chain(&writes.checkpoints) {
             note(Holder::Job(*id), &mut BlobId::all_in(bytes));
+        }
+        let steps = writes.flows.steps.iter().map(|((id, _), step)| (id, step.value.as_ref()));
+        let children = writes.flows.children.iter().map(|((id, ..), child)| (id, child.result.as_ref()));
+        let signals = writes.flows.signals.iter().map(|((id, _), kept)| (id, kept.as_ref().map(|kept| &kept.payload)));
+        for (id, body) in steps.chain(children).chain(signals).filter_map(|(id, body)| Some((id, body?))) {
+            note(Holder::Job(*id), &mut BlobId::all_in(&body.bytes));
         }
         for (key, entry) in writes.state.iter().filter_map(|(key, entry)| Some((key, entry.as_ref()?))) {
             note(Holder::State(*key, entry.version.0), &mut BlobId::all_in(&entry.value));

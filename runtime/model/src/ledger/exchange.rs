@@ -15,6 +15,7 @@ impl<'a> Ledger<'a, '_> {
         }
         self.write_within(&exchange.effects, &exchange.ceilings)?;
         for job in &exchange.taken {
+            self.tell_of_handover(job);
             self.remove(job, Removal::Unfinished);
         }
         Ok(self.admit_all(&exchange.effects))

@@ -1,12 +1,14 @@
 //! What happens to stored jobs: events, revival and removal, and all that follows from each.
 
-use super::Ledger;
+use super::{Ledger, flows::with_steps};
 use crate::{
-    change::{Effects, Refusal, Removal, Verdict},
+    change::{Effects, Receipt, Refusal, Removal, Verdict},
     edition::Editions,
+    flow::Child,
     id::JobId,
     job::{Body, JobOptions, JobRef, JobState, Lineage, NewJob},
-    life::{Event, Fate, Finished, Standing, Tally, Transition},
+    life::{Event, Fate, Finished, Standing, Tally, Transition, Turn},
+    wait::Wait,
 };
 
 /// Retried jobs past this many with one `unique` stand for no new job, or a mark could grow without end.
@@ -14,7 +16,13 @@ const MOST_TWINS: usize = 100;
 
 impl<'a> Ledger<'a, '_> {
     pub(super) fn advance(&mut self, id: JobId, event: &Event, effects: &'a Effects) -> Verdict {
-        let before = self.stored.jobs.get(&id).ok_or(Refusal::JobMoved)?.clone();
+        let mut before = self.stored.jobs.get(&id).ok_or(Refusal::JobMoved)?.clone();
+        let steps = effects.flow.as_deref().filter(|_| event.lease().is_some());
+        if let Some(steps) = steps
+            && !with_steps(&mut before, event, steps)?
+        {
+            return Ok(Receipt::Plain);
+        }
         let Transition { fate, mut attempts, checkpoint } = before.after(event, self.now).ok_or(Refusal::JobMoved)?;
         // The last step that can refuse.
         self.write_guarded(effects)?;
@@ -23,6 +31,9 @@ impl<'a> Ledger<'a, '_> {
             self.leave_twins(&before);
         }
         let receipt = self.admit_all(effects);
+        if let Some(steps) = steps {
+            self.writes.flows.steps.extend((steps.first..).map(|number| (id, number)).zip(steps.steps.iter().cloned()));
+        }
 
         self.count(before.queue, before.state, -1);
         if let Some(last) = attempts.last() {
@@ -33,12 +44,25 @@ impl<'a> Ledger<'a, '_> {
                 if standing.tally.round != before.tally.round {
                     self.leave_line(&before, false);
                     standing.turn = None;
+                    self.start_over(&mut standing);
                 }
                 let based_on = event.wait().and_then(|wait| wait.based_on);
                 let is_stale = based_on.is_some_and(|seen| seen != self.stored.revision);
                 self.keep(if is_stale { standing.released() } else { standing });
+                if steps.is_some() {
+                    self.begin_wait(id, effects, &receipt);
+                }
             }
-            Fate::Finished(finished) => {
+            Fate::Finished(mut finished) => {
+                if let Some(flow) = &mut finished.flow {
+                    flow.halted = self.break_off_wait(&before);
+                }
+                self.tell_awaiter(&before.keys, || Child {
+                    job: id,
+                    state: Some(finished.state),
+                    result: finished.result.clone(),
+                    error: finished.error.clone(),
+                });
                 if before.keys.part.is_some() {
                     let note = if finished.state == JobState::Done { Editions::arrive } else { Editions::fail };
                     self.note_edition(&before.reference(), note);
@@ -74,12 +98,19 @@ impl<'a> Ledger<'a, '_> {
     /// Gives a job that ended without a result a full set of retries. One that holds its key is
     /// its head again; any other joins at the tail.
     pub(super) fn revive(&mut self, job: &JobRef, priority: i16) -> bool {
+        self.revive_into(job, priority, None)
+    }
+
+    /// The same, but the job begins with `wait`, or else with the one that it was cancelled in.
+    pub(super) fn revive_into(&mut self, job: &JobRef, priority: i16, wait: Option<Box<Wait>>) -> bool {
         let Some(&Finished { state, attempts, round, .. }) = self.stored.finished.get(&job.id) else { return false };
         if state == JobState::Done || self.is_outdated(job) {
             return false;
         }
-        self.stored.finished.remove(&job.id);
+        let mut flow = self.stored.finished.remove(&job.id).and_then(|finished| finished.flow);
         self.writes.revived.push(job.id);
+        self.writes.flows.moved.remove(&job.id);
+        self.await_again(job, state);
         self.count(job.queue, state, -1);
         if let Some(subject) = job.keys.twin(job.queue) {
             let twins = self.twins(&subject);
@@ -88,7 +119,13 @@ impl<'a> Ledger<'a, '_> {
             }
         }
         let tally = Tally { attempts, round, ..Tally::default() };
-        self.keep(Standing { tally, ..Standing::ready(job.clone(), priority, self.now) });
+        let wait = wait.or(flow.as_mut().and_then(|flow| flow.halted.take()));
+        let mut standing = Standing { tally, flow, ..Standing::ready(job.clone(), priority, self.now) };
+        if wait.is_some() {
+            let turn = self.line_headed_by(job).map(|_| Turn::Head);
+            standing = Standing { state: JobState::Waiting, wait, turn, ..standing };
+        }
+        self.keep(standing);
         true
     }
 
@@ -99,7 +136,9 @@ impl<'a> Ledger<'a, '_> {
             if matches!(removal, Removal::Aged(cutoff) if at > cutoff || held.is_some()) {
                 return false;
             }
-            self.stored.finished.remove(&job.id);
+            if self.stored.finished.remove(&job.id).is_some_and(|finished| finished.flow.is_some()) {
+                self.writes.flows.removed.push(job.id);
+            }
             self.count(job.queue, state, -1);
             if state != JobState::Done {
                 self.note_edition(job, |editions, _, id| editions.forget(id));
@@ -116,6 +155,17 @@ impl<'a> Ledger<'a, '_> {
             self.note_edition(job, |editions, _, id| editions.forget(id));
             self.leave_line(&standing, false);
             self.leave_twins(&standing);
+            if standing.flow.is_some() {
+                self.break_off_wait(&standing);
+                self.writes.flows.removed.push(job.id);
+            }
+            let error = Some("the job was purged".to_owned());
+            self.tell_awaiter(&standing.keys, || Child {
+                job: job.id,
+                state: Some(JobState::Cancelled),
+                result: None,
+                error,
+            });
         }
         self.writes.removed.push(job.id);
         true

@@ -6,10 +6,13 @@
 
 mod admission;
 mod blobs;
+mod children;
 mod exchange;
+mod flows;
 mod jobs;
 mod keys;
 mod needs;
+mod recordings;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -21,6 +24,7 @@ use foldhash::HashMap;
 
 pub use self::{
     blobs::Holder,
+    flows::FlowWrites,
     needs::{KeyNeed, Needs, ScopedKey, Snapshot},
 };
 use crate::{
@@ -34,6 +38,7 @@ use crate::{
     mark::{Kind, Mark, Subject},
     policy::Rulebook,
     rate::Rate,
+    recording::SealedRecording,
     state::{Entry, StoredKey, Version},
     time::Time,
 };
@@ -55,8 +60,14 @@ pub struct Writes<'a> {
     pub removed: Vec<JobId>,
     /// All other new attempts.
     pub attempts: Vec<(JobId, QueueId, Attempt)>,
+    /// New recordings.
+    pub recordings: BTreeMap<JobId, &'a SealedRecording>,
+    /// Jobs whose recordings are to be removed if they have expired.
+    pub swept_recordings: Vec<JobId>,
     /// New checkpoints.
     pub checkpoints: BTreeMap<JobId, Bytes>,
+    /// The records of steps, children and signals.
+    pub flows: FlowWrites,
     /// State keys that are set, or removed.
     pub state: BTreeMap<ScopedKey<'a>, Option<Entry>>,
     /// State keys to remove if they have expired.
@@ -125,6 +136,20 @@ impl<'a> Ledger<'a, '_> {
             Change::Exchange(exchange) => self.exchange(exchange),
             Change::Revive(jobs) => {
                 Ok(Receipt::Count(jobs.iter().filter(|(job, priority)| self.revive(job, *priority)).count()))
+            }
+            Change::ReviveToRecord(jobs) => Ok(self.revive_to_record(jobs)),
+            Change::KeepRecording(recording) => self.keep_recording(recording),
+            Change::SweepRecordings(jobs) => {
+                self.writes.swept_recordings.extend(jobs);
+                Ok(Receipt::Plain)
+            }
+            Change::Rejoin(rejoin) => self.rejoin(rejoin),
+            Change::MoveFinished(job, version) => self.move_finished(job.id, *version),
+            Change::Signal(job, signal, once) => self.signal(job.id, signal, once.as_deref()),
+            Change::Batch(part, effects) => self.join_batch(part, effects),
+            Change::ForgetStrays(jobs) => {
+                self.writes.flows.former_strays.extend(jobs);
+                Ok(Receipt::Plain)
             }
             Change::Remove(jobs, removal) => {
                 Ok(Receipt::Count(jobs.iter().filter(|job| self.remove(job, *removal)).count()))

@@ -2,19 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 
-use super::{blobs, rate_subject};
+use super::{blobs, flows::awaited_signal, rate_subject};
 use crate::{
     blob::{BlobId, BlobRecord},
     change::{Change, Effects, Removal},
     definition::Revision,
     id::{JobId, QueueId},
-    job::JobRef,
+    job::{Body, JobRef},
     life::{Event, Finished, Standing},
     mark::{Mark, Subject},
     name::Scope,
     state::{Entry, StoredKey, Write},
+    wait::Awaited,
 };
 
 /// A state key with its scope.
@@ -27,6 +29,13 @@ pub struct Needs<'a> {
     pub jobs: Vec<JobId>,
     /// Jobs that may be finished, sorted.
     pub finished: Vec<JobId>,
+    /// Jobs that may wait for some of those, sorted. Each is locked like a mark, so that none begins
+    /// to wait again unseen, and is needed only if it is waiting.
+    pub awaiters: Vec<JobId>,
+    /// Whether strays are struck off, which one commit does at a time.
+    pub strays: bool,
+    /// Jobs that begin to wait for a signal, each with its name.
+    listening: Vec<(JobId, &'a str)>,
     /// State keys that are read or written.
     pub state: BTreeMap<ScopedKey<'a>, KeyNeed>,
     /// State keys and marks that may be removed unread.
@@ -64,13 +73,37 @@ impl<'a> Needs<'a> {
         let mut needs = Self::default();
         for change in batch {
             match change {
-                Change::Job(job, Event::Held(..), _) => needs.jobs.push(job.id),
+                Change::Job(job, Event::Held(..) | Event::Stepped(_), _) => needs.jobs.push(job.id),
                 Change::Job(job, event, _) => {
                     needs.revision |= event.wait().is_some_and(|wait| wait.based_on.is_some());
+                    needs.listening.extend(event.wait().and_then(awaited_signal).map(|name| (job.id, name)));
                     needs.add_job(job, true, false);
                 }
+                Change::Rejoin(rejoin) => {
+                    needs.strays = true;
+                    needs.add_job(&rejoin.parent.0, false, true);
+                    rejoin.children.iter().for_each(|child| needs.add_job(&child.job, true, true));
+                }
+                Change::MoveFinished(job, _) => needs.finished.push(job.id),
+                Change::Signal(job, _, once) => {
+                    needs.marks.extend(once.as_ref().map(|once| once.subject()));
+                    needs.add_job(job, true, false);
+                }
+                Change::Batch(part, _) => {
+                    needs.marks.extend(part.once.as_ref().map(|once| once.subject()));
+                    needs.awaiters.extend(part.new.is_none().then_some(part.sequel));
+                }
+                Change::ForgetStrays(_) => needs.strays = true,
                 Change::Exchange(exchange) => exchange.taken.iter().for_each(|job| needs.add_job(job, true, false)),
-                Change::Revive(jobs) => jobs.iter().for_each(|(job, _)| needs.add_job(job, false, true)),
+                Change::KeepRecording(recording) => needs.jobs.push(recording.job),
+                // Whoever touches a recording holds its job's row, so that two commits cannot deadlock.
+                Change::SweepRecordings(jobs) => {
+                    needs.jobs.extend(jobs);
+                    needs.finished.extend(jobs);
+                }
+                Change::Revive(jobs) | Change::ReviveToRecord(jobs) => {
+                    jobs.iter().for_each(|(job, _)| needs.add_job(job, false, true))
+                }
                 Change::Remove(jobs, removal) => {
                     let is_unfinished = *removal == Removal::Unfinished;
                     jobs.iter().for_each(|job| needs.add_job(job, is_unfinished, !is_unfinished));
@@ -91,7 +124,7 @@ impl<'a> Needs<'a> {
                 needs.add_effects(effects);
             }
         }
-        for ids in [&mut needs.jobs, &mut needs.finished] {
+        for ids in [&mut needs.jobs, &mut needs.finished, &mut needs.awaiters] {
             ids.sort_unstable();
             ids.dedup();
         }
@@ -105,6 +138,7 @@ impl<'a> Needs<'a> {
     fn add_job(&mut self, job: &JobRef, unfinished: bool, finished: bool) {
         self.jobs.extend(unfinished.then_some(job.id));
         self.finished.extend(finished.then_some(job.id));
+        self.awaiters.extend(job.keys.awaiter.as_ref().map(|awaiter| awaiter.job));
         self.in_lines.extend(job.keys.line(job.queue).map(|line| (job.id, line)));
         self.marks.extend(job.keys.line(job.queue).into_iter().chain(job.keys.twin(job.queue)));
     }
@@ -130,7 +164,24 @@ impl<'a> Needs<'a> {
 
     /// Whether the batch needs no job's row but those of `jobs`.
     pub fn names_only(&self, jobs: &[JobId]) -> bool {
-        self.jobs == jobs && self.finished.is_empty() && self.replacing.is_empty()
+        self.jobs == jobs && self.finished.is_empty() && self.replacing.is_empty() && self.awaiters.is_empty()
+    }
+
+    /// Once the jobs are read: those that may have been sent the signal that they begin to wait for.
+    pub fn early_signals(&self, stored: &Snapshot<'_>) -> Vec<(JobId, &'a str)> {
+        let has_some = |id: &JobId| {
+            stored.jobs.get(id).and_then(|job| job.flow.as_ref()).is_some_and(|flow| flow.kept_signals > 0)
+        };
+        self.listening.iter().copied().filter(|(id, _)| has_some(id)).collect()
+    }
+
+    /// Once the jobs are read: the sequels whose batches may come to an end.
+    pub fn sequels(&self, stored: &Snapshot<'_>) -> Vec<JobId> {
+        let may_end = |id: &JobId| {
+            let awaited = stored.jobs.get(id).and_then(|job| job.wait.as_ref()).map(|wait| &wait.on);
+            matches!(awaited, Some(Awaited::Batch { census, .. }) if census.unfinished() as usize <= self.jobs.len())
+        };
+        self.awaiters.iter().copied().filter(may_end).collect()
     }
 
     /// Once the marks are read: the further unfinished jobs that are needed.
@@ -162,6 +213,10 @@ pub struct Snapshot<'a> {
     pub jobs: HashMap<JobId, Standing>,
     /// Finished jobs, without their results.
     pub finished: HashMap<JobId, Finished>,
+    /// For each of [`Needs::early_signals`], the oldest such signal's number and payload.
+    pub signals: HashMap<JobId, (u32, Body)>,
+    /// The payloads of [`Needs::sequels`].
+    pub sequels: HashMap<JobId, Bytes>,
     /// State that has not expired.
     pub state: HashMap<ScopedKey<'a>, Entry>,
     /// Marks that have not expired.

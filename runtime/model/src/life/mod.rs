@@ -8,6 +8,7 @@ use bytes::Bytes;
 
 use crate::{
     attempt::{Attempt, LogLine, Outcome, Progress, Run},
+    flow::Flow,
     id::{JobId, Lease, QueueId},
     job::{Body, JobRef, JobState, Keys, NewJob},
     policy::{Jitter, RetryPolicy},
@@ -56,6 +57,8 @@ pub struct Standing {
     pub is_relayed: bool,
     /// What it waits on, while it is waiting.
     pub wait: Option<Box<Wait>>,
+    /// Its steps and signals, if it has had any.
+    pub flow: Option<Box<Flow>>,
 }
 
 /// A job's place in its key's line.
@@ -108,6 +111,8 @@ pub struct Tally {
     pub is_throttled: bool,
     /// How many of its last attempts in a row were snoozed.
     pub snoozes: u32,
+    /// Whether an operator has asked for its attempts to be recorded. This outlasts an `again`.
+    pub is_recorded: bool,
 }
 
 /// Attempts that were snoozed, and the one after them that was not, named by how many came before.
@@ -126,6 +131,10 @@ impl Tally {
 pub enum Event {
     /// The holder records its claim, or renews it, until a time, and may report progress.
     Held(Lease, Time, Option<Arc<Progress>>),
+    /// The holder records the steps in the effects, and its attempt goes on.
+    Stepped(Lease),
+    /// An operator has a job in mid-flow go on with this version of its worker, from its next run.
+    Moved(u32),
     /// The holder's attempt ended.
     Ended(Lease, Box<Report>),
     /// Someone ends an attempt of a try that has begun, whether or not it is claimed just now, and
@@ -185,6 +194,8 @@ pub struct Finished {
     pub round: u32,
     /// When a relayed job asked to run again. If it answered `again`, its result is its checkpoint.
     pub resumes_at: Option<Time>,
+    /// Its steps and signals, if it has had any.
+    pub flow: Option<Box<Flow>>,
 }
 
 /// Where an event leaves a job.
@@ -227,8 +238,8 @@ impl Event {
     pub fn lease(&self) -> Option<Lease> {
         match self {
             Self::Held(lease, ..) | Self::Ended(lease, _) | Self::HandedBack(lease, _) => Some(*lease),
-            Self::Parked(lease, _) => Some(*lease),
-            Self::Answered(..) | Self::Logged(..) | Self::Released(_) => None,
+            Self::Parked(lease, _) | Self::Stepped(lease) => Some(*lease),
+            Self::Answered(..) | Self::Logged(..) | Self::Released(_) | Self::Moved(_) => None,
             Self::Woke(_) | Self::Cancelled(_) | Self::Rejected(_) | Self::Withdrawn => None,
         }
     }
@@ -270,6 +281,7 @@ impl Standing {
             logs: None,
             is_relayed: false,
             wait: None,
+            flow: None,
         }
     }
 
@@ -340,6 +352,14 @@ impl Fate {
     /// Where the job stands, if it is unfinished.
     pub fn standing(&self) -> Option<&Standing> {
         if let Self::Unfinished(standing) = self { Some(standing) } else { None }
+    }
+
+    /// Its steps and signals, if it has had any.
+    pub fn flow(&self) -> Option<&Flow> {
+        match self {
+            Self::Unfinished(standing) => standing.flow.as_deref(),
+            Self::Finished(finished) => finished.flow.as_deref(),
+        }
     }
 
     /// How many attempts the job has had.

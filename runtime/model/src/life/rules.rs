@@ -22,11 +22,16 @@ impl Standing {
         if event.lease().is_some_and(|lease| self.claim.is_none_or(|claim| claim.lease != lease)) {
             return None;
         }
-        let job = self.clone();
+        let mut job = self.clone();
         Some(match event {
             Event::Held(_, until, progress) => {
                 let progress = progress.clone().or(job.progress);
                 Fate::Unfinished(Self { claim: Some(Claim { until: *until, ..self.claim? }), progress, ..job }).into()
+            }
+            Event::Stepped(_) => Fate::Unfinished(job).into(),
+            Event::Moved(version) => {
+                *job.flow.as_mut()?.version.as_mut()? = *version;
+                Fate::Unfinished(job).into()
             }
             Event::Ended(_, report) => job.after_attempt(report, now),
             Event::Answered(which, ..) | Event::Logged(which, _) if !self.is_within(*which) => return None,
@@ -89,7 +94,12 @@ impl Standing {
             Outcome::Again { delay, checkpoint } => {
                 next_checkpoint = Some(checkpoint.clone());
                 let round = self.tally.round.wrapping_add(1);
-                self.tally = Tally { attempts: self.tally.attempts, round, ..Tally::default() };
+                self.tally = Tally {
+                    attempts: self.tally.attempts,
+                    round,
+                    is_recorded: self.tally.is_recorded,
+                    ..Tally::default()
+                };
                 self.due(now + *delay, now)
             }
             Outcome::Snooze(delay) => self.due(now + *delay, now),
@@ -194,6 +204,17 @@ impl Standing {
         let Tally { attempts, round, .. } = self.tally;
         let error = error.map(str::to_owned);
         let (id, queue) = (self.id, self.queue);
-        Fate::Finished(Finished { id, queue, state, at, result, error, attempts, round, resumes_at: None })
+        Fate::Finished(Finished {
+            id,
+            queue,
+            state,
+            at,
+            result,
+            error,
+            attempts,
+            round,
+            resumes_at: None,
+            flow: self.flow,
+        })
     }
 }

@@ -90,6 +90,47 @@ CREATE TABLE checkpoints (
     bytes BYTEA NOT NULL
 );
 
+CREATE TABLE recordings (
+    job        BIGINT PRIMARY KEY,
+    expires_at BIGINT NOT NULL,
+    bytes      BYTEA NOT NULL
+);
+CREATE INDEX recordings_by_expiry ON recordings (expires_at);
+
+CREATE TABLE steps (
+    job          BIGINT NOT NULL,
+    number       BIGINT NOT NULL,
+    record       BYTEA NOT NULL,
+    content_type TEXT,
+    value        BYTEA,
+    PRIMARY KEY (job, number)
+);
+
+CREATE TABLE children (
+    job          BIGINT NOT NULL,
+    step         BIGINT NOT NULL,
+    place        BIGINT NOT NULL,
+    child        BIGINT NOT NULL,
+    state        BIGINT,
+    error        BYTEA,
+    content_type TEXT,
+    value        BYTEA,
+    PRIMARY KEY (job, step, place)
+);
+
+CREATE TABLE signals (
+    job          BIGINT NOT NULL,
+    number       BIGINT NOT NULL,
+    name         TEXT COLLATE "C" NOT NULL,
+    content_type TEXT,
+    value        BYTEA NOT NULL,
+    PRIMARY KEY (job, number)
+);
+
+CREATE TABLE strays (
+    job BIGINT PRIMARY KEY
+);
+
 CREATE TABLE finished (
     id          BIGINT PRIMARY KEY,
     queue       BIGINT NOT NULL,
@@ -153,5 +194,9 @@ CREATE TABLE blob_hints (
 ALTER TABLE artifacts ALTER bytes SET STORAGE EXTERNAL;
 ALTER TABLE jobs ALTER payload SET STORAGE EXTERNAL;
 ALTER TABLE checkpoints ALTER bytes SET STORAGE EXTERNAL;
+ALTER TABLE recordings ALTER bytes SET STORAGE EXTERNAL;
+ALTER TABLE steps ALTER value SET STORAGE EXTERNAL;
+ALTER TABLE children ALTER value SET STORAGE EXTERNAL;
+ALTER TABLE signals ALTER value SET STORAGE EXTERNAL;
 ALTER TABLE finished ALTER result SET STORAGE EXTERNAL;
 ALTER TABLE state ALTER value SET STORAGE EXTERNAL;

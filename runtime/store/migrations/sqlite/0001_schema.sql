@@ -84,6 +84,51 @@ CREATE TABLE checkpoints (
     bytes BLOB NOT NULL
 ) STRICT;
 
+-- What a job's last recorded failure was given, encrypted.
+CREATE TABLE recordings (
+    job        INTEGER PRIMARY KEY,
+    expires_at INTEGER NOT NULL,
+    bytes      BLOB NOT NULL
+) STRICT;
+CREATE INDEX recordings_by_expiry ON recordings (expires_at);
+
+CREATE TABLE steps (
+    job          INTEGER NOT NULL,
+    number       INTEGER NOT NULL,
+    record       BLOB NOT NULL, -- JSON
+    content_type TEXT,
+    value        BLOB,
+    PRIMARY KEY (job, number)
+) STRICT;
+
+-- A parent's own record of the jobs that its steps await.
+CREATE TABLE children (
+    job          INTEGER NOT NULL,
+    step         INTEGER NOT NULL,
+    place        INTEGER NOT NULL,
+    child        INTEGER NOT NULL,
+    state        INTEGER,       -- NULL until it has ended
+    error        BLOB,
+    content_type TEXT,
+    value        BLOB,
+    PRIMARY KEY (job, step, place)
+) STRICT;
+
+-- Signals that no step has taken yet.
+CREATE TABLE signals (
+    job          INTEGER NOT NULL,
+    number       INTEGER NOT NULL,
+    name         TEXT NOT NULL,
+    content_type TEXT,
+    value        BLOB NOT NULL,
+    PRIMARY KEY (job, number)
+) STRICT;
+
+-- The children of cancelled jobs, until they have been cancelled too.
+CREATE TABLE strays (
+    job INTEGER PRIMARY KEY
+) STRICT;
+
 CREATE TABLE finished (
     id          INTEGER PRIMARY KEY,
     queue       INTEGER NOT NULL,

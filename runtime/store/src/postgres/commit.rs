@@ -1,6 +1,6 @@
 //! A node's commits on PostgreSQL: one connection, one transaction for each batch.
 //!
-//! Every node locks in the same order, each kind sorted: state keys and marks, jobs, blobs,
+//! Every node locks in the same order, each kind sorted: state keys, marks and awaiters, jobs, blobs,
 //! definitions, counts.
 
 use std::{collections::BTreeSet, time::Duration};
@@ -132,6 +132,8 @@ async fn write<'a>(
     );
     let paths = needs.state.keys().map(|(scope, key)| state_path(scope, key)).chain(needs.marks.iter().map(mark_path));
     let paths = paths.chain(needs.stored_keys.iter().map(|key| key.0.clone()));
+    let paths = paths.chain(needs.awaiters.iter().map(|job| job.0.to_be_bytes().to_vec()));
+    let paths = paths.chain(needs.strays.then(|| b"strays".to_vec()));
     let buckets =
         Vec::from_iter(paths.map(|path| crc32fast::hash(&path) % STATE_LOCK_BUCKETS).collect::<BTreeSet<u32>>());
     if !buckets.is_empty() {

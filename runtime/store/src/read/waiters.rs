@@ -16,7 +16,7 @@ impl Store {
         }
         let statement = Batch::of(0..subjects.len())
             .column("place", |place| place)
-            .column("subject", |place| subjects[place].subject().into_bytes())
+            .column("subject", |place| subjects[place].subject().map(String::into_bytes))
             .sql(
                 "SELECT batch.place FROM batch WHERE \
                    (SELECT id FROM pending WHERE awaits = batch.subject ORDER BY rank, due_at, id LIMIT 1) IS NOT NULL",
@@ -27,6 +27,6 @@ impl Store {
     /// Up to `most` of the jobs that wait on `awaited`, in the order in which they would start.
     pub async fn waiters(&self, awaited: &Awaited, most: usize) -> Result<Vec<JobRef>> {
         let sql = format!("SELECT {STANDING} FROM pending WHERE awaits = $1 ORDER BY rank, due_at, id LIMIT $2");
-        self.references(Statement::new(sql).bind(awaited.subject().into_bytes()).bind(most)).await
+        self.references(Statement::new(sql).bind(awaited.subject().map(String::into_bytes)).bind(most)).await
     }
 }

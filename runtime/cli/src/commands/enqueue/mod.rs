@@ -26,7 +26,7 @@ use crate::{
     output,
 };
 
-const IDEMPOTENCY_KEY: &str = "idempotency-key";
+pub(super) const IDEMPOTENCY_KEY: &str = "idempotency-key";
 
 // Flags that resume a file are added to a command line that may have them already.
 #[derive(Args)]

@@ -74,6 +74,7 @@ pub fn show(job: &Job) -> Result<()> {
         ("Tags", escape::inline(&words::joined(&job.tags, ", "))),
         ("Priority", words::optional((job.priority != 0).then_some(job.priority))),
         ("Parent", words::optional(job.parent)),
+        ("Flow", words::optional(job.flow.as_ref().map(super::flow::brief))),
         ("Created", words::time(job.created_at)),
         ("Due", words::optional(job.due_at.map(words::time))),
         ("Finished", words::optional(job.finished_at.map(words::time))),

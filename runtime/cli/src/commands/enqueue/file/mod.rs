@@ -4,20 +4,20 @@ mod batches;
 mod items;
 mod members;
 
-use std::{cell::Cell, io, num::NonZeroU64, path::PathBuf, time::Duration};
+use std::{cell::Cell, fmt::Display, io, num::NonZeroU64, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use reqwest::{Method, header::CONTENT_TYPE};
-use serde::Deserialize;
+use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::{
     fs::File,
     io::{AsyncReadExt, AsyncSeekExt},
     signal::unix::{SignalKind, signal},
 };
-use wharfie_model::{job::JSON, name::Name, time::Period};
+use wharfie_model::{id::JobId, job::JSON, name::Name, time::Period};
 
 use self::{
     batches::{Batch, Batches, Source},
@@ -50,6 +50,15 @@ pub struct FileOptions {
     /// The input is NDJSON, even if it starts with an array
     #[arg(long)]
     lines: bool,
+    /// Add one job to this queue, which starts with the counts when all the items' jobs have ended
+    #[arg(long, value_name = "QUEUE")]
+    then: Option<Name>,
+    /// JSON for that job, beside the counts
+    #[arg(long, value_name = "JSON", requires = "then")]
+    then_payload: Option<String>,
+    /// To resume: the job that --then added, as the failed command printed it
+    #[arg(long, value_name = "ID")]
+    then_job: Option<JobId>,
     /// Leave out the first N items, to resume
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
     skip: u64,
@@ -83,6 +92,7 @@ pub(super) async fn enqueue(command: &Enqueue, options: &FileOptions, client: &C
             Some(jobs) => bar(Some(jobs), "Adding {wide_bar} {human_pos}/{human_len} jobs, {eta} left")?,
             None => bar(None, "Adding {spinner} {human_pos} jobs in {elapsed}")?,
         },
+        sequel: Cell::new(options.then_job),
         accepted: Cell::default(),
         duplicates: Cell::default(),
         in_flight: Cell::new(options.in_doubt.map_or(0, NonZeroU64::get)),
@@ -137,6 +147,8 @@ struct Upload<'a> {
     /// With a batch's place in the input, this makes its `Idempotency-Key`.
     key: String,
     bar: ProgressBar,
+    /// The job that follows the input, once it has been added.
+    sequel: Cell<Option<JobId>>,
     accepted: Cell<u64>,
     duplicates: Cell<u64>,
     /// The size of the latest batch, and whether it may have been stored with no answer.
@@ -147,24 +159,44 @@ struct Upload<'a> {
 #[derive(Deserialize)]
 struct Accepted {
     duplicates: Vec<usize>,
+    then: Option<JobId>,
 }
 
 impl Upload<'_> {
     /// Sends one batch at a time, to keep their order, and reads the next meanwhile.
     async fn send_all(&self, mut batches: Batches<'_>, name: &str) -> Result<()> {
         let mut next = batches.next().await;
+        if let (Some(queue), None, Ok(_)) = (&self.options.then, self.sequel.get(), &next) {
+            let query = (("then", queue), ("then_payload", &self.options.then_payload), ("more", true));
+            self.sequel.set(self.send_empty("then", &query).await.context("cannot add the job for --then")?);
+        }
         while let Some(batch) = next.with_context(|| format!("cannot use {name}"))? {
             ((), next) = tokio::try_join!(self.send(batch), async { Ok(batches.next().await) })?;
+        }
+        if let Some(id) = self.sequel.get() {
+            let ended = self.send_empty("end", &[("then_job", id)]).await;
+            ended.with_context(|| format!("cannot tell {id} that the input has ended"))?;
         }
         Ok(())
     }
 
-    async fn send(&self, Batch { after, jobs, body }: Batch) -> Result<()> {
-        let request = (self.client.request(Method::POST, &["queues", self.queue, "jobs", "batch"]))
-            .header(IDEMPOTENCY_KEY, format!("{}/{after}", self.key).as_bytes())
+    fn request(&self, place: impl Display) -> RequestBuilder {
+        (self.client.request(Method::POST, &["queues", self.queue, "jobs", "batch"]))
+            .header(IDEMPOTENCY_KEY, format!("{}/{place}", self.key).as_bytes())
             .header(CONTENT_TYPE, JSON)
             .timeout(BATCH_TIME)
-            .body(body);
+    }
+
+    /// Sends a batch with no member, which begins or ends the wait of the job that it gives.
+    async fn send_empty(&self, place: &str, query: &impl Serialize) -> Result<Option<JobId>> {
+        let request = self.request(place).query(query).body("[]");
+        let reply = self.client.send_patiently(request, self.options.retry_for.0, &Cell::default(), || {}).await?;
+        Ok(understand::<Accepted>(&reply)?.then)
+    }
+
+    async fn send(&self, Batch { after, jobs, body }: Batch) -> Result<()> {
+        let sequel = self.sequel.get();
+        let request = self.request(after).query(&(("then_job", sequel), ("more", sequel.map(|_| true)))).body(body);
         let patience = self.options.retry_for;
         let answer_was_lost = Cell::new(false);
         let warn = || {
@@ -175,7 +207,7 @@ impl Upload<'_> {
         self.in_flight.set(jobs);
         let reply = self.client.send_patiently(request, patience.0, &self.in_doubt, warn).await;
         let reply = reply.with_context(|| format!("cannot add items {} to {}", after + 1, after + jobs))?;
-        let Accepted { duplicates } = understand(&reply)?;
+        let Accepted { duplicates, .. } = understand(&reply)?;
         self.accepted.update(|count| count + jobs);
         // The server calls all of a repeated batch duplicates, but it was this command that added them.
         let duplicates = duplicates.len() as u64;
@@ -188,14 +220,20 @@ impl Upload<'_> {
 
     fn report(&self, ended: Result<()>, format: Format) -> Result<()> {
         let (accepted, duplicates) = (self.accepted.get(), self.duplicates.get());
+        let sequel = self.sequel.get();
         let Err(error) = ended else {
             if format == Format::Json {
-                return output::json(&json!({"accepted": accepted, "duplicates": duplicates}));
+                let mut counts = json!({"accepted": accepted, "duplicates": duplicates});
+                if let Some(id) = sequel {
+                    counts["then"] = json!(id);
+                }
+                return output::json(&counts);
             }
+            let then = words::optional(sequel.map(|id| format!("; {id} follows when they have ended")));
             let others =
                 (duplicates > 0).then(|| format!(", and left out {}", words::counted(duplicates, "duplicate")));
             let added = words::counted(accepted - duplicates, "job");
-            return output::line(format_args!("Added {added} to {}{}", self.queue, words::optional(others)));
+            return output::line(format_args!("Added {added} to {}{}{then}", self.queue, words::optional(others)));
         };
         let skip = self.options.skip + accepted;
         let earlier = (self.options.skip > 0).then(|| format!(" after the {} skipped", self.options.skip));
@@ -212,7 +250,9 @@ impl Upload<'_> {
         } else {
             format!("{done}, and none of the rest. To resume, repeat the command on the same input with --skip {skip}")
         };
-        let message = format!("{error:#}\n{account}");
+        let then =
+            sequel.map(|id| format!("\n{id} waits for the rest: resume with --then-job {id} too, or cancel it."));
+        let message = format!("{error:#}\n{account}{}", words::optional(then));
         Err(Status::of(&error).map_or_else(|| anyhow!("{message}"), |status| status.because(&message)))
     }
 }

@@ -1,0 +1,88 @@
+//! Reading a job's steps, and the ends of the children that they await.
+
+use wharfie_model::{
+    flow::{Child, Step},
+    id::JobId,
+    job::JobState,
+    limits::{FLOW_STEPS, PAYLOAD_BYTES},
+};
+
+use crate::{
+    Result, Store,
+    flows::body,
+    rows::{self, Bodies},
+    sql::{Row, Statement},
+};
+
+fn value(bodies: Bodies) -> String {
+    bodies.select("value", "octet_length(value)")
+}
+
+impl Store {
+    /// All of a job's steps, in the order of their numbers.
+    pub async fn steps(&self, job: JobId) -> Result<Vec<Step>> {
+        let steps = self.step_rows(job, 0, FLOW_STEPS, Bodies::All).await?;
+        Ok(steps.into_iter().map(|(step, _)| step).collect())
+    }
+
+    /// Up to `most` of a job's steps from the number `from` on. Large values are left out, so each
+    /// comes with the size of its value.
+    pub async fn step_summaries(&self, job: JobId, from: u32, most: usize) -> Result<Vec<(Step, Option<i64>)>> {
+        self.step_rows(job, from, most, Bodies::Small).await
+    }
+
+    async fn step_rows(&self, job: JobId, from: u32, most: usize, bodies: Bodies) -> Result<Vec<(Step, Option<i64>)>> {
+        let sql = format!(
+            "SELECT record, content_type, {}, CAST(octet_length(value) AS BIGINT) FROM steps \
+             WHERE job = $1 AND number >= $2 ORDER BY number LIMIT $3",
+            value(bodies)
+        );
+        let read = |row: &Row| {
+            let step: Step = rows::from_json(row.next()?)?;
+            Ok((Step { value: body(row)?, ..step }, row.next()?))
+        };
+        self.backend.fetch(Statement::new(sql).bind(job).bind(from).bind(most)).await?.iter().map(read).collect()
+    }
+
+    /// Up to `most` of the children of a job's `step`, in order, from the place `from` on. A page of
+    /// large results is cut short, but is empty only at the end.
+    pub async fn children(&self, job: JobId, step: u32, from: u32, most: usize) -> Result<Vec<Child>> {
+        let size = "coalesce(octet_length(value), 0)";
+        let sql = format!(
+            "SELECT child, state, error, content_type, value FROM children \
+             WHERE job = $1 AND step = $2 AND place >= $3 AND place <= ( \
+               SELECT max(place) FROM ( \
+                 SELECT place, sum({size}) OVER (ORDER BY place) - {size} AS earlier FROM children \
+                 WHERE job = $1 AND step = $2 AND place >= $3 AND place < $3 + $4) AS page \
+               WHERE earlier < {PAYLOAD_BYTES}) \
+             ORDER BY place"
+        );
+        self.child_rows(Statement::new(sql).bind(job).bind(step).bind(from).bind(most.min(u32::MAX as usize))).await
+    }
+
+    /// The children of a job's `step` that have ended without a result.
+    pub async fn failed_children(&self, job: JobId, step: u32) -> Result<Vec<Child>> {
+        let sql = format!(
+            "SELECT child, state, {}, content_type, value FROM children \
+             WHERE job = $1 AND step = $2 AND state > $3 ORDER BY place",
+            Bodies::None.select("error", "")
+        );
+        self.child_rows(Statement::new(sql).bind(job).bind(step).bind(JobState::Done)).await
+    }
+
+    async fn child_rows(&self, statement: Statement<'_>) -> Result<Vec<Child>> {
+        let read = |row: &Row| {
+            let job = JobId(row.next()?);
+            let state = if row.skip_if_absent(1)? { None } else { Some(rows::job_state(row)?) };
+            Ok(Child { job, state, error: rows::optional_text(row)?, result: body(row)? })
+        };
+        self.backend.fetch(statement).await?.iter().map(read).collect()
+    }
+
+    /// Up to `most` of the jobs that must be cancelled, because the job that awaited them was.
+    pub async fn strays(&self, most: usize) -> Result<Vec<JobId>> {
+        let rows =
+            self.backend.fetch(Statement::new("SELECT job FROM strays ORDER BY job LIMIT $1").bind(most)).await?;
+        rows.iter().map(|row| Ok(JobId(row.next()?))).collect()
+    }
+}
