@@ -12,6 +12,7 @@ async fn the_official_sdks_worker_passes_against_the_stand_in() {
     let keys = steps.map(|step| cluster.add("chore", json!({"colour": "red"}), json!({"step": step, "unasked": 1})));
     let mut worker = clients::python("camunda_worker").await;
     worker.env_clear().envs(cluster.environment()).env("HOME", home.path()).current_dir(home.path());
+    worker.env("LOGURU_LEVEL", "WARNING");
     let mut worker = worker.stdin(Stdio::piped()).stdout(Stdio::null()).kill_on_drop(true).spawn().unwrap();
     let _input = worker.stdin.take();
     let stories = tokio::select! {
