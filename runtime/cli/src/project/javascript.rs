@@ -46,6 +46,7 @@ pub async fn build(folder: &Path, _: &Manifest) -> Result<PathBuf> {
 
     // The script replaces the world with one of the exports that the source defines.
     let work = outputs.join("js");
+    let _turn = take_turn(&work).await.with_context(|| format!("cannot use {}", work.display()))?;
     wit::write(&work.join("wit"), wit::Exports::default())?;
     let mut script = tool("node", folder);
     script.arg(toolchain.join("src/build.js")).arg(&work);
@@ -59,11 +60,15 @@ fn check_version(version: &str) -> Result<()> {
     Ok(())
 }
 
+/// Makes `folder`, and keeps other builds out of it until the file is dropped.
+async fn take_turn(folder: &Path) -> Result<File> {
+    fs::create_dir_all(folder)?;
+    let turn = File::create(folder.join("turn.lock"))?;
+    Ok(tokio::task::spawn_blocking(move || turn.lock().map(|()| turn)).await??)
+}
+
 async fn install(toolchain: &Path) -> Result<()> {
-    fs::create_dir_all(toolchain)?;
-    // Builds that share the folder take turns here.
-    let turn = File::create(toolchain.join("install.lock"))?;
-    let _turn = tokio::task::spawn_blocking(move || turn.lock().map(|()| turn)).await??;
+    let _turn = take_turn(toolchain).await?;
     update(&TOOLCHAIN, toolchain)?;
 
     // Written last, so that an installation which was cut short is made again.

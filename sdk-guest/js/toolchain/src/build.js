@@ -2,7 +2,7 @@
 // gets `component.wasm`. Whatever can fail quickly does so before the slow step.
 
 import { spawnSync } from "node:child_process";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 
 import { bundle } from "./bundle.js";
@@ -52,7 +52,9 @@ try {
   installIfMissing(dependencies);
   const bundled = await bundle(entry);
   const { toComponent } = await import("./component.js");
-  writeFileSync(join(folder, "component.wasm"), await toComponent(bundled, folder));
+  // Another build may be reading the last one.
+  writeFileSync(join(folder, "draft.wasm"), await toComponent(bundled, folder));
+  renameSync(join(folder, "draft.wasm"), join(folder, "component.wasm"));
 } catch (error) {
   if (!(error instanceof Failure)) throw error;
   console.error(`error: ${error.message}`);

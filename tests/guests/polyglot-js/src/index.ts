@@ -70,6 +70,15 @@ const spawn: Task = async (payload, ctx) => {
   };
 };
 
+const steps: Task = async (payload, ctx) => {
+  const kept = await ctx.step("keep", () => {
+    ctx.state.add("stepped");
+    return payload;
+  });
+  await ctx.sleep("nap", 1);
+  return { kept, child: await ctx.call("child", "echo", payload) };
+};
+
 const blobs: Task<string> = (text, ctx) => {
   const writer = ctx.blobs.create("text/plain");
   writer.write(text);
@@ -164,6 +173,7 @@ export const tasks = {
   details,
   state,
   spawn,
+  steps,
   blobs,
   sql,
   log,

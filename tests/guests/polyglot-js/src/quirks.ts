@@ -8,14 +8,17 @@ const large = () => "x".repeat(3_000_000);
 const text = (call: Promise<Response>) => call.then((response) => response.text()).catch(String);
 const post = (url: string, body: BodyInit) => text(fetch(url, { method: "POST", body }));
 
-let leftovers = 0;
+let [visits, leftovers] = [0, 0];
 
 const CASES: Record<string, (ctx: Context) => unknown> = {
   /** The mock gives back what it is sent. */
   async bodies(ctx) {
     const blob = ctx.blobs.open(await ctx.blobs.put("text/plain", large()));
     const copy = await fetch(API, { method: "PUT", body: blob.stream() });
+    const parts = new FormData();
+    parts.set("field", "value");
     return {
+      parts: /name="field"\r\n\r\nvalue/.test(await post(API, parts)),
       large: (await post(API, large())) === large(),
       streamed: ctx.blobs.open(await ctx.blobs.put("text/plain", copy)).size,
       form: await post(API, new URLSearchParams({ a: "é" })),
@@ -27,6 +30,8 @@ const CASES: Record<string, (ctx: Context) => unknown> = {
 
   /** The mock answers neither of the pair until it has both. */
   together: () => Promise.all([post(`${API}/pair`, "a"), post(`${API}/pair`, "b")]),
+
+  broken: () => text(fetch(`${API}/broken`)),
 
   aborted: () => text(fetch(`${API}/never`, { signal: AbortSignal.timeout(20) })),
 
@@ -41,12 +46,11 @@ const CASES: Record<string, (ctx: Context) => unknown> = {
     }
   },
 
-  /** Gives how much of what earlier jobs left behind has run since. */
+  /** Gives how often the timers that earlier jobs left behind have fired. */
   async leave() {
     await new Promise((resolve) => setTimeout(resolve, 20));
     setInterval(() => leftovers++, 1);
-    void fetch(API).finally(() => leftovers++);
-    return leftovers;
+    return { visits: ++visits, leftovers };
   },
 
   async swallow(ctx) {
