@@ -1,0 +1,1 @@
+"""The layer's side of the WIT. These modules load only inside a component."""

@@ -1,0 +1,57 @@
+"""Checks on what crosses to the host. The bindings trap on a value of another type, with no stack to show."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from componentize_py_types import Err
+from wit_world.imports import sql
+from wit_world.imports import wharfie_worker_types as types
+
+from .._errors import CallError, Refusal
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_REFUSALS: dict[type, Refusal] = {
+    types.Error_Denied: "denied",
+    types.Error_Invalid: "invalid",
+    types.Error_TooLarge: "too-large",
+}
+
+
+def text(value: object, subject: str) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{subject} must be a `str`, not `{type(value).__name__}`")
+    if not value.isascii():
+        value.encode()  # Raises for a lone surrogate.
+    return value
+
+
+def binary(value: object, subject: str) -> bytes:
+    if not isinstance(value, bytes | bytearray | memoryview):
+        raise TypeError(f"{subject} must be `bytes`, not `{type(value).__name__}`")
+    return bytes(value)
+
+
+def whole(value: object, subject: str, least: int = -(2**63), most: int = 2**63 - 1) -> int:
+    if not isinstance(value, int) or not least <= value <= most:
+        raise CallError(f"{subject} must be a whole number from {least} to {most}", "invalid")
+    return int(value)
+
+
+def refusable(function: Callable[P, T]) -> Callable[P, T]:
+    """Turns the host's refusal into a `CallError`."""
+
+    @functools.wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> T:
+        try:
+            return function(*arguments, **keywords)
+        except Err as refused:
+            cause: Any = refused.value
+        # Raised out here, so that the bindings' own exception is no part of the story.
+        if isinstance(cause, sql.Failure):
+            raise CallError(cause.message, "other" if cause.is_transient else "invalid", sql_state=cause.code)
+        raise CallError(cause.value, _REFUSALS.get(type(cause), "other"))
+
+    return call

@@ -1,0 +1,1 @@
+"""Imported only inside a handler, with a data file."""
