@@ -42,10 +42,11 @@ pub enum Shortage {
     NeverFits(usize),
 }
 
-/// The memory of all guests, of what the host holds for them, and of the pool's idle pages.
+/// The memory of all guests, of what the host holds for them, and of the pool's idle pages and instances.
 pub struct Budget {
     total: usize,
-    measure_pool: Box<dyn Fn() -> usize + Send + Sync>,
+    /// Is told how much room there is, and first lets go of the idle instances that do not fit in it.
+    measure_pool: Box<dyn Fn(usize) -> usize + Send + Sync>,
     ledger: Mutex<Ledger>,
 }
 
@@ -72,7 +73,7 @@ struct Row {
 }
 
 impl Budget {
-    pub fn new(total: usize, measure_pool: impl Fn() -> usize + Send + Sync + 'static) -> Self {
+    pub fn new(total: usize, measure_pool: impl Fn(usize) -> usize + Send + Sync + 'static) -> Self {
         Self { total, measure_pool: Box::new(measure_pool), ledger: Mutex::default() }
     }
 
@@ -144,6 +145,11 @@ pub struct Account {
 }
 
 impl Account {
+    /// An empty account of the same share.
+    pub fn another(&self) -> Self {
+        self.budget.open(&self.usage)
+    }
+
     /// Is notified if the attempt must make room.
     pub fn eviction(&self) -> Arc<Notify> {
         self.eviction.clone()
@@ -172,7 +178,7 @@ impl Account {
         self.covered += more;
 
         if ledger.charges.is_multiple_of(CHARGES_PER_MEASURE) || ledger.charged > total / 4 {
-            ledger.pool = measure_pool();
+            ledger.pool = measure_pool((total / 8 * 7).saturating_sub(ledger.charged));
         }
         while ledger.charged + ledger.pool > *total && ledger.evict() {}
         if ledger.attempts.contains_key(&number) { Ok(()) } else { Err(Shortage::Evicted) }
@@ -232,7 +238,7 @@ mod tests {
 
     #[test]
     fn the_pools_idle_pages_count_but_never_evict_a_lone_attempt() {
-        let (budget, usage) = (Arc::new(Budget::new(10 * MIB, || 4 * MIB)), Arc::default());
+        let (budget, usage) = (Arc::new(Budget::new(10 * MIB, |_| 4 * MIB)), Arc::default());
         let mut first = account(&budget, &usage, 4 * MIB);
         assert_eq!(budget.open(&usage).cover(3 * MIB), Err(Shortage::Evicted));
         assert_eq!(first.cover(10 * MIB), Ok(()));
@@ -241,7 +247,7 @@ mod tests {
 
     #[test]
     fn an_evicted_share_comes_to_be_the_oldest_though_long_jobs_keep_starting() {
-        let budget = Arc::new(Budget::new(10 * MIB, || 0));
+        let budget = Arc::new(Budget::new(10 * MIB, |_| 0));
         let [sleepers, first, second] = [(); 3].map(|()| Arc::<Usage>::default());
         let early_sleeper = account(&budget, &sleepers, MIB);
         let mut evicted = account(&budget, &first, 6 * MIB);
@@ -256,7 +262,7 @@ mod tests {
 
     #[test]
     fn a_short_budget_holds_back_only_the_larger_shares() {
-        let budget = Arc::new(Budget::new(10 * MIB, || 0));
+        let budget = Arc::new(Budget::new(10 * MIB, |_| 0));
         let [large, small, idle] = [(); 3].map(|()| Arc::<Usage>::default());
         let _large = account(&budget, &large, 8 * MIB);
         let last_straw = account(&budget, &small, MIB);

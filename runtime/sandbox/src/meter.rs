@@ -36,6 +36,25 @@ impl Meter {
         self.account.eviction()
     }
 
+    /// An empty account of the same share.
+    pub fn new_account(&self) -> Account {
+        self.account.another()
+    }
+
+    /// Takes over the instance that `earlier` weighed, with the `host` bytes that stay with it.
+    pub fn succeed(&mut self, earlier: &Self, host: usize) {
+        (self.limit, self.guest, self.host) = (earlier.limit, earlier.guest, host);
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.guest + self.host
+    }
+
+    /// Whether a quarter of the limit is left.
+    pub fn has_room(&self) -> bool {
+        self.guest <= self.limit / 4 * 3
+    }
+
     /// The account, for once the instance is gone.
     pub fn into_account(self) -> Account {
         self.account

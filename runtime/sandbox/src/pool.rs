@@ -86,6 +86,11 @@ impl Pool {
         }
     }
 
+    /// How many instances may wait to be reused. They have room in the pool beside the slots.
+    pub fn most_idle(slots: usize) -> usize {
+        slots / 4
+    }
+
     /// The bytes that unused slots keep resident.
     pub fn idle_bytes(&self) -> usize {
         self.engine.pooling_allocator_metrics().map_or(0, |pool| {
@@ -99,8 +104,8 @@ fn pooling(slots: usize, budget: usize) -> PoolingAllocationConfig {
     // Without the scan for dirty pages, all that stays resident is wiped after every job.
     let most_resident = if PoolingAllocationConfig::is_pagemap_scan_available() { 16 * MIB } else { 2 * MIB };
     // A slot never gives these pages back, so all slots together get half of the budget.
-    let resident = (budget / 2 / slots).min(most_resident);
-    let slots = slots as u32;
+    let resident = (budget / 2 / (slots + Pool::most_idle(slots))).min(most_resident);
+    let (warm, slots) = (slots as u32 / 4, (slots + Pool::most_idle(slots)) as u32);
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(slots)
         .total_stacks(slots)
@@ -116,7 +121,7 @@ fn pooling(slots: usize, budget: usize) -> PoolingAllocationConfig {
         .max_core_instance_size(8 * MIB)
         .max_memory_size(Limits::MOST_MEMORY)
         .table_elements(128 * KIB)
-        .max_unused_warm_slots(slots / 4)
+        .max_unused_warm_slots(warm)
         .linear_memory_keep_resident(resident)
         .table_keep_resident(resident / 8)
         .pagemap_scan(Enabled::Auto);

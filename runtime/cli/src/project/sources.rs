@@ -34,7 +34,8 @@ fn is_ignored(name: &str) -> bool {
         || name.starts_with('#')
         || ["~", ".swp", ".swx", ".tmp", ".bak", "___"].iter().any(|ending| name.ends_with(ending));
     // Installing packages writes these, so a build would call for the next one.
-    let is_installed = matches!(name, "node_modules" | "package-lock.json" | "__pycache__") || name.ends_with(".egg-info");
+    let is_installed =
+        matches!(name, "node_modules" | "package-lock.json" | "__pycache__") || name.ends_with(".egg-info");
     is_hidden || is_from_editor || is_installed || name == "wharfie-data"
 }
 

@@ -44,6 +44,20 @@ impl Http {
     pub fn calls(&self) -> Option<&Calls> {
         self.hooks.as_ref().map(|hooks| &*hooks.0)
     }
+
+    /// Whether no call is on its way or has a body open. Each that is shares the hooks.
+    pub fn is_quiet(&self) -> bool {
+        self.hooks.as_ref().is_none_or(|hooks| Arc::strong_count(&hooks.0) == 1)
+    }
+
+    /// The next job's side, in an instance that still holds some `resources`.
+    pub fn successor(&self, resources: usize) -> Self {
+        Self { charged: self.charged.min(resources * RESOURCE_BYTES), ..Self::default() }
+    }
+
+    pub fn charged(&self) -> usize {
+        self.charged
+    }
 }
 
 impl WasiHttpView for Guest {

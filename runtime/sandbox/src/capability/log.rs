@@ -1,7 +1,7 @@
 //! `wharfie:worker/log`, stdout and stderr, which all write to the attempt's log.
 
 use std::{
-    io,
+    io, mem,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -32,19 +32,37 @@ const WRITE_BYTES: usize = 16 << 10;
 
 /// An attempt's log, shared with its streams.
 #[derive(Clone, Default)]
-pub struct Log(Arc<Mutex<Logbook>>);
+pub struct Log(Arc<Mutex<Shared>>);
+
+#[derive(Default)]
+struct Shared {
+    book: Logbook,
+    /// Dates what the streams write. They outlive a job if their instance is reused.
+    clock: Option<Arc<dyn Host>>,
+}
 
 impl Log {
     pub fn output(&self, stream: Stream, host: &Arc<dyn Host>) -> Output {
-        Output { log: self.clone(), stream, host: host.clone() }
+        self.set_clock(host);
+        Output { log: self.clone(), stream }
+    }
+
+    pub fn set_clock(&self, host: &Arc<dyn Host>) {
+        self.0.lock().clock = Some(host.clone());
+    }
+
+    /// Keeps the lines, and gives an empty log to which the streams write from now on.
+    pub fn pass_on(&mut self) -> Self {
+        let ended = mem::take(&mut *self.0.lock());
+        mem::replace(self, Self(Arc::new(Mutex::new(ended))))
     }
 
     pub fn add(&self, at: Time, level: LogLevel, message: String) {
-        self.0.lock().add_line(at, level, message);
+        self.0.lock().book.add_line(at, level, message);
     }
 
     pub fn take_lines(&self) -> Vec<LogLine> {
-        self.0.lock().take_lines()
+        self.0.lock().book.take_lines()
     }
 }
 
@@ -66,12 +84,13 @@ impl log::Host for Guest {
 pub struct Output {
     log: Log,
     stream: Stream,
-    host: Arc<dyn Host>,
 }
 
 impl Output {
     fn add(&self, bytes: &[u8]) {
-        self.log.0.lock().add_output(self.host.now(), self.stream, bytes);
+        if let Shared { book, clock: Some(clock) } = &mut *self.log.0.lock() {
+            book.add_output(clock.now(), self.stream, bytes);
+        }
     }
 }
 

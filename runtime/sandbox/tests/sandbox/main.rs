@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers should panic too")]
 
 mod compiling;
+mod reusing;
 mod rig;
 mod running;
 mod sharing;

@@ -4,7 +4,7 @@ use std::{
     env, fs,
     path::{Path, PathBuf},
     process::{self, ExitCode},
-    sync::Arc,
+    sync::{Arc, LazyLock},
     time::Duration,
 };
 
@@ -21,12 +21,12 @@ use wharfie_model::{
     time::Time,
 };
 use wharfie_sandbox::{
-    CompileError, CompilerCommand, Host, Outside, Program, Refused, Sandbox, Settings, Share, Slot, Task, Unavailable,
-    compile_main,
+    Circle, CompileError, CompilerCommand, Host, Outside, Program, Refused, Sandbox, Settings, Share, Slot, Task,
+    Unavailable, compile_main,
 };
 
 pub const MIB: usize = 1 << 20;
-pub const LIMITS: Limits = Limits { memory: 256 * MIB, timeout: Duration::from_secs(600) };
+pub const LIMITS: Limits = Limits { memory: 256 * MIB, timeout: Duration::from_secs(600), jobs_per_instance: 1 };
 const COMPILER_ARGS: [&str; 3] = ["--exact", "--no-capture", "rig::the_compiler_refuses_to_run_by_hand"];
 
 /// This is also the compiler's process, when the rig runs this binary with the server's arguments.
@@ -148,7 +148,7 @@ pub async fn soon<T>(future: impl Future<Output = T>) -> T {
 }
 
 #[derive(Default)]
-struct Gate {
+pub struct Gate {
     reached: Notify,
     opened: Notify,
 }
@@ -157,6 +157,11 @@ struct Gate {
 impl Host for Gate {
     fn outside(&self) -> &dyn Outside {
         unreachable!("no guest here uses WASI")
+    }
+
+    fn circle(&self) -> Option<Circle> {
+        static CIRCLE: LazyLock<Circle> = LazyLock::new(Circle::unique);
+        Some(*CIRCLE)
     }
 
     fn now(&self) -> Time {

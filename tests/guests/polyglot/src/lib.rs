@@ -90,6 +90,14 @@ fn spawn(ctx: &Context, payload: Value) -> Result<Value> {
     }))
 }
 
+/// Runs three times, since it waits twice. Its step counts how often that ran.
+#[task(queue = "steps")]
+fn steps(ctx: &Context, payload: Value) -> Result<Value> {
+    let kept: Value = ctx.step("keep", || Ok(ctx.state().add("stepped", 1).map(|()| payload.clone())?))?;
+    ctx.sleep("nap", Duration::from_millis(1));
+    Ok(json!({"kept": kept, "child": ctx.call::<Value>("child", "echo", &payload)?}))
+}
+
 /// Writes the payload's text twice to a blob, and reads the blob back.
 #[task(queue = "blobs")]
 fn blobs(ctx: &Context, text: String) -> Result<Value> {
