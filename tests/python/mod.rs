@@ -33,7 +33,7 @@ async fn new_project(site: &Site, template: &str) -> PathBuf {
 }
 
 async fn copy(from: &str, to: &Path) {
-    succeed(Command::new("cp").arg("-R").arg(guests::repository().join(from)).arg(to)).await;
+    succeed(Command::new("cp").arg("-RL").arg(guests::repository().join(from)).arg(to)).await;
 }
 
 async fn unit_tests_pass(project: &Path) {
@@ -45,6 +45,16 @@ async fn build(site: &Site, project: &Path) -> Vec<u8> {
     share_toolchain(project);
     let (path, _) = succeed(wharfie(site.home()).arg("build").arg(project)).await;
     fs::read(path.trim()).unwrap()
+}
+
+/// Builds a project of the repository in the site's home, under its folder's own name.
+pub async fn build_copy(site: &Site, folder: &str) -> Vec<u8> {
+    let project = site.home().join(Path::new(folder).file_name().unwrap());
+    fs::create_dir(&project).unwrap();
+    for part in ["src", "pyproject.toml", "wharfie.toml"] {
+        copy(&format!("{folder}/{part}"), &project).await;
+    }
+    build(site, &project).await
 }
 
 #[tokio::test]
@@ -88,12 +98,9 @@ async fn a_new_project_greets_imports_late_shows_its_own_stack_and_never_repeats
 #[tokio::test]
 async fn the_meetings_example_reads_a_calendar_with_a_package_and_reminds_once() {
     let site = Site::bare(None);
+    let component = build_copy(&site, "guests/meetings").await;
     let project = site.home().join("meetings");
-    fs::create_dir(&project).unwrap();
-    for part in ["src", "tests", "pyproject.toml", "wharfie.toml"] {
-        copy(&format!("guests/meetings/{part}"), &project).await;
-    }
-    let component = build(&site, &project).await;
+    copy("guests/meetings/tests", &project).await;
     unit_tests_pass(&project).await;
 
     let mock = MockUpstream::start(async |_| {
