@@ -10,6 +10,7 @@ const REUSING: &str = "[connector]\npoll_delay = '1h'\n[queues.count]\n[limits]\
 #[tokio::test]
 async fn an_instance_stays_with_its_connection_version_and_secrets() {
     let server = Site::bare(None).start(&[]).await;
+    server.set_secret("TOKEN", "the first one").await;
     server.deploy("polyglot", "polyglot", REUSING).await;
     Reply::to(server.request(Method::PUT, "/v1/queues/items").json(&json!({}))).await.json(200);
     for name in ["acme", "zenith"] {

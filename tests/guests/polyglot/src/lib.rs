@@ -86,7 +86,7 @@ fn spawn(ctx: &Context, payload: Value) -> Result<Value> {
     Ok(json!({
         "plain": ctx.enqueue("echo", &payload)?,
         "later": ctx.enqueue_with("echo", &payload, &options)?,
-        "refused": ctx.enqueue("elsewhere", &payload).err().map(|error| error.to_string()),
+        "refused": ctx.enqueue("elsewhere", &payload).err().map(|error| Error::from(error).to_string()),
     }))
 }
 
@@ -149,7 +149,7 @@ fn config(ctx: &Context) -> Result<Value> {
 fn http(ctx: &Context, payload: Value) -> Result<Value> {
     let response = ctx.upstream("api").post("/orders?page=2").header("X-Colour", "red").json(&payload).send()?;
     let (status, seen) = (response.status(), response.header("X-Seen").map(|seen| seen.to_owned()));
-    let refused = ctx.http().get("http://127.0.0.1:1/").send().err().map(|error| error.to_string());
+    let refused = ctx.http().get("http://127.0.0.1:1/").send().err().map(|error| Error::from(error).to_string());
     Ok(json!({"status": status, "seen": seen, "body": response.json::<Value>()?, "refused": refused}))
 }
 
