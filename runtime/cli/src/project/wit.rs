@@ -10,7 +10,7 @@ use wharfie_model::manifest::Manifest;
 pub const WORLD: &str = "guest";
 
 const WORKER: &str = include_str!("../../wit/worker.wit");
-static WASI: Dir = include_dir!("$CARGO_MANIFEST_DIR/wasi");
+static WASI: Dir = include_dir!("$WASI_WIT");
 
 /// What a worker exports beside `task`. A server refuses a `source` that nothing would call.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -32,10 +32,9 @@ pub fn write(folder: &Path, exports: Exports) -> Result<()> {
     let deps = folder.join("deps");
     fs::create_dir_all(&deps).with_context(|| format!("cannot make {}", deps.display()))?;
     let world = world(exports);
-    let wasi = WASI.files().filter(|file| file.path().extension() == Some("wit".as_ref()));
     [(folder.join("world.wit"), world.as_bytes()), (deps.join("worker.wit"), WORKER.as_bytes())]
         .into_iter()
-        .chain(wasi.map(|file| (deps.join(file.path()), file.contents())))
+        .chain(WASI.files().map(|file| (deps.join(file.path()), file.contents())))
         .try_for_each(|(path, text)| fs::write(&path, text).with_context(|| format!("cannot write {}", path.display())))
 }
 
