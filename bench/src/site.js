@@ -42,7 +42,18 @@ export async function openSite(scope, { data = join(REPOSITORY, "target/bench"),
   async function component(guest) {
     return (components[guest] ??= given.guests
       ? builtGuest(given.guests, guest)
-      : await build(scope, await binary(), ["build", sourceOf(guest)]));
+      : await build(scope, await binary(), ["build", await projectOf(guest)]));
+  }
+
+  /**
+   * `hello` in another language is what `wharfie new` makes.
+   * @param {Guest} guest
+   */
+  async function projectOf(guest) {
+    if (!guest.startsWith("hello-")) return sourceOf(guest);
+    const folder = join(await temporaryFolder(scope, root), guest);
+    await output(await binary(), ["new", folder, "--lang", guest.slice("hello-".length)]);
+    return folder;
   }
 
   /** @type {Promise<Postgres> | undefined} */
@@ -71,7 +82,9 @@ async function temporaryFolder(scope, parent) {
 
 /** @param {Guest} guest */
 function sourceOf(guest) {
-  return ["probe", "scripted"].includes(guest) ? `tests/guests/${guest}` : `guests/${guest}`;
+  return ["flow", "probe", "scripted"].includes(guest)
+    ? `tests/guests/${guest}`
+    : `guests/${guest}`;
 }
 
 /** @type {(folder: string, guest: Guest) => string} */

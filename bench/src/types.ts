@@ -10,7 +10,16 @@ export type Payload = { name: string; padding: string };
 /** What a system reports of one finished job. */
 export type Outcome = { name: string; result: unknown; attempts: number; key?: string | null };
 
-export type Guest = "hello" | "counter" | "echo" | "rest" | "probe";
+export type Guest =
+  | "hello"
+  | "flow"
+  | "hello-js"
+  | "hello-python"
+  | "counter"
+  | "echo"
+  | "rest"
+  | "probe"
+  | "scripted";
 
 /** The kind of load to come, which lets a peer pick its fastest settings for it. */
 export type Traffic = "bulk" | "single" | "latency";
@@ -37,10 +46,21 @@ export interface System {
   startEcho?(scope: Scope, site: Site): Promise<URL>;
   /** Starts a worker that does what `guests/hello` does for each of the source's tasks. */
   startTaskWorker?(scope: Scope, site: Site, source: TaskSource): Promise<unknown>;
+  /** Starts storing a job for each of the source's messages, and runs none of them. */
+  startSubscriber?(scope: Scope, site: Site, source: MessageSource): Promise<Subscriber>;
 }
 
 /** A task type on a server of Conductor's task API. */
 export type TaskSource = { url: string; key: string; secret: string; taskType: string };
+
+/** A queue on a RabbitMQ broker. */
+export type MessageSource = { url: string; queue: string };
+
+export interface Subscriber {
+  /** Counts the jobs that are stored, cheaply. */
+  stored(): Promise<number>;
+  payloads(): AsyncIterable<Payload>;
+}
 
 export interface Plan {
   traffic: Traffic;
@@ -96,6 +116,7 @@ export interface Trial {
   start(plan: Plan): Promise<Instance>;
   startEcho(): Promise<URL>;
   startTaskWorker(source: TaskSource): Promise<unknown>;
+  startSubscriber(source: MessageSource): Promise<Subscriber>;
   site: Site;
   /** Ends with the trial, and takes its mocks and connections with it. */
   scope: Scope;
@@ -113,8 +134,8 @@ export interface Metric {
   better?: "higher" | "lower";
   /** The workload whose metric of the same name this one is divided by, system by system. */
   baseline?: string;
-  /** What Wharfie aims at: the least for its ratio, or the most for any one value. */
-  target?: { leastRatio: number } | { most: number };
+  /** What Wharfie aims at: the least for its ratio, the least for its median, or the most for any one value. */
+  target?: { leastRatio: number } | { least: number } | { most: number };
 }
 
 export interface Workload {
@@ -124,7 +145,7 @@ export interface Workload {
   /** Whether it runs in every round, or only in the first. */
   repeats: boolean;
   /** What a system must have to take part, if not `start`. */
-  needs?: "startEcho" | "startTaskWorker";
+  needs?: "startEcho" | "startTaskWorker" | "startSubscriber";
   /** Picks its systems among those chosen; `named` says whether the user chose them. */
   pick?(systems: System[], named: boolean): System[];
   /** Measures one system and checks its results. Gives values by the metric's name. */

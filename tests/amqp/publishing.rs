@@ -72,6 +72,22 @@ async fn a_message_that_the_broker_cannot_route_or_refuses_fails_its_own_job_and
         assert_eq!((job["state"] == "done", arrived.contains(id)), (cause.is_none(), cause.is_none()), "{job}");
         cause.inspect(|cause| assert_mentions(&job["error"], &[cause]));
     }
+    assert!(!server.log().contains("returned us a message"));
+}
+
+#[tokio::test]
+async fn a_hooks_caller_chooses_neither_the_route_nor_the_properties() {
+    let Some(broker) = rabbitmq::shared().await else { return };
+    let (client, server) = (Client::of(broker).await, start(&Site::new(Db::Sqlite).await, broker).await);
+    client.declare("hooked", "#", table([])).await;
+    let manifest = "[hooks.shop]\nverify = 'none'\nqueue = 'events'\n[bridges.amqp.queues.events]\nexchange = 'hooked'";
+    server.deploy("probe", "probe", manifest).await;
+    let request = server.client.post(format!("{}/hooks/probe/shop", server.url)).json(&json!({}));
+    let request = request.header("amqp-routing-key", "refunds").header("amqp-reply-to", "elsewhere");
+    let accepted = crate::support::Reply::to(request).await.json(200);
+    assert_eq!(server.ended(accepted["id"].as_str().unwrap()).await["state"], "done");
+    let message = client.take("hooked").await.unwrap();
+    assert_eq!((message.routing_key.as_str(), message.properties.reply_to()), ("events", &None));
 }
 
 #[tokio::test]

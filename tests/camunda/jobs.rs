@@ -82,7 +82,8 @@ async fn a_job_ends_as_its_handler_and_its_expressions_say() {
 async fn a_handler_sees_its_jobs_headers_and_goes_on_from_its_checkpoint_at_no_cost_in_retries() {
     let cluster = Cluster::start().await;
     let _node = cluster.worker(Db::Sqlite, &format!("{WORK}input_variables = ['steps']")).await;
-    let headers = json!({"resultVariable": "out", "operation": "send", "camunda-job-key": "forged"});
+    let headers = json!({"resultVariable": "out", "operation": "send", "camunda-job-key": "forged",
+        "wharfie-connection": "forged"});
     let key =
         cluster.add("work", headers, json!({"steps": [{"again_until": {"count": 3, "delay_ms": 60_000}}, "job"]}));
     let story = cluster.story(&key).await;
@@ -93,6 +94,7 @@ async fn a_handler_sees_its_jobs_headers_and_goes_on_from_its_checkpoint_at_no_c
     let seen =
         ["operation", "camunda-job-key", "camunda-process-id", "resultVariable"].map(|name| &out[1]["headers"][name]);
     assert_eq!(json!([out[0], seen]), json!([3, ["send", key, "order", null]]));
+    assert_eq!(out[1]["headers"].get("wharfie-connection"), None);
 }
 
 #[tokio::test]

@@ -2,7 +2,28 @@
 
 use super::*;
 
-on_both_stores!(a_slow_destination_holds_back_only_the_channel_that_waits_for_it);
+on_both_stores!(
+    a_slow_destination_holds_back_only_the_channel_that_waits_for_it,
+    a_dead_delivery_or_fetch_shows_in_health_until_it_is_retried,
+);
+
+async fn a_dead_delivery_or_fetch_shows_in_health_until_it_is_retried(db: Db) {
+    let rig = Rig::start(db).await;
+    rig.answer("acme sync default", json!({"items": [record("a", "1")], "cursor": "1"}));
+    rig.connect("acme", json!({})).await;
+    let dead = rig.kill("record a 1").await;
+    rig.sync("acme").await;
+    rig.until_asked("acme sync default 1", 1).await;
+    assert_mentions(&rig.until("acme", "/health", "undelivered").await["channels"][0]["error"], &[&dead, "refused"]);
+    rig.retry(&dead).await.json(200);
+    rig.until("acme", "/health", "healthy").await;
+    assert_eq!(rig.take(1).await, ["record a 1"]);
+
+    rig.answer("acme fetch b 1", json!({"stop": "fatal"}));
+    rig.answer("acme sync default 1", json!({"items": [with_binary("b", "1")], "cursor": "2"}));
+    rig.sync("acme").await;
+    assert_mentions(&rig.until("acme", "/health", "undelivered").await["channels"][0]["error"], &["is broken"]);
+}
 
 async fn a_slow_destination_holds_back_only_the_channel_that_waits_for_it(db: Db) {
     let rig = Rig::start(db).await;

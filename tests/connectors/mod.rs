@@ -2,6 +2,7 @@
 
 mod commands;
 mod flow;
+mod nodes;
 mod order;
 mod reading;
 

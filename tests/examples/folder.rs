@@ -59,7 +59,7 @@ async fn a_large_directory_comes_in_pages_and_only_an_unchanged_file_is_destroye
     fs::create_dir_all(&files).unwrap();
     (0..3_100).for_each(|number| fs::write(files.join(number.to_string()), "one").unwrap());
     let server = site.start(&["--mount", "files=files:rw"]).await;
-    server.deploy("folder", "folder", &sections("folder").replace("files = \"read\"", "files = \"write\"")).await;
+    server.deploy("folder", "folder", &sections("folder")).await;
     let (config, options) = (json!({"root": "/files/acme"}), json!({"binaries_enabled": false, "poll_delay": "1h"}));
     connect(&server, json!({"worker": "folder", "config": config, "options": options})).await;
     server.until_count("items", "ready", 3_100).await;

@@ -1,5 +1,6 @@
 //! The example workers under `guests/`, each with its own manifest, against mocks on loopback.
 
+mod contact_import;
 mod destination;
 mod echo;
 mod folder;

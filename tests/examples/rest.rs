@@ -42,5 +42,8 @@ async fn a_job_makes_its_call_and_an_error_status_fails_it() {
         let job = server.ended(&server.enqueue("rest", "?attempts=1", &call).await).await;
         assert_mentions(&job["error"], &[words]);
         assert_eq!(job["attempts"][0]["outcome"], outcome, "{}", job["attempts"]);
+        let failure = &job["attempts"][0]["failure"];
+        assert_eq!(failure["code"].as_str(), words.split_once(": ").map(|(status, _)| status));
+        assert_eq!(failure["details"]["response"]["headers"]["content-type"].is_string(), !failure.is_null());
     }
 }

@@ -160,3 +160,18 @@ async fn work_is_kept_while_there_is_no_token_and_while_either_side_is_disabled(
     assert_eq!(server.ended(&id).await["result"], "submitted");
     assert!(stand_in.with(OTHER_CONNECTOR, |connector| connector.items.contains_key("kept")));
 }
+
+#[tokio::test]
+async fn a_deleted_connections_items_never_reach_the_tenant_that_takes_its_name() {
+    let (server, stand_in) = two_tenants().await;
+    server.post(&format!("/v1/queues/{DELIVERIES}/pause"), &json!({})).await.json(200);
+    let left_behind = send(&server, MINE, record("private")).await;
+    assert_eq!(Reply::to(server.request(Method::DELETE, &format!("/v1/connections/{MINE}"))).await.status, 204);
+    connect(&server, MINE, "probe", (OTHER_CONNECTOR, OTHER_TENANT), json!({})).await;
+    server.post(&format!("/v1/queues/{DELIVERIES}/resume"), &json!({})).await.json(200);
+
+    let ended = server.ended(&left_behind).await;
+    assert!(stand_in.with(OTHER_CONNECTOR, |connector| connector.items.is_empty()));
+    assert_eq!([&ended["state"], &ended["error"]], ["cancelled", "its connection was deleted"]);
+    assert_eq!(deliver(&server, MINE, record("new")).await["result"], "submitted");
+}

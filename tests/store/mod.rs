@@ -104,8 +104,13 @@ impl TestStore {
 
     /// The change that ends `job`'s attempt.
     fn ending(&self, job: &Claimed, outcome: Outcome, effects: Effects) -> Change {
-        let run =
-            Run { version: Some(1), started_at: job.claim.lease.since(), finished_at: self.now(), logs: Vec::new(), failure: None };
+        let run = Run {
+            version: Some(1),
+            started_at: job.claim.lease.since(),
+            finished_at: self.now(),
+            logs: Vec::new(),
+            failure: None,
+        };
         let report =
             Report { conflicts: Vec::new(), run, outcome, retry: QueuePolicy::default().retry, jitter: Jitter(0.0) };
         Change::Job(job.standing.reference(), Event::Ended(job.claim.lease, Box::new(report)), effects)

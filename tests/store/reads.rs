@@ -69,7 +69,8 @@ async fn pages_list_each_job_once_unfinished_first(db: Db) {
         (Some(Dead), vec![ids[1]]),
     ];
     for (state, expected) in cases {
-        let (filter, mut listed, mut after) = (JobFilter { queues: vec![QUEUE], state, ..JobFilter::default() }, Vec::new(), None);
+        let (filter, mut listed, mut after) =
+            (JobFilter { queues: vec![QUEUE], state, ..JobFilter::default() }, Vec::new(), None);
         loop {
             let page = store.list_jobs(&filter, after, 2).await.unwrap();
             listed.extend(page.jobs.iter().map(|summary| summary.job.id));

@@ -2,9 +2,11 @@
 
 pub mod clients;
 pub mod guests;
+pub mod javascript;
 pub mod load;
 mod port;
 pub mod postgres;
+pub mod rabbitmq;
 pub mod s3;
 mod server;
 pub mod upstream;

@@ -43,7 +43,8 @@ pub fn binary() -> PathBuf {
 /// The binary, with `home` as its home folder and none of the user's Wharfie settings.
 pub fn wharfie(home: &Path) -> Command {
     let mut command = Command::new(binary());
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("WHARFIE_")) {
+    let is_setting = |name: &str| ["WHARFIE_", "CAMUNDA_", "ZEEBE_"].iter().any(|prefix| name.starts_with(prefix));
+    for (name, _) in std::env::vars_os().filter(|(name, _)| is_setting(&name.to_string_lossy())) {
         command.env_remove(name);
     }
     command.env("XDG_STATE_HOME", home.join("state")).env_remove("RUST_BACKTRACE").current_dir(home).kill_on_drop(true);
@@ -344,6 +345,14 @@ impl Server {
 
     fn pid(&self) -> Pid {
         Pid::from_raw(self.process.id().unwrap().try_into().unwrap()).unwrap()
+    }
+
+    /// The bytes in one of Linux's figures for the process, such as `VmRSS`.
+    #[cfg(target_os = "linux")]
+    pub fn memory(&self, figure: &str) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id().unwrap())).unwrap();
+        let (_, rest) = status.split_once(&format!("{figure}:")).unwrap();
+        1024 * rest.split_whitespace().next().unwrap().parse::<usize>().unwrap()
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -26,6 +26,20 @@ export const wharfie = {
     await server.deploy("echo", "echo", ECHO_MANIFEST);
     return new URL("/hooks/echo/echo", server.origin());
   },
+  async startSubscriber(scope, site, { url, queue }) {
+    const { server } = await start(scope, site, {
+      traffic: "bulk",
+      manifest: `[bridges.amqp.subscriptions.${queue}]`,
+      env: { WHARFIE_AMQP_URL: url, WHARFIE_API_ONLY: "true" },
+    });
+    const api = server.open();
+    return {
+      stored: async () => (await api.counts("hello")).ready,
+      async *payloads() {
+        for await (const job of api.jobs("hello", "ready")) yield api.payloadOf(job);
+      },
+    };
+  },
   startTaskWorker: (scope, site, { url, key, secret, taskType }) =>
     start(scope, site, {
       traffic: "bulk",
@@ -49,6 +63,13 @@ export const wharfiePostgres = {
   },
 };
 
+/** The user's own settings would change what is measured, or point at a real database. */
+export function inheritedEnvironment() {
+  return Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !name.startsWith("WHARFIE_")),
+  );
+}
+
 /** @param {Site} site */
 async function version(site) {
   await site.component("hello");
@@ -68,10 +89,8 @@ async function start(scope, site, plan, database) {
   const args = ["serve", "--listen", "127.0.0.1:0", "--data", data];
   if (database) args.push("--database", database);
   const token = randomUUID();
-  // The user's own settings would change what is measured, or point at a real database.
-  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("WHARFIE_"));
   const env = {
-    ...Object.fromEntries(inherited),
+    ...inheritedEnvironment(),
     ...plan.env,
     WHARFIE_ADMIN_TOKEN: token,
     WHARFIE_SECRETS_KEY: randomBytes(32).toString("hex"),

@@ -1,11 +1,16 @@
+import { amqp } from "./amqp.js";
 import { backlog } from "./backlog.js";
 import { conductor } from "./conductor.js";
+import { idle, pipeline } from "./connectors.js";
 import { dropzone } from "./dropzone.js";
+import { flows } from "./flows.js";
 import { footprint } from "./footprint.js";
 import { hooks } from "./hooks.js";
 import { isolation } from "./isolation.js";
 import { keys } from "./keys.js";
+import { languages } from "./languages.js";
 import { latency } from "./latency.js";
+import { recording } from "./recording.js";
 import { reply } from "./reply.js";
 import { steady } from "./steady.js";
 import { bulk, single } from "./throughput.js";
@@ -14,6 +19,8 @@ import { upstream } from "./upstream.js";
 export const WORKLOADS = [
   bulk,
   keys,
+  flows,
+  recording,
   single,
   hooks,
   dropzone,
@@ -22,6 +29,10 @@ export const WORKLOADS = [
   reply,
   upstream,
   conductor,
+  amqp,
+  pipeline,
+  idle,
+  ...languages,
   steady,
   backlog,
   isolation,

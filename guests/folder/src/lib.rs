@@ -62,11 +62,7 @@ impl Connector for Folder {
 
     fn fetch(ctx: &Context, binary: &Binary, out: &mut dyn Write) -> Result<()> {
         let (tree, path) = (open(ctx)?, path_of(&binary.record)?);
-        // These bytes would not be that version's, and the next pass sends the new one with its own.
-        let check = || match version(ctx, &tree, &path)? {
-            version if binary.record_version.as_ref() == Some(&version) => Ok(()),
-            _ => Err(Stop::Gone),
-        };
+        let check = || check_version(ctx, &tree, &path, binary.record_version.as_deref().unwrap_or_default());
         check()?;
         let file = File::open(tree.locate(&path)).map_err(|error| cannot("open", &path, &error))?;
         io::copy(&mut BufReader::with_capacity(READ_BYTES, file), out)?;
@@ -88,8 +84,7 @@ impl Connector for Folder {
         }
         fs::remove_file(tree.locate(&path)).map_err(|error| match error.kind() {
             ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => Stop::fatal(format_args!(
-                "cannot remove {path:?}: {error}; set `files = \"write\"` under [folders] in wharfie.toml, \
-                 mount it as files=DIR:rw, and let the server's user write there"
+                "cannot remove {path:?}: {error}; mount it as files=DIR:rw, and let the server's user write there"
             )),
             _ => cannot("remove", &path, &error),
         })
@@ -99,6 +94,19 @@ impl Connector for Folder {
 fn open(ctx: &Context) -> Result<Tree> {
     let root: String = ctx.config("root")?;
     Tree::open(&root).map_err(|error| cannot("open", &root, &error))
+}
+
+/// Stops a fetch whose file is not there in the `wanted` version. It is `Gone` only if a pass is sure to
+/// send whatever is there later: to a pass, a file that goes and comes back has not changed.
+fn check_version(ctx: &Context, tree: &Tree, path: &str, wanted: &str) -> Result<()> {
+    let cause = match tree.stat(path) {
+        Ok(stat) if stat.kind == Kind::File && stat.version() == wanted => return Ok(()),
+        Ok(stat) if stat.kind == Kind::File && stat.is_same_file_as(wanted) => return Err(Stop::Gone),
+        Ok(_) => io::Error::other("something else has taken its place"),
+        Err(error) => error,
+    };
+    let is_reported = snapshot::find(ctx, path)?.is_some_and(|known| known.stamp == wanted);
+    Err(if is_reported { cannot("fetch", path, &cause) } else { Stop::Gone })
 }
 
 /// The version that the file at `path` has now. It is `Gone` only if a pass would report its removal too.

@@ -171,13 +171,30 @@ fn only_the_version_that_was_reported_is_fetched_or_destroyed() {
     let pass = rig.pass();
     let [a, b, _] = pass.records()[..] else { panic!("{pass:?}") };
     rig.write("a", "two");
-    assert_eq!(rig.folder.fetch(a, "content"), Err(Stop::Gone));
+    assert!(rig.folder.fetch(a, "content").is_err());
     for refused in [a.clone(), Entry::new("a", ""), Entry::new("c", ""), Entry::new("../files/b", "")] {
         assert!(matches!(rig.folder.dispose(&refused), Err(Stop::Fatal(_))), "{refused:?}");
     }
     assert_eq!([rig.folder.dispose(b), rig.folder.dispose(b)], [Ok(()), Err(Stop::Gone)]);
     assert_eq!(rig.folder.dispose(&Entry::new("c/d", "")), Ok(()));
     assert_eq!(rig.changes(), ["a", "-b", "-c/d"]);
+    assert_eq!(rig.folder.fetch(a, "content"), Err(Stop::Gone));
+}
+
+#[test]
+fn the_binary_of_a_file_that_is_away_is_given_up_only_once_a_pass_has_missed_it() {
+    let mut rig = Rig::with(["a", "b"]);
+    let record = rig.pass().records()[0].clone();
+    let (here, away) = (rig.path("a"), rig.home.path().join("away"));
+    fs::rename(&here, &away).unwrap();
+    assert!(matches!(rig.folder.fetch(&record, "content"), Err(Stop::Retry(_))));
+    fs::rename(&away, &here).unwrap();
+    assert_eq!(rig.changes(), [""; 0]);
+    assert_eq!(&*rig.folder.fetch(&record, "content").unwrap().bytes, b"one");
+
+    fs::remove_file(&here).unwrap();
+    assert_eq!(rig.changes(), ["-a"]);
+    assert_eq!(rig.folder.fetch(&record, "content"), Err(Stop::Gone));
 }
 
 #[test]

@@ -31,6 +31,11 @@ impl Stat {
         let [modified, created] = [self.modified, self.created].map(|time| time.map_or(0, Timestamp::as_nanosecond));
         format!("{modified:x}-{:x}-{created:x}", self.size)
     }
+
+    /// Whether `version` is one of this file's, as far as its time of creation tells.
+    pub fn is_same_file_as(&self, version: &str) -> bool {
+        self.created.is_some() && self.version().rsplit('-').next() == version.rsplit('-').next()
+    }
 }
 
 #[derive(Default)]

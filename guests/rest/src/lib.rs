@@ -1,12 +1,12 @@
 //! Makes the HTTP call that a job describes, with the queue's retries, rate and concurrency.
 //!
 //! The payload is `{"method", "url", "headers", "query", "body"}`, of which only `url` is needed. The
-//! result is `{"status", "headers", "body"}`. An error status fails the job.
+//! result is `{"status", "headers", "body"}`. An error status fails the job, and is its failure's code.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 use wharfie_sdk::{Body, Context, Result};
 
 #[derive(Deserialize)]
@@ -66,8 +66,14 @@ fn call(ctx: &Context, call: Call) -> Result<Answer> {
         request = request.body(Body::new("application/json", text.unwrap_or_else(|| Box::<str>::from(json).into())));
     }
 
-    let response = request.send()?.error_for_status()?;
+    let response = request.send()?;
     let (status, headers) = (response.status(), joined(response.headers()));
+    let response = response.error_for_status().inspect_err(|_| {
+        // Headers too large for the details must not cost the code.
+        _ = ctx
+            .describe_failure(status, json!({"response": {"headers": headers}}))
+            .or_else(|_| ctx.describe_failure(status, Value::Null));
+    })?;
     let content_type = headers.get("content-type").map_or("application/octet-stream", String::as_str);
     let body = match String::from_utf8(response.bytes()?) {
         Ok(text) if is_json(content_type) => serde_json::from_str(&text).map_or(Content::Text(text), Content::Json),
@@ -93,7 +99,6 @@ fn joined(headers: &[(String, String)]) -> BTreeMap<String, String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
     use wharfie_sdk::{Response, testing::TestWorker};
 
     use super::*;

@@ -39,8 +39,8 @@ use utoipa_axum::router::OpenApiRouter;
 use wharfie_engine::Engine;
 use wharfie_model::quoted;
 
-use crate::{caller::Gate, public::Lobby};
 pub use crate::public::hooks::find_in_json;
+use crate::{caller::Gate, public::Lobby};
 pub use crate::{
     intake::Intake,
     problem::Problem,

@@ -2,9 +2,14 @@
 //!
 //! A bridge owns no table and no queue logic. Nothing below this crate knows one by name.
 
+pub mod amqp;
+pub mod camunda;
 pub mod conductor;
+mod consume;
 pub mod dropzone;
 mod foreign;
+mod part;
+pub mod records365;
 
 use std::sync::Arc;
 
@@ -17,6 +22,11 @@ use wharfie_engine::Engine;
 pub trait Bridge: Send + Sync {
     /// The routes that it serves beside the API, under their full paths. It checks their callers itself.
     fn routes(self: Arc<Self>) -> OpenApiRouter {
+        OpenApiRouter::default()
+    }
+
+    /// Those of them that the public listener serves too.
+    fn public_routes(self: Arc<Self>) -> OpenApiRouter {
         OpenApiRouter::default()
     }
 

@@ -17,6 +17,8 @@ pub enum Status {
     JobFailed = 4,
     /// The job had not ended when the wait ran out.
     JobUnfinished = 5,
+    /// A recording does not hold enough to tell how its replay would end.
+    Inconclusive = 6,
 }
 
 impl Status {

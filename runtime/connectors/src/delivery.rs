@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use wharfie_engine::{Connection, Error, Queue};
+use wharfie_engine::{Connection, Error, Queue, keys::job_key};
 use wharfie_model::{
     connection::CONNECTION_HEADER,
     content::{BadItem, Delivery, Item},
     edition::Part,
     id::JobId,
-    job::{Body, Headers, JobOptions, Lineage, NewJob, check_label},
+    job::{Body, Headers, JobOptions, Lineage, NewJob},
     time::Time,
 };
 
 use crate::{
-    notes::{digest, encode, number_of},
+    notes::{encode, number_of},
     step::{Flow, Step},
 };
 
@@ -54,7 +54,7 @@ impl Outlet {
             Item::Removal { id } => (id, Some(Part::End)),
         };
         let (record, name) = (record.clone(), &self.connection.name);
-        let key = if check_label("", &record).is_ok() { record.clone() } else { digest(&record) };
+        let key = job_key(record.clone());
         let worker = &self.connection.definition.worker;
         let is_own_queue = self.queue.worker.as_ref().is_some_and(|consumer| consumer.manifest.name == *worker);
         let options = JobOptions {

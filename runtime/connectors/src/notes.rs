@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
+pub use wharfie_engine::keys::digest;
 use wharfie_engine::{Connection, Error, Result};
 use wharfie_model::{
     change::Effects,
@@ -78,12 +79,7 @@ impl Count {
     }
 }
 
-/// Stands in a key for text of any length and content.
-pub fn digest(text: impl AsRef<[u8]>) -> String {
-    hex::encode(&Sha256::digest(text)[..16])
-}
-
-/// The same as a number.
+/// A number that stands for text of any length and content.
 pub fn number_of(text: &str) -> u64 {
     Sha256::digest(text).first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use wharfie_engine::{Result, Sources};
 use wharfie_model::{
     content::Page,
-    id::{IdRun, JobId},
+    id::{IdRun, JobId, QueueId},
     quoted,
     time::Time,
 };
@@ -79,6 +79,7 @@ impl Cursor {
 }
 
 /// The ids of a channel's pages that may have unfinished jobs, each with the most that it can have.
+/// The last page stays when it has none, since it tells whether items are arriving.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Window(Vec<(IdRun, u32)>);
 
@@ -87,13 +88,25 @@ impl Window {
         self.0.extend((jobs > 0).then_some((ids, u32::try_from(jobs).unwrap_or(u32::MAX))));
     }
 
-    /// Counts what is unfinished, and forgets the pages that have nothing left.
+    /// Counts what is unfinished, and forgets the earlier pages that have nothing left.
     pub async fn recount(&mut self, sources: &Sources) -> Result<u32> {
-        for (ids, unfinished) in &mut self.0 {
+        for (ids, unfinished) in self.0.iter_mut().filter(|(_, unfinished)| *unfinished > 0) {
             *unfinished = sources.unfinished_in(*ids).await?;
         }
+        let last = self.0.pop();
         self.0.retain(|(_, unfinished)| *unfinished > 0);
+        self.0.extend(last);
         Ok(self.most_unfinished())
+    }
+
+    /// A job of these pages that has died, in any queue but `except`.
+    pub async fn dead_letter(&self, sources: &Sources, except: QueueId) -> Result<Option<JobId>> {
+        for (ids, _) in &self.0 {
+            if let Some(job) = sources.first_dead_in(*ids, except).await? {
+                return Ok(Some(job));
+            }
+        }
+        Ok(None)
     }
 
     /// Whether another page may be read. It asks the store only if the answer may be no.
@@ -105,7 +118,8 @@ impl Window {
     }
 
     pub fn is_full(&self, limit: u32) -> bool {
-        self.most_unfinished() >= limit || self.0.len() >= MOST_OPEN_PAGES
+        let open_pages = self.0.iter().filter(|(_, unfinished)| *unfinished > 0);
+        self.most_unfinished() >= limit || open_pages.count() >= MOST_OPEN_PAGES
     }
 
     fn most_unfinished(&self) -> u32 {

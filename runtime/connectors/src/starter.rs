@@ -3,10 +3,10 @@
 //! The wake-up commits with a digest of the definition that it was for, so any node can tell that one
 //! is owed, even after a crash.
 
-use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, future::try_join_all};
-use wharfie_engine::{Connection, Result};
+use wharfie_engine::{Connection, Result, Seen};
 use wharfie_model::change::Change;
 
 use crate::{
@@ -21,16 +21,13 @@ const RETRY_AFTER: Duration = Duration::from_millis(250);
 impl Connectors {
     pub(crate) async fn start_connections(self) {
         let mut changes = pin!(self.engine.bridges.definition_changes());
-        let mut started = HashMap::<i64, Arc<Connection>>::new();
+        let mut seen = Seen::default();
         while changes.next().await.is_some() {
             loop {
-                let all = self.sources.connections();
-                let is_started =
-                    |it: &&Arc<Connection>| started.get(&it.definition.id).is_some_and(|old| Arc::ptr_eq(old, it));
-                let changed = Vec::from_iter(all.iter().filter(|connection| !is_started(connection)));
+                let (changed, with_them) = self.sources.connections_since(&seen);
                 match self.start_all(&changed).await {
                     Ok(()) => {
-                        started = all.into_iter().map(|connection| (connection.definition.id, connection)).collect();
+                        seen = with_them;
                         break;
                     }
                     Err(error) => tracing::debug!("cannot start connections yet: {error}"),
@@ -40,7 +37,7 @@ impl Connectors {
         }
     }
 
-    async fn start_all(&self, connections: &[&Arc<Connection>]) -> Result<()> {
+    async fn start_all(&self, connections: &[Arc<Connection>]) -> Result<()> {
         for connections in connections.chunks(CONNECTIONS_AT_ONCE) {
             let notes = Vec::from_iter(connections.iter().map(|connection| Notes::of(connection)));
             let stored =

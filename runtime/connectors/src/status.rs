@@ -5,13 +5,15 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use wharfie_engine::{Connection, JobSummary, Result};
-use wharfie_model::{content::ContentPolicy, id::JobId, job::JobState, life::Fate, name::Scope, time::Time};
+use wharfie_model::{
+    content::ContentPolicy, id::JobId, job::JobState, life::Fate, manifest::Stage, name::Scope, time::Time,
+};
 
 use crate::{
     Connectors,
     notes::{self, CHANNELS, Count, FAULT, Notes, Place},
     policy_of,
-    progress::Progress,
+    progress::{Progress, Window},
     watch::{CHANNELS_AT_ONCE, Watch},
 };
 
@@ -51,6 +53,8 @@ pub enum Health {
     Throttled,
     /// A call has failed, and will be tried again.
     Retrying,
+    /// A delivery or a fetch is a dead letter, in the last page that had items or in one still on its way.
+    Undelivered,
     /// Its job has ended. It goes on when that is retried, or the connection is synced or changed.
     Failed,
     /// The connection is disabled, lacks consent or a destination, or has submission switched off.
@@ -106,7 +110,7 @@ pub struct ChannelStatus {
     pub health: Health,
     /// The job that follows it.
     pub job: JobId,
-    /// Why that job failed or waits.
+    /// Why that job failed or waits, or why an item is undelivered.
     pub error: Option<String>,
     /// When it was last read.
     pub last_success: Option<Time>,
@@ -192,7 +196,8 @@ impl Connectors {
             let mut progress: Progress = notes::value(progress.as_ref())?.unwrap_or_default();
             let pending = progress.window.recount(&self.sources).await?;
             let job = jobs.get(&watch.job).copied();
-            let (health, error) = match self.trouble(scope, job).await? {
+            let troubles = [self.trouble(scope, job).await?, self.undelivered(scope, &progress.window).await?];
+            let (health, error) = match troubles.into_iter().flatten().max() {
                 Some((health, error)) => (health, error),
                 None if progress.window.is_full(policy.max_pending) => (Health::Backlogged, None),
                 None if progress.read_at.is_none() => (Health::Starting, None),
@@ -214,6 +219,14 @@ impl Connectors {
             });
         }
         Ok(statuses)
+    }
+
+    /// Why an item of these pages has not arrived. Bad items, which die in the queue that read them, are only counted.
+    async fn undelivered(&self, scope: &Scope, pages: &Window) -> Result<Option<(Health, Option<String>)>> {
+        let Ok(own) = self.sources.queue(&scope.namespace, &Stage::Sync.queue(&scope.worker)) else { return Ok(None) };
+        let Some(dead) = pages.dead_letter(&self.sources, own.id()).await? else { return Ok(None) };
+        let cause = self.sources.summaries(&[dead]).await?.first().and_then(trouble_of).and_then(|(_, error)| error);
+        Ok(cause.map(|cause| (Health::Undelivered, Some(format!("{dead} is a dead letter: {cause}")))))
     }
 
     /// What keeps the job that has a watch from reading, or the earlier job that it waits behind.

@@ -12,6 +12,7 @@ use wharfie_model::{
     definition::{QueueDefinition, Revision, SealedSecret, WorkerDefinition, WorkerVersion},
     hindrance::{Consumer, Surroundings},
     id::QueueId,
+    job::Job,
     manifest::Manifest,
     name::{Name, Scope, nearest},
     policy::{KeyRules, QueuePolicy, QueueRules, QueueSettings, Rulebook},
@@ -21,7 +22,10 @@ use wharfie_model::{
     wait::Awaited,
 };
 
-use crate::{Error, Result};
+use crate::{Error, Result, Roster};
+
+/// Among more connections than this, a name that is unknown gets no spelling hint. Anyone can ask a hook for one.
+const MOST_HINTED: usize = 200;
 
 /// A worker, with its active version read.
 #[derive(Debug)]
@@ -93,6 +97,11 @@ impl Connection {
     pub fn scope(&self) -> Scope {
         let (namespace, worker) = (self.namespace.clone(), self.definition.worker.clone());
         Scope { namespace, worker, connection: Some(self.name.clone()) }
+    }
+
+    /// Whether it was made after `job`, which is then the job of an earlier connection of its name.
+    pub fn is_later_than(&self, job: &Job) -> bool {
+        self.definition.created_at > job.created_at
     }
 
     /// What its parked jobs wait on.
@@ -211,8 +220,7 @@ pub(crate) struct Namespace {
     pub queues: BTreeMap<Name, Arc<Queue>>,
     pub queues_by_id: HashMap<QueueId, Arc<Queue>>,
     pub secrets: SealedSecrets,
-    /// It is the same `Arc` until one of them changes, as is each of them.
-    pub connections: Arc<BTreeMap<Name, Arc<Connection>>>,
+    pub connections: Roster,
     /// The deleted connections whose jobs and state are yet to be cleared away.
     pub departed: BTreeMap<Name, Arc<Connection>>,
 }
@@ -248,9 +256,10 @@ impl Namespace {
     }
 
     pub fn connection(&self, name: &str) -> Result<&Arc<Connection>> {
-        self.connections
-            .get(name)
-            .ok_or_else(|| not_found("connection", name, self.connections.keys(), "create it first"))
+        self.connections.get(name).ok_or_else(|| {
+            let candidates = (self.connections.count() <= MOST_HINTED).then(|| self.connections.values());
+            not_found("connection", name, candidates.into_iter().flatten().map(|it| &it.name), "create it first")
+        })
     }
 
     /// A connection that must be one of `worker`'s.

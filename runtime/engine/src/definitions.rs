@@ -205,15 +205,17 @@ impl Definitions {
                 (Kind::Connection, Some(body)) => {
                     let (namespace, definition) = (namespace.clone(), decode(&name, &body)?);
                     let connection = Arc::new(Connection { namespace, name: name.clone(), definition });
-                    let live = Arc::make_mut(&mut connections);
-                    let (into, from) =
-                        if connection.definition.is_deleted { (&mut departed, live) } else { (live, &mut departed) };
-                    from.remove(&name);
-                    into.insert(name, connection);
+                    if connection.definition.is_deleted {
+                        connections.remove(&name);
+                        departed.insert(name, connection);
+                    } else {
+                        departed.remove(&name);
+                        connections.insert(connection);
+                    }
                 }
                 (Kind::Connection, None) => {
                     departed.remove(&name);
-                    Arc::make_mut(&mut connections).remove(&name);
+                    connections.remove(&name);
                 }
                 (Kind::Worker, None) => _ = workers.remove(&name),
                 (Kind::Queue, None) => _ = queues.remove(&name),

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use wharfie_model::{
-    manifest::{Access, Manifest},
+    manifest::{Access, Manifest, WantedAccess},
     name::Name,
 };
 use wharfie_sandbox::Folder;
@@ -22,7 +22,12 @@ pub type Mounts = BTreeMap<Name, Mount>;
 
 /// The folders that `manifest` asks for, or why this node cannot give them.
 pub(crate) fn granted(mounts: &Mounts, manifest: &Manifest) -> Result<Vec<Folder>, String> {
-    let folders = manifest.folders.iter().map(|(name, &access)| {
+    let folders = manifest.folders.iter().map(|(name, wanted)| {
+        let access = match wanted {
+            WantedAccess::Read => Access::Read,
+            WantedAccess::Write => Access::Write,
+            WantedAccess::AsMounted => mounts.get(name).map_or(Access::Read, |mount| mount.access),
+        };
         let option = format!("--mount {name}=DIR{}", if access == Access::Write { ":rw" } else { "" });
         match mounts.get(name) {
             Some(mount) if access <= mount.access => {

@@ -16,6 +16,7 @@ mod hooks;
 mod input;
 mod intake;
 mod jobs;
+pub mod keys;
 mod leases;
 mod oauth;
 mod outcome;
@@ -44,8 +45,8 @@ pub use crate::{
     blobs::{BlobLink, BlobSettings, BlobWriter, Blobs, LinkUse},
     bridges::{Activity, Bridges, DestinationCheck, Health, HealthBoard, RelayEnd, SectionCheck},
     catalog::{Connection, Queue, Worker},
-    connections::{Connections, Wish},
-    dispatch::{Rehearsal, Replies, Reply, ReplyFailure, SourceHandler, SourceRun, Sources},
+    connections::{Connections, Roster, Wish},
+    dispatch::{Rehearsal, Replies, Reply, ReplyFailure, Seen, SourceHandler, SourceRun, Sources},
     error::{Error, Result},
     folders::{Mount, Mounts},
     hooks::{Delivery, Endpoint, HookHistory, Hooks, JwtError},
@@ -127,7 +128,14 @@ impl Engine {
         let secrets = Secrets::start(store.clone(), definitions.clone(), secrets, stopping.clone()).await?;
         let mounts = Arc::new(mounts);
         let consents = Consents::new(store.clone(), definitions.clone(), secrets.clone(), outbound.clone());
-        let world = World::new(store.clone(), outbound.clone(), secrets.clone(), consents.clone(), blobs.clone(), mounts.clone());
+        let world = World::new(
+            store.clone(),
+            outbound.clone(),
+            secrets.clone(),
+            consents.clone(),
+            blobs.clone(),
+            mounts.clone(),
+        );
         let dispatch = Dispatch::start(
             store.clone(),
             sandbox.clone(),

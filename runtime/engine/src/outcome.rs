@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 use wharfie_model::{
     attempt::Outcome,
-    change::{Change, Refusal},
+    change::{Change, Refusal, Verdict},
     life::Event,
 };
 use wharfie_store::{Answer, Claimed, Store, StoreError};
@@ -16,16 +16,25 @@ pub(crate) const RETRY_AFTER: Duration = Duration::from_millis(250);
 /// Commits an attempt's outcome, or the failure that it turns out to be. If its reads are stale,
 /// gives the keys that changed, and the change back.
 pub(crate) async fn commit_outcome(store: &Store, change: Change) -> Option<(Vec<String>, Change)> {
-    let (answer, Some(change)) = commit_until_answered(store, change).await else { return None };
-    let outcome = match answer {
-        Ok(Err(Refusal::Conflict(keys))) => return Some((keys, change)),
-        Ok(Err(Refusal::BadWrite(bad))) => Outcome::Fatal(bad.to_string()),
-        Ok(Err(gone @ Refusal::BlobGone(_))) => Outcome::Retry(gone.to_string()),
-        Err(refused) => Outcome::Fatal(format!("the attempt's outcome cannot be stored: {refused}")),
-        Ok(_) => {
-            tracing::info!("dropping an attempt's outcome, because the job has ended or is no longer this node's");
-            return None;
-        }
+    commit_outcome_then(store, change, || ()).await
+}
+
+/// Like [`commit_outcome`], and calls `stands` if the outcome commits just as it is.
+pub(crate) async fn commit_outcome_then(
+    store: &Store,
+    change: Change,
+    stands: impl FnOnce(),
+) -> Option<(Vec<String>, Change)> {
+    let (answer, Some(change)) = commit_until_answered(store, change).await else {
+        stands();
+        return None;
+    };
+    if let Ok(Err(Refusal::Conflict(keys))) = answer {
+        return Some((keys, change));
+    }
+    let Some(outcome) = failure_for(answer) else {
+        tracing::info!("dropping an attempt's outcome, because the job has ended or is no longer this node's");
+        return None;
     };
     let Change::Job(job, Event::Ended(lease, mut report), _) = change else { return None };
     report.outcome = outcome;
@@ -34,6 +43,16 @@ pub(crate) async fn commit_outcome(store: &Store, change: Change) -> Option<(Vec
         tracing::error!(job = %id, "cannot store a job's failure: {error}");
     }
     None
+}
+
+/// The failure of an attempt whose effects got this `answer`, if they are to blame for it.
+pub(crate) fn failure_for(answer: Result<Verdict, StoreError>) -> Option<Outcome> {
+    match answer {
+        Ok(Err(Refusal::BadWrite(bad))) => Some(Outcome::Fatal(bad.to_string())),
+        Ok(Err(gone @ Refusal::BlobGone(_))) => Some(Outcome::Retry(gone.to_string())),
+        Err(refused) => Some(Outcome::Fatal(format!("the attempt's outcome cannot be stored: {refused}"))),
+        Ok(_) => None,
+    }
 }
 
 /// Repeats a change that shows a lease for as long as the store cannot take it. The lease makes

@@ -24,6 +24,9 @@ pub struct Relay {
     pub attempt: u32,
     /// How many tries the task gets.
     pub max_attempts: u32,
+    /// Whether the payload is JSON whose every `{{secrets.NAME}}` the bridge has approved, to be filled for each run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_placeholders: bool,
 }
 
 /// What an `again` left for the next run.

@@ -109,7 +109,7 @@ fn sum(key: &str, count: i64, amount: i64) -> Result<i64, BadInput> {
 }
 
 /// One attempt's reads and unsaved writes. Reading a key twice gives the same value.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Draft {
     reads: BTreeMap<String, Option<Entry>>,
     writes: BTreeMap<String, Write>,
@@ -201,6 +201,43 @@ impl Draft {
         let is_cut = keys.len() > limit;
         let keys: Vec<String> = keys.into_iter().take(limit).cloned().collect();
         KeyPage { next: if is_cut { keys.last().cloned() } else { stored.next.clone() }, keys }
+    }
+
+    /// Whether it has written `key`.
+    pub fn writes_to(&self, key: &str) -> bool {
+        self.writes.contains_key(key)
+    }
+
+    /// Whether it has written any key that starts with `prefix`.
+    pub fn writes_under(&self, prefix: &str) -> bool {
+        let first = self.writes.range::<str, _>((Bound::Included(prefix), Bound::Unbounded)).next();
+        first.is_some_and(|(key, _)| key.starts_with(prefix))
+    }
+
+    /// A draft with only those of its reads that still hold once `other` has committed.
+    #[must_use]
+    pub fn reads_untouched_by(&self, other: &Self) -> Self {
+        let mut kept = Self::default();
+        for (key, entry) in self.reads.iter().filter(|(key, _)| !other.writes_to(key)) {
+            kept.fetched(key, entry.clone());
+        }
+        kept
+    }
+
+    /// Adds a `later` draft, which has read none of this one's writes, so that both commit as one.
+    pub fn absorb(&mut self, later: Self) -> Result<(), BadInput> {
+        if later.writes.is_empty() {
+            return Ok(());
+        } else if self.writes.is_empty() {
+            *self = later;
+            return Ok(());
+        }
+        for (key, entry) in later.reads {
+            if !self.reads.contains_key(&key) {
+                self.fetched(&key, entry);
+            }
+        }
+        later.writes.into_iter().try_for_each(|(key, write)| self.write(&key, write))
     }
 
     /// About how much memory the draft takes.

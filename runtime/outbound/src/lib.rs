@@ -81,8 +81,9 @@ impl Outbound {
         secrets: &SecretValues,
         config: oauth::ConfigValue,
     ) -> Upstreams {
-        let all =
-            upstreams.iter().map(|&upstream| Upstream::bind(self, owner, upstream, urls.get(upstream.0), secrets, config));
+        let all = upstreams
+            .iter()
+            .map(|&upstream| Upstream::bind(self, owner, upstream, urls.get(upstream.0), secrets, config));
         Upstreams::new(self.client.clone(), owner, all.collect())
     }
 

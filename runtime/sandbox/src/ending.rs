@@ -39,7 +39,9 @@ pub enum Stop {
     MemoryBudget(usize),
     #[error("the worker's component does not export {0}")]
     NoExport(&'static str),
-    /// It passed a limit on its totals.
+    #[error("a step has ended the run")]
+    Ended(Outcome),
+    /// It passed a limit on its totals, or broke a rule for steps.
     #[error(transparent)]
     Total(#[from] BadInput),
 }
@@ -64,6 +66,7 @@ impl From<Unavailable> for Stop {
 pub fn outcome_of(error: &wasmtime::Error, logs: &[LogLine], open_call: Option<String>) -> Option<Outcome> {
     match error.downcast_ref::<Stop>() {
         Some(Stop::Unspent) => None,
+        Some(Stop::Ended(outcome)) => Some(outcome.clone()),
         Some(stop @ Stop::TimedOut(_)) => Some(Outcome::Retry(match open_call {
             Some(host) => format!("{stop}. Its call to {} had not ended", quoted(&host)),
             None => stop.to_string(),

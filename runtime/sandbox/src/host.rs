@@ -39,6 +39,21 @@ pub trait Host: Send + Sync {
     /// Checks a job that the guest enqueues, and gives it an id.
     fn prepare_job(&self, queue: &str, payload: Body, options: JobOptions) -> Result<NewJob, Refused>;
 
+    /// The run's clocks and chance, unless they are the machine's own.
+    fn ambient(&self) -> Option<std::sync::Arc<dyn crate::Ambient>> {
+        None
+    }
+
+    /// The jobs with which this one may share an instance, if its limits allow that.
+    fn circle(&self) -> Option<crate::Circle> {
+        None
+    }
+
+    /// The job's durable steps, if it can have any.
+    fn steps(&self) -> Option<&dyn crate::Steps> {
+        None
+    }
+
     /// What the manifest grants beside that.
     fn outside(&self) -> &dyn Outside;
 }

@@ -1,8 +1,9 @@
-//! Compiles WebAssembly components and runs each job in a fresh instance.
+//! Compiles WebAssembly components and runs each job in a fresh instance, unless its worker opts into reuse.
 //!
 //! A run returns an outcome and buffered effects. It reaches the rest of Wharfie only through
 //! [`Host`], so nothing here knows a store.
 
+mod ambient;
 mod budget;
 mod cache;
 mod capability;
@@ -10,6 +11,7 @@ mod compiler;
 mod ending;
 mod guest;
 mod host;
+mod lent;
 mod logbook;
 mod machine;
 mod meter;
@@ -17,10 +19,12 @@ mod own_compiler;
 mod pool;
 mod program;
 mod reply;
+mod reuse;
 mod run;
 mod sections;
 mod slots;
 mod source;
+mod steps;
 mod task;
 mod ticker;
 mod turns;
@@ -31,18 +35,21 @@ use bytes::Bytes;
 use tokio::runtime::{self, Handle, Runtime};
 use wharfie_model::content::{SourceAnswer, SourceCall};
 
-use crate::{
-    budget::Budget, cache::Cache, compiler::Compiler, guest::Guest, pool::Pool, program::Loader, slots::Slots,
-    ticker::Ticker,
-};
 pub use crate::{
+    ambient::{Ambient, Clock},
     compiler::{CompileError, CompilerCommand, compile_main},
     host::{Answer, BlobSink, Folder, Host, Outside, Refused, Transaction, Unavailable},
     own_compiler::compile_if_asked,
     program::Program,
+    reuse::{Circle, Reusable},
     run::{Task, TaskRun},
     sections::{embed_manifest, embedded_manifest},
     slots::{Share, Slot},
+    steps::{BodyEnd, Leg, Pause, Steps},
+};
+use crate::{
+    budget::Budget, cache::Cache, compiler::Compiler, guest::Guest, pool::Pool, program::Loader, reuse::Shelf,
+    slots::Slots, ticker::Ticker,
 };
 
 /// How to set up a [`Sandbox`].
@@ -85,6 +92,7 @@ struct Parts {
     compiler: Compiler,
     budget: Arc<Budget>,
     slots: Arc<Slots>,
+    shelf: Arc<Shelf>,
     ticker: Ticker,
     threads: Threads,
 }
@@ -96,14 +104,21 @@ impl Sandbox {
         let pool = Pool::reserve(budget).map_err(StartError::Engine)?;
         let cache = Cache::open(&settings.cache_dir, &pool.engine)
             .map_err(|cause| StartError::Cache { path: settings.cache_dir, cause })?;
+        let shelf = Arc::new(Shelf::new(Pool::most_idle(pool.slots), budget / 4));
+        let threads = Threads::start().map_err(StartError::Threads)?;
+        threads.handle.spawn(shelf.clone().sweep());
         Ok(Self(Arc::new(Parts {
+            shelf: shelf.clone(),
             loader: Arc::new(Loader::new(&pool.engine).map_err(StartError::Engine)?),
             cache: Arc::new(cache),
             compiler: Compiler::new(settings.compiler, pool.layout),
             slots: Arc::new(Slots::new(pool.slots)),
             ticker: Ticker::start(pool.engine.clone()).map_err(StartError::Threads)?,
-            budget: Arc::new(Budget::new(budget, move || pool.idle_bytes())),
-            threads: Threads::start().map_err(StartError::Threads)?,
+            budget: Arc::new(Budget::new(budget, move |room| {
+                let in_instances = shelf.fit_in(room.saturating_sub(pool.idle_bytes()));
+                in_instances + pool.idle_bytes()
+            })),
+            threads,
         })))
     }
 
@@ -155,12 +170,17 @@ impl Sandbox {
         self.0.slots.take(share).await
     }
 
-    /// Runs one job in a fresh instance. Poll it on [`Self::runtime`]; dropping it stops the guest.
+    /// Runs one job, in a fresh instance unless it may share one. Poll it on [`Self::runtime`]; dropping it stops the guest.
     /// A slot serves any number of runs, one after another.
     ///
     /// What the run gives stays charged to the budget until the slot is dropped or used again, so
     /// keep the slot until the outcome has been committed, and no longer.
     pub async fn run_task(&self, slot: &Slot, program: &Program, task: Task, host: Arc<dyn Host>) -> TaskRun {
+        // A run that is recorded must not depend on earlier ones.
+        let may_share = task.limits.jobs_per_instance > 1 && host.ambient().is_none();
+        if let Some(circle) = may_share.then(|| host.circle()).flatten() {
+            return Box::pin(task::run_reusing(self, slot, program, task, host, circle)).await;
+        }
         task::run(&self.0.ticker, slot, program, self.new_store(slot, program, task, host)).await
     }
 

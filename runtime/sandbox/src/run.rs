@@ -1,4 +1,4 @@
-//! One run of a fresh instance, whichever export it enters by: its limits, and what it leaves.
+//! One run of an instance, whichever export it enters by: its limits, and what it leaves.
 
 use std::{
     pin::Pin,
@@ -20,9 +20,11 @@ use wharfie_model::{
 };
 
 use crate::{
+    ambient::{Ambient, time_is_up},
     capability::calls::Calls,
     ending::{Stop, outcome_of},
     guest::Guest,
+    reuse::Reusable,
     slots::Slot,
     ticker::Ticker,
     turns::Pace,
@@ -61,6 +63,8 @@ pub struct TaskRun {
     pub blobs: Vec<Blob>,
     /// What it logged.
     pub logs: Vec<LogLine>,
+    /// Its instance, if that may run another job.
+    pub instance: Option<Reusable>,
     /// What it said of its failure.
     pub failure: Option<Box<Failure>>,
 }
@@ -70,11 +74,13 @@ pub(crate) struct Bounds {
     began: Instant,
     timeout: Duration,
     halt: Arc<Notify>,
+    ambient: Option<Arc<dyn Ambient>>,
 }
 
 impl Bounds {
     pub fn of(guest: &Guest) -> Self {
-        Self { began: Instant::now(), timeout: guest.task.limits.timeout, halt: guest.meter.halt() }
+        let (timeout, ambient) = (guest.task.limits.timeout, guest.host.ambient());
+        Self { began: Instant::now(), timeout, halt: guest.meter.halt(), ambient }
     }
 
     /// Polls a call into the guest, fairly, until it ends or must be stopped.
@@ -92,6 +98,7 @@ impl Bounds {
                 biased;
                 () = self.halt.notified() => Err(Stop::Unspent.into()),
                 () = sleep(self.timeout.saturating_sub(self.began.elapsed())) => Err(Stop::TimedOut(self.timeout).into()),
+                () = time_is_up(self.ambient.as_deref()) => Err(Stop::TimedOut(self.timeout).into()),
                 answer = pace.finish(call) => answer,
             },
         }
@@ -100,8 +107,13 @@ impl Bounds {
 
 /// Ends the instance, and gathers what it leaves.
 pub(crate) fn conclude(store: wasmtime::Store<Guest>, answer: wasmtime::Result<Outcome>, slot: &Slot) -> TaskRun {
-    let open_call = store.data().http.calls().and_then(Calls::end);
-    let Guest { task, state, children, blobs, page, log, meter, failure, .. } = store.into_data();
+    gather(store.into_data(), answer, slot)
+}
+
+/// Gathers what a run leaves.
+pub(crate) fn gather(guest: Guest, answer: wasmtime::Result<Outcome>, slot: &Slot) -> TaskRun {
+    let open_call = guest.http.calls().and_then(Calls::end);
+    let Guest { task, state, children, blobs, page, log, meter, failure, .. } = guest;
     let logs = log.take_lines();
     let outcome = answer.map_or_else(|error| outcome_of(&error, &logs, open_call), Some);
     let account = meter.into_account();
@@ -114,5 +126,5 @@ pub(crate) fn conclude(store: wasmtime::Store<Guest>, answer: wasmtime::Result<O
     if weight > LIGHT_RUN {
         *slot.last_run.lock() = Some(account.settle(weight));
     }
-    TaskRun { outcome, state, jobs: children.jobs, blobs, logs, failure: None }
+    TaskRun { outcome, state, jobs: children.jobs, blobs, logs, ..TaskRun::default() }
 }

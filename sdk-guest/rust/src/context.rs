@@ -199,7 +199,7 @@ impl Job<'_> {
     }
 
     /// A key for calls to outside services: the same on every retry, and different for each job and
-    /// after each `again`.
+    /// after each `again`. Inside a step, it is that step's own.
     pub fn idempotency_key(self) -> String {
         self.host.idempotency_key()
     }

@@ -54,7 +54,8 @@ impl Error {
     fn from_chain(error: &(dyn StdError + 'static)) -> Self {
         let chain = || iter::successors(Some(error), |&error| error.source());
         let text = chain().map(ToString::to_string).collect::<Vec<_>>().join(": ");
-        let is_lasting = chain().filter_map(<dyn StdError>::downcast_ref::<Cause>).any(Cause::is_lasting);
+        let is_lasting = chain().filter_map(<dyn StdError>::downcast_ref::<Cause>).any(Cause::is_lasting)
+            || chain().any(<dyn StdError>::is::<crate::ChildFailure>);
         if is_lasting { Self::Fatal(text) } else { Self::Retry(text) }
     }
 }

@@ -39,6 +39,7 @@ mod pieces;
 mod reply;
 pub mod sql;
 mod state;
+mod steps;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
@@ -51,6 +52,7 @@ pub use options::Options;
 pub use outcome::Outcome;
 pub use reply::{FromRequest, IntoResponse, Request, Response};
 pub use state::{Keys, State};
+pub use steps::{Child, ChildFailure, Counts, Joined};
 pub use wharfie_sdk_macro::{connector, reply, task};
 
 /// What the macros expand to. It may change in any release.

@@ -146,7 +146,13 @@ impl Trial {
     }
 
     pub fn ending(&self, job: &Job, lease: Lease, outcome: Outcome, effects: Effects) -> Change {
-        let run = Run { version: Some(1), started_at: lease.since(), finished_at: self.store.now(), logs: Vec::new(), failure: None };
+        let run = Run {
+            version: Some(1),
+            started_at: lease.since(),
+            finished_at: self.store.now(),
+            logs: Vec::new(),
+            failure: None,
+        };
         let retry = RetryPolicy {
             attempts: job.max_attempts.map_or(3, u32::from),
             delay: Period::seconds(1),

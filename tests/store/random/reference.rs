@@ -245,7 +245,9 @@ impl Reference {
             Event::Cancelled(_) => true,
             Event::Answered(..) | Event::Logged(..) | Event::Withdrawn => unreachable!("no such event is drawn"),
             Event::Stepped(_) | Event::Moved(_) => unreachable!("no such event is drawn"),
-            Event::Rejected(_) | Event::Parked(..) | Event::Released(_) => panic!("the reference has no rule for {event:?}"),
+            Event::Rejected(_) | Event::Parked(..) | Event::Released(_) => {
+                panic!("the reference has no rule for {event:?}")
+            }
         };
         if !is_allowed {
             return Err(Refusal::JobMoved);

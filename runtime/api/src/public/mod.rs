@@ -3,6 +3,7 @@
 pub mod blobs;
 pub mod docs;
 pub mod hooks;
+pub mod oauth;
 pub mod probes;
 
 use std::sync::Arc;

@@ -7,7 +7,7 @@ use utoipa_axum::routes;
 use wharfie_engine::{Action, JobQuery};
 use wharfie_model::{id::JobId, job::JobState};
 
-use super::{Routes, jobs};
+use super::{Routes, jobs, recordings::RetryQuery};
 use crate::{
     caller::Caller,
     extract::{NoParameters, Path, Query},
@@ -62,14 +62,14 @@ async fn cancel_job(caller: Caller, Path(id): Path<String>, _: Query<NoParameter
 ///
 /// A dead, cancelled or expired job goes back to its queue with a full set of retries.
 #[utoipa::path(
-    post, path = "/v1/jobs/{id}/retry", tag = "jobs", params(("id" = JobId, Path)),
+    post, path = "/v1/jobs/{id}/retry", tag = "jobs", params(("id" = JobId, Path), RetryQuery),
     responses(
         (status = 200, description = "The job, as it now stands.", body = JobView),
         (status = 409, description = "It is unfinished or done, or its queue is no longer declared."),
     ),
 )]
-async fn retry_job(caller: Caller, Path(id): Path<String>, _: Query<NoParameters>) -> Result<Response> {
-    act_and_show(&caller, id.parse()?, Action::Retry).await
+async fn retry_job(caller: Caller, Path(id): Path<String>, Query(query): Query<RetryQuery>) -> Result<Response> {
+    act_and_show(&caller, id.parse()?, query.action(&caller)?).await
 }
 
 /// Delete a finished job

@@ -8,9 +8,9 @@ use lapin::{
     types::{AMQPValue, FieldTable, ShortString},
 };
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use wharfie_engine::keys::{digest, job_key};
 use wharfie_model::{
-    job::{Body, Headers, Job, JobOptions, check_label},
+    job::{Body, Headers, Job, JobOptions},
     quoted,
 };
 
@@ -18,8 +18,6 @@ use super::section::{KeyFrom, Pointer, Source, Target};
 
 const UNTYPED: &str = "application/octet-stream";
 const PERSISTENT: u8 = 2;
-/// A longer message id is remembered by its digest. The usual ones are cheaper to index as they are.
-const PLAIN_ID_BYTES: usize = 64;
 
 /// Job headers that start so stand for a message's routing and properties.
 const RESERVED: &str = "amqp-";
@@ -41,16 +39,13 @@ const PROPERTIES: [(&str, Get, Option<Set>); 7] = [
 
 /// Takes a message's content out of it, as the parts of a job.
 pub(super) fn job_of(message: &mut Delivery, key: Option<&KeyFrom>) -> (Body, JobOptions) {
-    let mut headers = headers_of(message);
-    // Only the host vouches for this one.
-    headers.remove(wharfie_model::connection::CONNECTION_HEADER);
+    let headers = headers_of(message);
     let key = key.and_then(|key| match key {
         KeyFrom::RoutingKey => headers.get(ROUTING_KEY).cloned(),
         KeyFrom::Header(name) => headers.get(name).cloned(),
         KeyFrom::Pointer(Pointer(steps)) => wharfie_api::find_in_json(&message.data, steps),
     });
-    let key = key.filter(|key| !key.is_empty());
-    let key = key.map(|key| if check_label("the key", &key).is_ok() { key } else { digest(&key) });
+    let key = key.filter(|key| !key.is_empty()).map(job_key);
     let content_type = message.properties.content_type().as_ref().map(ShortString::as_str);
     let is_fit = |text: &&str| !text.is_empty() && text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
     let payload = Body::new(content_type.filter(is_fit).unwrap_or(UNTYPED), std::mem::take(&mut message.data));
@@ -64,20 +59,7 @@ pub(super) fn id_of(message: &Delivery) -> Option<&str> {
 
 /// What a source's message ids are remembered under. No hook's name, nor another source's scope, starts with it.
 pub(super) fn scope_of_ids(source: &Source) -> String {
-    format!("@{}", &digest(&format!("{}/{}", source.broker, source.name))[..12])
-}
-
-/// What the repeats of the message with this `id` are known by.
-pub(super) fn repeat_key(scope: &str, id: &str) -> String {
-    if id.len() <= PLAIN_ID_BYTES && id.bytes().all(|byte| byte.is_ascii_graphic()) {
-        [scope, "/", id].concat()
-    } else {
-        [scope, "#", &digest(id)].concat()
-    }
-}
-
-fn digest(text: &str) -> String {
-    hex::encode(&Sha256::digest(text)[..16])
+    format!("@{}", &digest(format!("{}/{}", source.broker, source.name))[..12])
 }
 
 fn headers_of(Delivery { exchange, routing_key, properties, .. }: &Delivery) -> Headers {
@@ -127,16 +109,19 @@ pub(super) struct Outgoing {
 impl Outgoing {
     /// The error says why the job can never be a message.
     pub fn of(job: &Job, target: &Target) -> Result<Self, String> {
+        // A hook's headers are its caller's, who must choose neither the route nor the properties.
+        let is_from_hook = job.lineage.is_none() && job.headers.contains_key(":method");
+        let reserved = |name| job.headers.get(name).filter(|_| !is_from_hook);
         let routing_key = match &target.routing_key {
             Some(fixed) => fixed.clone(),
-            None => short("the routing key", job.headers.get(ROUTING_KEY).map_or(&*target.queue, String::as_str))?,
+            None => short("the routing key", reserved(ROUTING_KEY).map_or(&*target.queue, String::as_str))?,
         };
         let mut properties = BasicProperties::default()
             .with_delivery_mode(PERSISTENT)
             .with_message_id(job.id.to_string().into())
             .with_content_type(short("the content type", &job.payload.content_type)?);
         for (name, _, set) in PROPERTIES {
-            if let Some((set, text)) = set.zip(job.headers.get(name)) {
+            if let Some((set, text)) = set.zip(reserved(name)) {
                 properties = set(properties, short(name, text)?);
             }
         }

@@ -4,7 +4,6 @@
 
 mod broker;
 mod message;
-mod part;
 mod publisher;
 mod section;
 mod subscription;
@@ -20,17 +19,16 @@ use tokio_util::{
     task::TaskTracker,
 };
 use wharfie_engine::{Engine, Worker};
-use wharfie_model::{change::Effects, name::Name};
+use wharfie_model::{change::Effects, id::QueueId, name::Name};
 
 pub use self::broker::Broker;
 use self::{
     broker::Brokers,
-    part::Parts,
     publisher::Publisher,
     section::{Planner, Source},
     subscription::Subscription,
 };
-use crate::{Bridge, Footing, consume::consume_declared};
+use crate::{Bridge, Footing, consume::consume_declared, part::Parts};
 
 const BRIDGE: &str = "amqp";
 
@@ -45,7 +43,8 @@ pub struct Amqp {
 /// A subscription's task, which winds down when its guard is dropped.
 struct Subscribed {
     source: Source,
-    is_paused: bool,
+    /// Its queue's id, which is new if the worker was deleted and deployed again, and whether that is paused.
+    feeds: (QueueId, bool),
     task: JoinHandle<()>,
     _guard: DropGuard,
 }
@@ -56,11 +55,11 @@ impl Amqp {
         let planner = Arc::new(Planner { bridges: engine.bridges.clone(), brokers: brokers.keys().cloned().collect() });
         let judge = planner.clone();
         engine.bridges.register(BRIDGE, Box::new(move |worker| judge.check(worker)));
-        let parts = Parts::new(engine.bridges.health.clone());
+        let parts = Parts::new(BRIDGE, engine.bridges.health.clone());
         Self { engine: engine.clone(), brokers: Brokers::new(brokers), planner, parts }
     }
 
-    /// Keeps a task going for each subscription, and replaces it when its section or its queue's pause changes.
+    /// Keeps a task going for each subscription, and replaces it when its section or its queue changes.
     async fn follow_deploys(&self, tasks: &TaskTracker) {
         let (namespace, mut subscribed) = (Name::default_namespace(), BTreeMap::<String, Subscribed>::new());
         let mut changes = pin!(self.engine.bridges.definition_changes());
@@ -71,9 +70,9 @@ impl Amqp {
                     // Only a later deploy can have taken the queue away, and that brings another round.
                     let Ok(queue) = self.engine.jobs.queue(&namespace, &source.queue).await else { continue };
                     let title = format!("{}: from {}", worker.manifest.name, source.name);
-                    let is_paused = queue.definition.is_paused;
+                    let feeds = (queue.id(), queue.definition.is_paused);
                     let next = match before.remove(&title) {
-                        Some(same) if same.source == source && same.is_paused == is_paused => same,
+                        Some(same) if same.source == source && same.feeds == feeds => same,
                         earlier => {
                             let until = CancellationToken::new();
                             let subscription = Subscription {
@@ -85,7 +84,7 @@ impl Amqp {
                                 until: until.clone(),
                             };
                             let task = tasks.spawn(subscription.run_after(earlier.map(Subscribed::end)));
-                            Subscribed { source, is_paused, task, _guard: until.drop_guard() }
+                            Subscribed { source, feeds, task, _guard: until.drop_guard() }
                         }
                     };
                     subscribed.insert(title, next);

@@ -26,10 +26,9 @@ use wharfie_model::{
 use super::{
     broker::{Brokers, Link, explain},
     message::Outgoing,
-    part::Part,
     section::Target,
 };
-use crate::foreign::pause_after_errors;
+use crate::{foreign::pause_after_errors, part::Part};
 
 const BATCH: usize = 1_024;
 const WATCH_EVERY: Duration = Duration::from_secs(1);
@@ -191,19 +190,19 @@ impl Sender {
     fn unroutable(&self, request: &Request) -> Outcome {
         let (exchange, key) = (quoted(self.target.exchange.as_str()), quoted(request.message.routing_key.as_str()));
         let cause = format!("exchange {exchange} has no queue for routing key {key}; bind one in the broker");
-        self.part.note_failure("unroutable", &cause);
+        self.part.note("unroutable", &cause);
         Outcome::Retry(cause)
     }
 
     fn declined(&self) -> Outcome {
         let error = format!("broker \"{}\" declined the message; a queue there may be full", self.target.broker);
-        self.part.note_failure("declined", &error);
+        self.part.note("declined", &error);
         Outcome::Throttled { delay: AFTER_NACK, error }
     }
 
     fn refused(&self, error: &lapin::Error) -> Outcome {
         let cause = format!("broker \"{}\" refused the message: {}", self.target.broker, explain(error));
-        self.part.note_failure("refused", &cause);
+        self.part.note("refused", &cause);
         Outcome::Retry(cause)
     }
 }

@@ -22,7 +22,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
-use wharfie_engine::{Bridges, Queue};
+use wharfie_engine::{Bridges, Error, Queue, StoreError, keys::delivery_key};
 use wharfie_model::{
     change::{Change, Effects, Once, Receipt},
     quoted,
@@ -31,11 +31,10 @@ use wharfie_model::{
 use super::{
     broker::{Brokers, Link, explain},
     message,
-    part::Part,
     section::Source,
     window::Window,
 };
-use crate::foreign::pause_after_errors;
+use crate::{foreign::pause_after_errors, part::Part};
 
 /// The store lets lighter changes overtake a heavy one, so a job of this weight is committed apart.
 const LARGE: usize = 512 << 10;
@@ -152,7 +151,7 @@ impl Subscription {
         let effects = Effects { jobs: vec![job], ..Effects::default() };
         Ok(match id.filter(|_| self.source.drops_repeats) {
             Some(id) => {
-                let key = message::repeat_key(scope, id).into();
+                let key = delivery_key(scope, id).into();
                 Change::ApplyOnce(Box::new(Once { queue: self.queue.id(), key, fingerprint: None }), effects)
             }
             None => Change::Apply(effects),
@@ -188,7 +187,7 @@ impl Subscription {
 
     async fn reject(&self, link: &Link, tag: u64, cause: &str) -> lapin::Result<()> {
         tracing::error!(part = self.part.title, cause, "rejecting a message that cannot be a job");
-        self.part.note_failure("rejected", cause);
+        self.part.note("rejected", cause);
         link.channel.basic_reject(tag, BasicRejectOptions { requeue: false }).await
     }
 
@@ -200,8 +199,13 @@ impl Subscription {
         while link.is_open() {
             let commits = Vec::from_iter(changes.iter().map(|(_, change)| self.bridges.commit((*change).clone())));
             let (mut committed, mut repeats, mut failed, mut trouble) = (Vec::new(), 0, Vec::new(), None);
+            let mut must_go_back = false;
             for (commit, (tag, change)) in commits.into_iter().zip(changes) {
-                match commit.await.map_err(|error| error.to_string()).and_then(|it| it.map_err(|it| it.to_string())) {
+                let answer = commit.await;
+                // If its job was stored after all, a message with no id would clash with it on every try.
+                must_go_back |=
+                    matches!((&answer, change), (Err(Error::Store(StoreError::InDoubt(_))), Change::Apply(_)));
+                match answer.map_err(|error| error.to_string()).and_then(|it| it.map_err(|it| it.to_string())) {
                     Ok(receipt) => {
                         committed.push(tag);
                         repeats += usize::from(matches!(receipt, Receipt::Repeat(_)));
@@ -222,8 +226,8 @@ impl Subscription {
             for tag in committed.into_iter().rev().take(if multiple { 1 } else { usize::MAX }) {
                 link.channel.basic_ack(tag, BasicAckOptions { multiple }).await?;
             }
-            if failed.is_empty() {
-                return Ok(true);
+            if failed.is_empty() || must_go_back {
+                return Ok(!must_go_back);
             }
             (changes, errors) = (failed, errors.saturating_add(1));
             if self.until.run_until_cancelled(sleep(pause_after_errors(errors))).await.is_none() {

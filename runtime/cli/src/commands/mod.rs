@@ -15,6 +15,7 @@ mod jobs;
 mod logs;
 mod nodes;
 mod queues;
+mod replay;
 mod schedules;
 mod secrets;
 mod state;
@@ -24,7 +25,7 @@ mod workers;
 use std::{future, path::PathBuf};
 
 use anyhow::Result;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, error::ErrorKind, parser::ValueSource};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind, parser::ValueSource};
 use clap_complete::Shell;
 use tokio::runtime;
 
@@ -56,6 +57,8 @@ enum Command {
     Local(Local),
     #[command(flatten)]
     Remote(Remote),
+    /// Run a failed attempt again on this machine, from its recording
+    Replay(replay::Replay),
     /// Register definitions with a Conductor server, and start and steer its workflows
     Conductor(conductor::Conductor),
 }
@@ -70,8 +73,8 @@ enum Local {
         /// The folder to create; its last part names the worker
         name: PathBuf,
         /// The language to write it in
-        #[arg(long, value_enum, default_value_t = Language::Rust)]
-        lang: Language,
+        #[arg(long, value_enum, default_value_t = project::Language::Rust)]
+        lang: project::Language,
         /// The kind of worker
         #[arg(long, value_enum, default_value_t = project::Template::Task)]
         template: project::Template,
@@ -79,6 +82,12 @@ enum Local {
     /// Compile a worker, and print the path of its .wasm file
     Build {
         /// The worker's folder
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
+    /// Write the WIT files that a worker in any other language builds against
+    Wit {
+        /// The worker's folder, which gets a folder `wit`
         #[arg(default_value = ".")]
         dir: PathBuf,
     },
@@ -142,11 +151,6 @@ enum Remote {
     Logs(logs::Logs),
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Language {
-    Rust,
-}
-
 impl Cli {
     /// Reads the command line, or exits with help or a complaint about it.
     pub fn from_arguments() -> Self {
@@ -185,6 +189,7 @@ impl Cli {
         let ended = match self.command {
             Command::Local(command) => runtime.block_on(command.run()),
             Command::Remote(command) => runtime.block_on(command.run(self.client)),
+            Command::Replay(command) => runtime.block_on(command.run(self.client)),
             Command::Conductor(command) => runtime.block_on(command.run(Format::of(&self.client))),
         };
         // Whatever had to finish has; a lookup or a read that still blocks must not hold up the exit.
@@ -205,8 +210,8 @@ impl Local {
                 server::process::start_logging("info")?;
                 server::run(&given.resolve()?, async |_| future::pending().await).await
             }
-            Self::New { name, lang: Language::Rust, template } => {
-                project::create(&name, template)?;
+            Self::New { name, lang, template } => {
+                project::create(&name, lang, template)?;
                 output::note(format_args!(
                     "Created {folder}. To run it, again on every save:\n\n  cd {folder}\n  {}",
                     template.first_step(),
@@ -215,6 +220,7 @@ impl Local {
                 Ok(())
             }
             Self::Build { dir } => output::line(project::build(&dir).await?.path.display()),
+            Self::Wit { dir } => output::line(project::write_wit(&dir)?.display()),
             Self::Dev(dev) => dev.run().await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

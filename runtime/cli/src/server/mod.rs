@@ -3,8 +3,9 @@
 mod admin_token;
 mod blobs;
 mod bridges;
+mod discovery;
 mod listeners;
-mod mounts;
+pub mod mounts;
 pub mod process;
 mod secrets;
 pub mod settings;
@@ -25,11 +26,11 @@ use wharfie_bridges::Footing;
 use wharfie_engine::Engine;
 use wharfie_model::time::Period;
 use wharfie_outbound::Outbound;
-use wharfie_sandbox::Sandbox;
+use wharfie_sandbox::{CompilerCommand, Sandbox};
 use wharfie_store::{Clock, Location, NodeProfile, Store};
 
 pub use self::bridges::conductor::ConductorOptions;
-use self::{listeners::Bound, settings::Settings};
+use self::{discovery::Discovery, listeners::Bound, settings::Settings};
 use crate::{output, token_record::TokenRecord};
 
 /// Where the server listens, and the client looks for it, unless they are told otherwise.
@@ -84,6 +85,7 @@ async fn serve(
 ) -> Result<()> {
     let public_url = settings.public_url.as_deref().map(str::parse).transpose().context("public-url is not valid")?;
     let public = OptionFuture::from(settings.public_listen.as_ref().map(Bound::public)).await.transpose()?;
+    let discovery = Discovery::new(settings.workers_folder.as_deref())?;
     let local_address = as_reached_locally(main.address);
     let (admin_token, record) = match chosen_token {
         Some(token) => (token, None),
@@ -91,7 +93,7 @@ async fn serve(
     };
     let sandbox = Sandbox::start(wharfie_sandbox::Settings {
         cache_dir: settings.data.join("cache"),
-        compiler: process::compiler_command()?,
+        compiler: CompilerCommand::this_program().context("cannot find this executable")?,
         memory_budget: settings.memory_budget,
     })?;
     let is_shared = matches!(settings.store, Location::Postgres(_));
@@ -106,16 +108,21 @@ async fn serve(
         mounts: settings.mounts.clone(),
     };
     let engine = Engine::start(store.clone(), sandbox, given).await?;
+    wharfie_connectors::Connectors::new(&engine).start();
     let tokens = Tokens::new(&admin_token);
     let bridges = bridges::open(settings, &Footing { engine: engine.clone(), outbound, tokens: tokens.clone() })?;
     let bridge_routes = bridges.iter().map(|bridge| bridge.clone().routes()).reduce(|all, next| all.merge(next));
     let routers = wharfie_api::routers(engine.clone(), tokens, public_url, bridge_routes.unwrap_or_default());
+    let public_routes = bridges.iter().fold(routers.public, |all, bridge| all.merge(bridge.clone().public_routes()));
     let bridges: JoinSet<()> = bridges.into_iter().map(|bridge| bridge.run()).collect();
+    if let Some(discovery) = discovery {
+        stop.run_until_cancelled(discovery.start(&engine)).await;
+    }
     let public_line = public.as_ref().map(|public| format!("\nserving hooks on {}", public.url()));
     let greeting = format!("listening on {}{}", main.url(), public_line.unwrap_or_default());
     let closing = CancellationToken::new();
     let serving = |bound: Bound, router| wharfie_api::serve(bound.listener, router, closing.clone().cancelled_owned());
-    let public = OptionFuture::from(public.map(|public| serving(public, routers.public)));
+    let public = OptionFuture::from(public.map(|public| serving(public, public_routes)));
     let mut api = tokio::spawn(join(serving(main, routers.all), public));
 
     tracing::info!(release = env!("CARGO_PKG_VERSION"), node = store.node_id(), data = %settings.data.display(), "started");

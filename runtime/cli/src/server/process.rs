@@ -15,10 +15,13 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
+/// The AMQP client warns of each returned message, which its job reports already. A later directive overrides this.
+const SILENCED: &str = "lapin::returned_messages=off";
+
 /// Sends logs to stderr, filtered by `WHARFIE_LOG` or else by `default_filter`.
 pub fn start_logging(default_filter: &str) -> Result<()> {
     let chosen = env::var("WHARFIE_LOG").ok().filter(|filter| !filter.trim().is_empty());
-    let filter = EnvFilter::try_new(chosen.as_deref().unwrap_or(default_filter))
+    let filter = EnvFilter::try_new(format!("{SILENCED},{}", chosen.as_deref().unwrap_or(default_filter)))
         .context("WHARFIE_LOG is not a filter like `debug` or `info,wharfie_engine=debug`")?;
     tracing_subscriber::fmt()
         .with_env_filter(filter)

@@ -15,7 +15,10 @@ use wharfie_store::Location;
 
 use super::{
     blobs::BlobOptions,
-    bridges::{conductor::ConductorOptions, dropzone::DropZoneOptions},
+    bridges::{
+        amqp::AmqpOptions, camunda::CamundaOptions, conductor::ConductorOptions, dropzone::DropZoneOptions,
+        records365::Records365Options,
+    },
     mounts,
     secrets::SecretOptions,
 };
@@ -41,6 +44,9 @@ pub struct Given {
     #[arg(long, env = "WHARFIE_CONFIG", value_name = "FILE")]
     #[serde(skip)]
     config: Option<PathBuf>,
+    /// Deploy the components in this folder, and follow its changes
+    #[arg(long, env = "WHARFIE_WORKERS", value_name = "DIR")]
+    workers: Option<PathBuf>,
     /// Run only these workers' jobs
     #[arg(long, env = "WHARFIE_ONLY_WORKERS", value_delimiter = ',', value_name = "A,B")]
     only_workers: Option<Vec<Name>>,
@@ -88,6 +94,12 @@ pub struct Given {
     conductor: ConductorOptions,
     #[command(flatten)]
     dropzone: DropZoneOptions,
+    #[command(flatten)]
+    camunda: CamundaOptions,
+    #[arg(skip)]
+    records365: Records365Options,
+    #[command(flatten)]
+    amqp: AmqpOptions,
 }
 
 /// An address to serve on.
@@ -106,6 +118,8 @@ pub struct Settings {
     pub store: Location,
     /// The workers whose jobs run here, or nothing for all.
     pub workers: Option<Vec<Name>>,
+    /// The folder to deploy workers from.
+    pub workers_folder: Option<PathBuf>,
     pub shutdown_grace: Duration,
     pub memory_budget: Option<usize>,
     pub extra_cas: Vec<PathBuf>,
@@ -114,6 +128,9 @@ pub struct Settings {
     pub blobs: BlobOptions,
     pub conductor: ConductorOptions,
     pub dropzone: DropZoneOptions,
+    pub camunda: CamundaOptions,
+    pub records365: Records365Options,
+    pub amqp: AmqpOptions,
 }
 
 impl Given {
@@ -177,11 +194,15 @@ impl Given {
             mounts,
             conductor: self.conductor.over(file.conductor),
             dropzone: self.dropzone.over(file.dropzone),
+            camunda: self.camunda.over(file.camunda),
+            records365: file.records365.within(file_folder),
+            amqp: self.amqp.over(file.amqp),
             secrets: self.secrets.over(file.secrets, file_folder),
             blobs: self.blobs.over(file.blobs, file_folder),
             data,
             store,
             workers,
+            workers_folder: path(self.workers, file.workers),
             shutdown_grace: self.shutdown_grace.or(file.shutdown_grace).unwrap_or(Period::seconds(25)).0,
             memory_budget: memory_budget.map(|size| size.0),
         })

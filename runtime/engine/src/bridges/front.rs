@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 use wharfie_model::{
     BadInput,
+    connection::CONNECTION_HEADER,
     id::{JobId, QueueId},
     job::{Body, Job, JobOptions, NewJob},
     life::Standing,
@@ -16,7 +17,9 @@ use crate::Result;
 
 impl Bridges {
     /// Like [`Self::new_job`], for a queue that is known by its id.
-    pub fn new_job_in(&self, queue: QueueId, payload: Body, options: JobOptions) -> Result<NewJob, BadInput> {
+    pub fn new_job_in(&self, queue: QueueId, payload: Body, mut options: JobOptions) -> Result<NewJob, BadInput> {
+        // The headers are another system's, and only the server vouches for this one.
+        options.headers.remove(CONNECTION_HEADER);
         let now = self.now();
         NewJob::new(JobId(self.store.mint(now)), queue, payload, options, None, now)
     }

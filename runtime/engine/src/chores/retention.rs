@@ -1,4 +1,4 @@
-//! Removes what nobody needs any more: finished jobs past their retention, and expired state.
+//! Removes what nobody needs any more: finished jobs past their retention, and expired state and recordings.
 
 use std::time::Duration;
 
@@ -17,12 +17,13 @@ use crate::{Result, definitions::Definitions};
 const EVERY: Duration = Duration::from_secs(1);
 /// How many steps are queued at once. Under a flood of jobs, one would get a commit too seldom.
 const STEPS_AT_ONCE: usize = 4;
+const RECORDINGS_PER_PASS: usize = 32;
 
 pub(super) async fn run(store: &Store, definitions: &Definitions) {
     loop {
         sleep(EVERY).await;
         let (jobs, state) = tokio::join!(remove_old_jobs(store, definitions), remove_expired_state(store));
-        if let Err(error) = jobs.and(state) {
+        if let Err(error) = jobs.and(state).and(remove_expired_recordings(store).await) {
             tracing::debug!("cannot remove old data: {error}");
         }
     }
@@ -53,6 +54,17 @@ async fn remove_old_jobs(store: &Store, definitions: &Definitions) -> Result<()>
         runs.extend(old.get(STEPS_AT_ONCE * ROWS_PER_PASS - 1).map(|(at, last)| (queue, state, until, (*at, last.id))));
     }
     Ok(())
+}
+
+/// Recordings are large, so each commit takes few.
+async fn remove_expired_recordings(store: &Store) -> Result<()> {
+    loop {
+        let expired = store.expired_recordings(RECORDINGS_PER_PASS).await?;
+        if expired.is_empty() {
+            return Ok(());
+        }
+        store.commit(Change::SweepRecordings(expired)).await??;
+    }
 }
 
 async fn remove_expired_state(store: &Store) -> Result<()> {

@@ -2,19 +2,20 @@
 
 mod check;
 mod gate;
+mod roster;
 mod upkeep;
 mod wish;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use wharfie_model::{attempt::Outcome, connection::ConnectionDefinition, name::Name};
 
-pub use self::wish::Wish;
 pub(crate) use self::{
     check::under_changed_worker,
     gate::{Gate, gate},
     upkeep::tombstone,
 };
+pub use self::{roster::Roster, wish::Wish};
 use crate::{
     Bridges, Error, Jobs, Result, Secrets, Worker,
     catalog::{Connection, Namespace},
@@ -49,7 +50,7 @@ impl Connections {
     }
 
     /// A namespace's connections, as this node last heard of them.
-    pub fn known(&self, namespace: &Name) -> Arc<BTreeMap<Name, Arc<Connection>>> {
+    pub fn known(&self, namespace: &Name) -> Roster {
         self.definitions.known(namespace).map(|known| known.connections.clone()).unwrap_or_default()
     }
 

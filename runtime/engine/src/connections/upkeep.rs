@@ -20,7 +20,7 @@ use crate::{
 };
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-/// Changes come in bursts, and each pass looks at every connection.
+/// Changes come in bursts, and each pass asks the store.
 const BETWEEN_PASSES: Duration = Duration::from_millis(20);
 /// The reserved scopes of a worker's in which a connection's keys start with its name and a slash.
 const RESERVED_SCOPES: [&str; 2] = ["pauses", crate::oauth::CONSENTS_SCOPE];
@@ -60,14 +60,10 @@ impl Connections {
 
     async fn release_opened(&self, before: Arc<Catalog>, catalog: Arc<Catalog>) -> Result<()> {
         for (namespace, known) in &catalog.namespaces {
-            let earlier = before.namespaces.get(namespace).map(|known| known.connections.clone()).unwrap_or_default();
-            let mut earlier = earlier.values().peekable();
-            // Both are sorted. One that has changed, and is open in both, may have been closed in between.
-            let changed = known.connections.values().filter(|connection| {
-                while earlier.next_if(|old| !Arc::ptr_eq(old, connection) && old.name <= connection.name).is_some() {}
-                earlier.next_if(|old| Arc::ptr_eq(old, connection)).is_none() && connection.definition.is_open()
-            });
-            let subjects = Vec::from_iter(changed.map(|connection| connection.awaited()));
+            let earlier = before.namespaces.get(namespace).map(|known| &known.connections);
+            // One that has changed, and is open in both, may have been closed in between.
+            let opened = known.connections.changed_since(earlier).filter(|it| it.definition.is_open());
+            let subjects = Vec::from_iter(opened.map(|connection| connection.awaited()));
             for awaited in self.jobs.store.awaited(&subjects).await? {
                 let Awaited::Connection(_, name) = awaited else { continue };
                 while self.parking(namespace, name).is_none() && self.release_some(awaited).await? {}

@@ -5,23 +5,24 @@ use std::sync::Arc;
 use tokio::time::sleep;
 use wharfie_model::{
     attempt::{Outcome, Run},
-    change::Change,
+    change::{Change, Effects},
     life::{Event, FREE_CONFLICTS, Report, conflict_message},
     policy::Jitter,
 };
-use wharfie_sandbox::{Task, TaskRun};
+use wharfie_sandbox::{Reusable, Task, TaskRun};
 use wharfie_store::{Claimed, Store};
 
 use super::{
     Consumer, Dispatch,
     belt::Belt,
     host::{AttemptHost, Hold},
+    recording::Recording,
     runner::Reports,
     source,
 };
 use crate::{
     connections::{Gate, gate},
-    outcome::{RETRY_AFTER, commit_outcome},
+    outcome::{RETRY_AFTER, commit_outcome, commit_outcome_then},
 };
 
 /// A runner moves on without waiting for the commit of a plain result up to this weight.
@@ -37,22 +38,33 @@ pub(super) enum End {
 
 pub(super) async fn attempt(
     dispatch: &Arc<Dispatch>,
-    consumer: &Arc<Consumer>,
+    active: &Arc<Consumer>,
     claimed: &Claimed,
     belt: &Arc<Belt>,
     reports: &Arc<Reports>,
 ) -> End {
     let Dispatch { store, sandbox, .. } = &**dispatch;
+    let pinned = match active.other_version_for(&claimed.standing) {
+        Some(version) => match Box::pin(active.on_version(dispatch, version)).await {
+            Ok(pinned) => Some(pinned),
+            Err(error) => {
+                tracing::error!(job = %claimed.standing.id, "cannot load version {version}, which the job is on: {error}");
+                return unspent_after_pause().await;
+            }
+        },
+        None => None,
+    };
+    let consumer = pinned.as_ref().unwrap_or(active);
     let Consumer { assignment, program, .. } = &**consumer;
     let slot = sandbox.slot(&assignment.resident.share).await;
     // Handing back a job that is too late is what expires it.
     if dispatch.stopping.is_cancelled()
-        || !consumer.is_current(&dispatch.definitions)
+        || !active.is_current(&dispatch.definitions)
         || claimed.standing.has_expired(store.now())
     {
         return End::Unspent;
     }
-    let Some(task) = task_of(store, consumer, claimed).await else { return unspent_after_pause().await };
+    let Some(mut task) = task_of(store, consumer, claimed).await else { return unspent_after_pause().await };
     let mut connection = None;
     if let Some(name) = &task.job.connection {
         let worker = &assignment.resident.worker;
@@ -71,8 +83,15 @@ pub(super) async fn attempt(
     claimed.start();
 
     let (mut conflicts, mut contested) = (Vec::new(), Vec::new());
+    let steps_before = claimed.standing.flow.as_ref().map_or(0, |flow| flow.steps);
+    let mut recorded = steps_before;
     loop {
-        let hold = Hold { lease: claimed.claim.lease, round: claimed.standing.tally.round, reports: reports.clone() };
+        if recorded > steps_before {
+            task.attempt = 1;
+        }
+        let steps = (!consumer.is_for_source && !claimed.standing.is_relayed).then_some(recorded);
+        let (lease, round) = (claimed.claim.lease, claimed.standing.tally.round);
+        let hold = Hold { lease, round, steps, reports: reports.clone() };
         let host = AttemptHost::new(
             dispatch.clone(),
             assignment.resident.clone(),
@@ -89,13 +108,20 @@ pub(super) async fn attempt(
         } else {
             let checked = async {
                 let task = host.with_secrets(&task)?;
-                assignment.queue.check_input(&task.job).await.map(|()| task)
+                // A later version's schema has no say over a job in mid-flow.
+                if recorded > 0 { Ok(task) } else { assignment.queue.check_input(&task.job).await.map(|()| task) }
             };
+            let mut recording = Recording::default();
             let mut ran = match checked.await {
-                Ok(task) => sandbox.run_task(&slot, program, task, host.clone()).await,
+                Ok(task) => {
+                    let host = recording.begin(&host, &claimed.standing, &task);
+                    sandbox.run_task(&slot, program, task, host).await
+                }
                 Err(fault) => TaskRun { outcome: Some(Outcome::Fatal(fault.to_string())), ..TaskRun::default() },
             };
-            let effects = host.settle(&mut ran);
+            let flow = host.close_steps(&mut ran, &mut recorded).await;
+            let effects = Effects { flow, ..host.settle(&mut ran) };
+            recording.keep_if_failed(&host, &task, (&ran.outcome, &ran.logs), started_at).await;
             (ran, effects)
         };
         let version = Some(assignment.resident.worker.version.number);
@@ -114,15 +140,18 @@ pub(super) async fn attempt(
         let change =
             Change::Job(claimed.standing.reference(), Event::Ended(claimed.claim.lease, Box::new(report)), effects);
 
+        let keep_instance = || ran.instance.into_iter().for_each(Reusable::keep);
+
         // No later job can tell whether a plain result has committed yet.
         if is_plain && change.weight() <= LIGHT_OUTCOME {
             claimed.stop();
+            keep_instance();
             commit_in_the_background(dispatch, belt, change);
             return End::Reported;
         }
         let stale = match known_stale {
             Some(keys) => Some((keys, change)),
-            None => Box::pin(commit_outcome(store, change)).await,
+            None => Box::pin(commit_outcome_then(store, change, keep_instance)).await,
         };
         let Some((keys, Change::Job(_, Event::Ended(lease, mut report), _))) = stale else { return End::Reported };
         dispatch.turns.note_conflict(&host.scope, &keys);

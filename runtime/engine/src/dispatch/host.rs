@@ -26,6 +26,7 @@ use super::{
     Dispatch,
     resident::{Grants, Resident},
     runner::Reports,
+    steps::RunSteps,
     turns::HeldTurns,
 };
 use crate::Connection;
@@ -37,29 +38,32 @@ pub(super) struct AttemptHost {
     pub connection: Option<Arc<Connection>>,
     pub scope: Scope,
     pub turns: HeldTurns,
-    job: Arc<Job>,
+    pub job: Arc<Job>,
     /// Absent for a reply, whose job is stored nowhere.
-    hold: Option<Hold>,
+    pub hold: Option<Hold>,
     /// Taken on first use, so that one run sees one set of secrets.
     grants: OnceLock<Arc<Grants>>,
-    notes: Mutex<Notes>,
+    pub steps: OnceLock<Box<RunSteps>>,
+    pub notes: Mutex<Notes>,
 }
 
 /// This node's hold on a stored job.
 pub(super) struct Hold {
     pub lease: Lease,
     pub round: u32,
+    /// How many steps the job has on record. Absent if it can have none.
+    pub steps: Option<u32>,
     pub reports: Arc<Reports>,
 }
 
 #[derive(Default)]
-struct Notes {
-    reads: Vec<(String, Option<Version>)>,
+pub(super) struct Notes {
+    pub reads: Vec<(String, Option<Version>)>,
     /// Those of the reads that were found stale before an outside write.
-    stale: Vec<String>,
+    pub stale: Vec<String>,
     is_recorded: bool,
     /// An upstream whose last answer was to ask for a pause, and the end of that.
-    pause: Option<(String, Time)>,
+    pub pause: Option<(String, Time)>,
     /// The customer's tokens that its calls have had.
     bearers: Vec<Bearer>,
 }
@@ -73,8 +77,8 @@ impl AttemptHost {
         hold: Option<Hold>,
     ) -> Arc<Self> {
         let scope = Scope { connection: job.connection.clone(), ..resident.scope() };
-        let (turns, grants, notes) = Default::default();
-        Arc::new(Self { dispatch, resident, connection, scope, turns, job, hold, grants, notes })
+        let (turns, grants, steps, notes) = Default::default();
+        Arc::new(Self { dispatch, resident, connection, scope, turns, job, hold, grants, steps, notes })
     }
 
     pub fn grants(&self) -> &Grants {
@@ -150,7 +154,7 @@ impl AttemptHost {
             _ => {}
         }
         let state = std::mem::take(&mut run.state).into_change(&self.scope).map(Box::new);
-        Effects { jobs: std::mem::take(&mut run.jobs), state, blobs: std::mem::take(&mut run.blobs) }
+        Effects { jobs: std::mem::take(&mut run.jobs), state, blobs: std::mem::take(&mut run.blobs), flow: None }
     }
 
     pub fn mask(&self, text: &mut String) {
@@ -160,7 +164,13 @@ impl AttemptHost {
         self.notes.lock().bearers.iter().flat_map(|it| [&it.token.mask, &it.mask]).for_each(|mask| mask.apply(text));
     }
 
-    fn unavailable(&self, error: &StoreError) -> Unavailable {
+    /// The masks of every secret and token that the run may have seen.
+    pub fn masks(&self) -> Vec<wharfie_outbound::Mask> {
+        let (own, notes) = (&self.grants().mask, self.notes.lock());
+        notes.bearers.iter().flat_map(|it| [&it.token.mask, &it.mask]).chain([own]).cloned().collect()
+    }
+
+    pub fn unavailable(&self, error: &StoreError) -> Unavailable {
         tracing::warn!(job = %self.job.id, "stopping an attempt at no cost to its job, because the store fails: {error}");
         Unavailable
     }
@@ -189,6 +199,7 @@ impl Host for AttemptHost {
 
     async fn read_state(&self, key: &str) -> Result<Option<Entry>, Unavailable> {
         let manifest = &self.resident.worker.manifest;
+        self.before_reading(|held, _| held.writes_to(key)).await?;
         self.dispatch.turns.take_before_read(&self.scope, key, &self.turns, manifest.limits.timeout / 4).await;
         let entry = self.dispatch.store.state(&self.scope, key).await.map_err(|error| self.unavailable(&error))?;
         if !manifest.upstreams.is_empty() {
@@ -198,6 +209,7 @@ impl Host for AttemptHost {
     }
 
     async fn list_state(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<KeyPage, Unavailable> {
+        self.before_reading(|held, _| held.writes_under(prefix)).await?;
         self.dispatch
             .store
             .state_keys(&self.scope, prefix, after, limit)
@@ -236,6 +248,14 @@ impl Host for AttemptHost {
         }
         let lineage = self.hold.is_some().then(|| self.job.lineage_of_children());
         Ok(NewJob::new(JobId(store.mint(now)), target, payload, options, lineage, now)?)
+    }
+
+    fn circle(&self) -> Option<wharfie_sandbox::Circle> {
+        Some(self.grants().circle)
+    }
+
+    fn steps(&self) -> Option<&dyn wharfie_sandbox::Steps> {
+        self.hold.as_ref()?.steps.map(|_| self as _)
     }
 
     fn outside(&self) -> &dyn Outside {

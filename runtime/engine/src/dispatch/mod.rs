@@ -5,13 +5,21 @@
 
 mod attempt;
 mod belt;
+mod consent;
 mod feeder;
 mod host;
+mod journal;
 mod outside;
 mod pauses;
+mod pinned;
+mod placeholders;
+mod recording;
+mod rehearsal;
 mod reply;
 mod resident;
 mod runner;
+mod source;
+mod steps;
 mod turns;
 
 use std::{
@@ -24,7 +32,10 @@ use std::{
 };
 
 use foldhash::HashMap;
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    sync::{SetOnce, watch},
+    time::timeout,
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use wharfie_model::{id::QueueId, name::Name};
 use wharfie_sandbox::{Program, Sandbox};
@@ -32,6 +43,10 @@ use wharfie_store::Store;
 
 pub use self::reply::{Replies, Reply, ReplyFailure};
 pub(crate) use self::resident::World;
+pub use self::{
+    rehearsal::Rehearsal,
+    source::{Seen, SourceHandler, SourceRun, Sources},
+};
 use self::{
     resident::{Resident, Residents},
     turns::Turns,
@@ -58,6 +73,7 @@ pub(crate) struct Dispatch {
     only_workers: Option<Vec<Name>>,
     residents: Residents,
     turns: Turns,
+    source_handler: SetOnce<Arc<dyn SourceHandler>>,
     tasks: TaskTracker,
     /// Nothing more is claimed.
     stopping: CancellationToken,
@@ -76,8 +92,11 @@ struct Assignment {
 struct Consumer {
     assignment: Assignment,
     program: Program,
+    /// Whether the queue is one of a connector's own.
+    is_for_source: bool,
     /// The last revision of the catalog that was found to ask for this assignment.
     confirmed_at: AtomicI64,
+    pinned: pinned::Pinned,
 }
 
 impl Dispatch {
@@ -101,6 +120,7 @@ impl Dispatch {
             only_workers,
             residents: Residents::default(),
             turns,
+            source_handler: SetOnce::new(),
             tasks,
             stopping,
             out_of_time,
@@ -142,7 +162,7 @@ impl Dispatch {
             let mut before = std::mem::take(&mut feeders);
             let mut components = HashSet::new();
             for queue in catalog.namespaces.values().flat_map(|namespace| namespace.queues.values()) {
-                let Some(worker) = queue.worker.as_ref().filter(|worker| self.is_given(worker)) else { continue };
+                let Some(worker) = queue.guest().filter(|worker| self.is_given(worker)) else { continue };
                 if let Err(cause) = self.check_runs(worker) {
                     tracing::error!(worker = %worker.manifest.name, queue = %queue.name, "its jobs do not run here: {cause}");
                     continue;
@@ -176,7 +196,14 @@ impl Dispatch {
 
 impl Consumer {
     fn new(assignment: Assignment, program: Program) -> Arc<Self> {
-        Arc::new(Self { assignment, program, confirmed_at: AtomicI64::new(-1) })
+        let is_for_source = assignment.resident.worker.manifest.stage_of(&assignment.queue.name).is_some();
+        Arc::new(Self {
+            assignment,
+            program,
+            is_for_source,
+            confirmed_at: AtomicI64::new(-1),
+            pinned: Default::default(),
+        })
     }
 
     /// Whether the catalog still asks for this. It knows of a deploy or a pause sooner than the

@@ -74,6 +74,8 @@ impl Outside for AttemptHost {
         };
         if is_write {
             self.before_write().await?;
+        } else {
+            self.before_reaching_out().await?;
         }
         let answer = call.send(timeouts, consent).await;
         if let Ok(response) = &answer {
@@ -101,10 +103,13 @@ impl Outside for AttemptHost {
     }
 
     async fn before_write(&self) -> Result<(), Unavailable> {
+        self.before_reaching_out().await?;
         self.record_and_check_reads().await
     }
 
     async fn find_blob(&self, id: BlobId) -> Result<Blob, Refused> {
+        let committed = self.before_reading(|_, held| held.iter().any(|blob| blob.id == id)).await;
+        committed.map_err(|_| Refused::Failed(format!("the step that wrote {id} could not commit")))?;
         Ok(self.dispatch.world.blobs.get(&self.scope.namespace, id).await?)
     }
 

@@ -10,7 +10,7 @@ use wharfie_model::{
     upstream::Upstream,
 };
 use wharfie_outbound::{Mask, Outbound, Upstreams, sql::Databases};
-use wharfie_sandbox::{Sandbox, Share};
+use wharfie_sandbox::{Circle, Sandbox, Share};
 use wharfie_store::Store;
 
 use super::pauses::Pauses;
@@ -31,6 +31,7 @@ pub(crate) struct World {
     pub consents: Consents,
     pub blobs: Blobs,
     pub mounts: Arc<Mounts>,
+    pub recordings: wharfie_replay::Allowance,
 }
 
 impl World {
@@ -42,7 +43,8 @@ impl World {
         blobs: Blobs,
         mounts: Arc<Mounts>,
     ) -> Self {
-        Self { outbound, databases: Databases::default(), pauses: Pauses::new(store), secrets, consents, blobs, mounts }
+        let (databases, recordings) = Default::default();
+        Self { outbound, databases, pauses: Pauses::new(store), secrets, consents, blobs, mounts, recordings }
     }
 }
 
@@ -61,11 +63,17 @@ pub(super) struct Grants {
     pub secrets: Arc<SecretValues>,
     pub upstreams: Upstreams,
     pub mask: Mask,
+    /// Only jobs with the very same grants may share an instance.
+    pub circle: Circle,
     /// What they were made of: the namespace's secrets, and the connection.
     sources: (Arc<SecretValues>, Option<Arc<Connection>>),
 }
 
 impl Resident {
+    pub fn new(worker: Arc<Worker>, share: Share) -> Arc<Self> {
+        Arc::new(Self { has_secrets: !worker.secrets().is_empty(), worker, share, grants: Mutex::default() })
+    }
+
     /// The worker's own scope, which belongs to no connection.
     pub fn scope(&self) -> Scope {
         Scope { namespace: self.worker.namespace.clone(), worker: self.worker.manifest.name.clone(), connection: None }
@@ -95,7 +103,8 @@ impl Resident {
         let mut names = self.worker.secrets();
         names.extend(connection.into_iter().flat_map(|it| it.definition.secrets.keys()));
         let mask = Mask::of(names.into_iter().filter_map(|name| secrets.get(name)).map(ExposeSecret::expose_secret));
-        let grants = Arc::new(Grants { secrets, upstreams, mask, sources: (shared, connection.cloned()) });
+        let sources = (shared, connection.cloned());
+        let grants = Arc::new(Grants { secrets, upstreams, mask, circle: Circle::unique(), sources });
 
         let mut known = self.grants.lock();
         if known.len() >= MOST_CONNECTION_GRANTS {
@@ -120,8 +129,7 @@ impl Residents {
             Some(earlier) => earlier.share.clone(),
             None => sandbox.share(),
         };
-        let has_secrets = !worker.secrets().is_empty();
-        let resident = Arc::new(Resident { worker: worker.clone(), share, has_secrets, grants: Mutex::default() });
+        let resident = Resident::new(worker.clone(), share);
         residents.insert(key, resident.clone());
         resident
     }

@@ -12,7 +12,7 @@ use wharfie_model::{
     blob::{Blob, BlobId},
     change::Effects,
     content::{SourceAnswer, SourceCall},
-    id::{IdRun, JobId},
+    id::{IdRun, JobId, QueueId},
     job::Job,
     name::{Name, Scope},
     policy::RetryPolicy,
@@ -24,7 +24,7 @@ use wharfie_store::JobSummary;
 use super::{Dispatch, host::AttemptHost};
 use crate::{
     Engine, Result,
-    catalog::{Connection, Queue, Worker},
+    catalog::{Catalog, Connection, Namespace, Queue, Worker},
 };
 
 /// Sees to the jobs in connectors' own queues.
@@ -43,7 +43,8 @@ pub struct SourceRun<'a> {
     slot: &'a Slot,
     program: &'a Program,
     task: &'a Task,
-    ran: TaskRun,
+    /// Never locked: a run may hold an instance, which threads cannot share.
+    ran: parking_lot::Mutex<TaskRun>,
     effects: Effects,
 }
 
@@ -79,9 +80,9 @@ impl SourceRun<'_> {
         let task = Task { max_attempts: self.retry.attempts, ..self.task.clone() };
         let sandbox = &self.host.dispatch.sandbox;
         let (ran, answer) = sandbox.run_source(self.slot, self.program, task, call, self.host.clone()).await;
-        self.ran = ran;
-        self.effects = self.host.settle(&mut self.ran);
-        answer.ok_or_else(|| self.ran.outcome.take())
+        self.ran = ran.into();
+        self.effects = self.host.settle(self.ran.get_mut());
+        answer.ok_or_else(|| self.ran.get_mut().outcome.take())
     }
 
     /// The blob with this id, if the guest has just written it.
@@ -107,9 +108,10 @@ pub(super) async fn run(
     let mut run = SourceRun { retry: *retry, host, slot, program, task, ran, effects };
     let handled = host.dispatch.source_handler.wait().await.handle(&mut run).await;
     *retry = run.retry;
-    let Some((outcome, own)) = handled else { return (TaskRun { outcome: None, ..run.ran }, Effects::default()) };
+    let ran = run.ran.into_inner();
+    let Some((outcome, own)) = handled else { return (TaskRun { outcome: None, ..ran }, Effects::default()) };
     let effects = if outcome.commits_effects() { joined(own, run.effects) } else { own };
-    (TaskRun { outcome: Some(outcome), ..run.ran }, effects)
+    (TaskRun { outcome: Some(outcome), ..ran }, effects)
 }
 
 fn joined(mut own: Effects, guests: Effects) -> Effects {
@@ -131,6 +133,10 @@ fn joined(mut own: Effects, guests: Effects) -> Effects {
 #[derive(Clone)]
 pub struct Sources(pub(super) Arc<Dispatch>);
 
+/// The definitions that someone has dealt with. At first that is none.
+#[derive(Default)]
+pub struct Seen(Arc<Catalog>);
+
 impl Engine {
     /// What the content pipeline needs beside the engine's other parts.
     pub fn sources(&self) -> Sources {
@@ -144,18 +150,22 @@ impl Sources {
         _ = self.0.source_handler.set(handler);
     }
 
-    /// Every connection of a connector, in any namespace, as this node last heard of them.
-    pub fn connections(&self) -> Vec<Arc<Connection>> {
-        let catalog = self.0.definitions.subscribe().borrow().clone();
-        let of_connectors = catalog.namespaces.values().flat_map(|known| {
-            known.connections.values().filter(|connection| {
-                known
-                    .workers
-                    .get(&connection.definition.worker)
-                    .is_some_and(|worker| worker.manifest.connector.is_some())
-            })
-        });
-        of_connectors.cloned().collect()
+    /// The connections of connectors, in any namespace, that are new or have changed since what was
+    /// `seen`, and what has been seen with them.
+    pub fn connections_since(&self, seen: &Seen) -> (Vec<Arc<Connection>>, Seen) {
+        let is_connector = |known: &Namespace, worker: &Name| {
+            known.workers.get(worker).is_some_and(|worker| worker.manifest.connector.is_some())
+        };
+        let (catalog, mut connections) = (self.0.definitions.catalog(), Vec::new());
+        for (namespace, known) in &catalog.namespaces {
+            // A worker that has become a connector brings the connections that it had.
+            let before = seen.0.namespaces.get(namespace).filter(|before| {
+                known.workers.keys().all(|worker| !is_connector(known, worker) || is_connector(before, worker))
+            });
+            let changed = known.connections.changed_since(before.map(|before| &before.connections));
+            connections.extend(changed.filter(|it| is_connector(known, &it.definition.worker)).cloned());
+        }
+        (connections, Seen(catalog))
     }
 
     /// The worker that `connection` is a use of.
@@ -191,5 +201,10 @@ impl Sources {
     /// How many of the jobs with those ids are unfinished.
     pub async fn unfinished_in(&self, run: IdRun) -> Result<u32> {
         Ok(self.0.store.unfinished_in(run).await?)
+    }
+
+    /// The first of them that is a dead letter, in any queue but `except`.
+    pub async fn first_dead_in(&self, run: IdRun, except: QueueId) -> Result<Option<JobId>> {
+        Ok(self.0.store.first_dead_in(run, except).await?)
     }
 }

@@ -8,13 +8,12 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::Request;
-use sha2::{Digest, Sha256};
 use wharfie_model::{
     change::{Change, Effects, Once, Receipt},
     connection::CONNECTION_HEADER,
     hook::{Hook, HookEvent, Jwt},
     id::JobId,
-    job::{Body, Headers, JobOptions, NewJob, check_label},
+    job::{Body, Headers, JobOptions, NewJob},
     name::Name,
     secret::SecretValues,
     time::Time,
@@ -28,11 +27,9 @@ use crate::{
     Connection, Jobs, Queue, Replies, Reply, Result, Secrets, Worker,
     catalog::{Namespace, not_found},
     jobs::repeat_key,
+    keys::{delivery_key, job_key},
 };
 
-/// A longer delivery id is remembered by its digest. The usual ones stay as they are, since those
-/// that grow with time are cheaper to index.
-const PLAIN_ID_BYTES: usize = 64;
 /// How long a node that is stopping waits for a store that is away, for the sake of its journals.
 const LAST_SAVE_TIME: Duration = Duration::from_secs(5);
 
@@ -136,12 +133,13 @@ impl Hooks {
         headers.remove(CONNECTION_HEADER);
         let connection = endpoint.connection.as_ref().map(|connection| connection.name.clone());
         let (store, now) = (&self.jobs.store, self.now());
-        let key = key.map(|key| if check_label("the key", &key).is_ok() { key } else { digest(&key) });
+        let key = key.map(job_key);
         let (id, options) = (JobId(store.mint(now)), JobOptions { headers, key, connection, ..JobOptions::default() });
         let jobs = vec![NewJob::new(id, queue.id(), payload, options, None, now)?];
         let effects = Effects { jobs, ..Effects::default() };
         let change = match delivery_id {
             Some(given) => {
+                // The queue stands for the worker, since a hook feeds only its own worker's queues.
                 let key = repeat_key(endpoint.connection.as_deref(), delivery_key(&endpoint.name, &given).into());
                 let once = Once { queue: queue.id(), key, fingerprint: None };
                 Change::ApplyOnce(Box::new(once), effects)
@@ -173,17 +171,4 @@ impl Hooks {
     pub async fn history(&self, endpoint: &Endpoint) -> Result<HookHistory> {
         self.journals.read(endpoint).await
     }
-}
-
-/// The queue stands for the worker, since a hook feeds only its own worker's queues.
-fn delivery_key(hook: &Name, id: &str) -> String {
-    if id.len() <= PLAIN_ID_BYTES && id.bytes().all(|byte| byte.is_ascii_graphic()) {
-        [hook, "/", id].concat()
-    } else {
-        [hook, "#", &digest(id)].concat()
-    }
-}
-
-fn digest(text: &str) -> String {
-    hex::encode(&Sha256::digest(text)[..16])
 }

@@ -179,7 +179,7 @@ impl Jobs {
 
 /// Whether the job's connection is gone, even if another has its name now.
 pub(super) fn is_orphan(known: &Namespace, JobSummary { job, .. }: &JobSummary) -> bool {
-    let is_gone = |name| known.connections.get(name).is_none_or(|now| now.definition.created_at > job.created_at);
+    let is_gone = |name: &Name| known.connections.get(name).is_none_or(|now| now.is_later_than(job));
     job.connection.as_ref().is_some_and(is_gone)
 }
 

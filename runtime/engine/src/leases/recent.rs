@@ -34,7 +34,7 @@ impl Particulars {
 
     /// The account of an attempt that ends at `now`.
     pub fn report(&self, queue: &Queue, outcome: Outcome, lines: Vec<LogLine>, now: Time) -> Box<Report> {
-        let unclaimed = Run { version: None, started_at: now, finished_at: now, logs: Vec::new() };
+        let unclaimed = Run { version: None, started_at: now, finished_at: now, logs: Vec::new(), failure: None };
         let mut run = self.claim.map_or(unclaimed, |claim| claim.cut_off_at(now));
         add_to_log(&mut run.logs, lines);
         let attempts = self.max_attempts.map_or(queue.policy.retry.attempts, NonZeroU32::get);

@@ -7,6 +7,7 @@ mod connections;
 mod folder;
 mod key;
 mod places;
+mod recordings;
 mod vault;
 
 use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc};
@@ -198,10 +199,10 @@ impl Secrets {
     /// Fails if any stored secret was sealed with another key than `own`.
     fn check_key(&self, own: Option<&SecretsKey>) -> Result<()> {
         let (own, catalog) = (own.map(SecretsKey::id), self.definitions.subscribe().borrow().clone());
-        let sealed = catalog.namespaces.values().flat_map(|known| {
-            known.secrets.values().chain(known.connections.values().flat_map(|it| it.definition.secrets.values()))
-        });
-        let keys = sealed.map(|sealed| &sealed.key);
+        let keys = catalog
+            .namespaces
+            .values()
+            .flat_map(|known| known.secrets.values().map(|sealed| &sealed.key).chain(known.connections.sealing_keys()));
         let Some(other) = keys.into_iter().find(|key| Some(*key) != own.as_ref()) else { return Ok(()) };
         let has = own.map_or("has no key".into(), |own| format!("has another key (id {own})"));
         Err(Error::Conflict(format!(

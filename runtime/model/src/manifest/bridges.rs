@@ -95,6 +95,7 @@ pub fn bridge_section<S: DeserializeOwned, T>(
 impl Manifest {
     /// The queue that `what`, a part of a bridge's section at `place`, feeds: the one `named`, or the only one.
     pub fn fed_queue(&self, what: &str, named: Option<Spanned<Name>>, place: Range<usize>) -> Result<Name, Fault> {
-        Targets { queues: &self.queues, bridged: &self.bridged_queues, alias: None }.queue(what, named, place)
+        let stages = &BTreeMap::new();
+        Targets { queues: &self.queues, bridged: &self.bridged_queues, stages, alias: None }.queue(what, named, place)
     }
 }

@@ -7,6 +7,7 @@ mod fault;
 mod hooks;
 mod inputs;
 mod oauth;
+mod recording;
 mod triggers;
 mod upstreams;
 
@@ -23,8 +24,8 @@ use toml::Spanned;
 
 pub use self::{
     bridges::{BridgeSections, bridge_section},
-    connector::Stage,
     connections::ConnectionRules,
+    connector::Stage,
     fault::Fault,
 };
 use self::{
@@ -41,6 +42,7 @@ use crate::{
     name::Name,
     policy::QueueSettings,
     quoted,
+    recording::RecordingRules,
     schedule::Schedule,
     schema::Schema,
     time::{Period, serde_as_text},
@@ -81,11 +83,13 @@ pub struct Manifest {
     /// The outside services that it may call.
     pub upstreams: BTreeMap<Name, Upstream>,
     /// The mounted folders that it asks for.
-    pub folders: BTreeMap<Name, Access>,
+    pub folders: BTreeMap<Name, WantedAccess>,
     /// The bridges that it has a section for, which each reads with [`bridge_section`].
     pub bridges: BridgeSections,
     /// If it is a connector, the options of its connections, unless they set their own.
     pub connector: Option<ContentOptions>,
+    /// How its failed attempts are recorded.
+    pub recording: RecordingRules,
     /// Its hooks.
     pub hooks: BTreeMap<Name, Hook>,
     /// Its schedules.
@@ -99,6 +103,8 @@ pub struct Limits {
     pub memory: usize,
     /// Time from its start to its answer.
     pub timeout: Duration,
+    /// How many jobs one instance may run, one after another. With 1, each has a fresh one.
+    pub jobs_per_instance: u32,
 }
 
 impl Limits {
@@ -108,7 +114,7 @@ impl Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { memory: 256 << 20, timeout: Duration::from_secs(300) }
+        Self { memory: 256 << 20, timeout: Duration::from_secs(300), jobs_per_instance: 1 }
     }
 }
 
@@ -123,6 +129,18 @@ pub enum Access {
     Read,
     /// Create, change and delete too.
     Write,
+}
+
+/// What a manifest asks to do in a folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WantedAccess {
+    /// Read, whatever the mount allows.
+    Read,
+    /// Write, which the mount must allow.
+    Write,
+    /// Read, and write if the mount allows it.
+    AsMounted,
 }
 
 /// A number of bytes as users write it: `128 MiB`, `1.5GB`.
@@ -167,10 +185,11 @@ struct File {
     #[serde(default)]
     upstreams: BTreeMap<Name, Spanned<UpstreamSection>>,
     #[serde(default)]
-    folders: BTreeMap<Name, Access>,
+    folders: BTreeMap<Name, WantedAccess>,
     #[serde(default)]
     bridges: BTreeMap<Name, bridges::Section>,
     connector: Option<Spanned<ContentOptions>>,
+    recording: Option<recording::Section>,
     #[serde(default)]
     hooks: BTreeMap<Name, Spanned<HookSection>>,
     #[serde(default)]
@@ -182,6 +201,7 @@ struct File {
 struct LimitsSection {
     memory: Option<Spanned<Size>>,
     timeout: Option<Spanned<Period>>,
+    jobs_per_instance: Option<Spanned<u32>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -243,6 +263,7 @@ impl Manifest {
             config: file.config.into_iter().map(|(key, value)| (key, to_json(value))).collect(),
             connections: file.connections.check()?,
             folders: file.folders,
+            recording: recording::check(file.recording)?,
             connector: file.connector.map(Spanned::into_inner),
             bridges: BridgeSections::new(file.bridges.into_keys().collect(), text),
         };
@@ -273,6 +294,13 @@ fn check_limits(section: LimitsSection) -> Result<Limits, Fault> {
             return Err(Fault::new("a time-out of 0 lets nothing run", timeout.span(), "give a length, like \"60s\""));
         }
     }
+    if let Some(jobs) = section.jobs_per_instance {
+        limits.jobs_per_instance = *jobs.get_ref();
+        if limits.jobs_per_instance == 0 {
+            let help = "give 1 for a fresh instance for each job, or more to reuse one";
+            return Err(Fault::new("0 jobs per instance lets nothing run", jobs.span(), help));
+        }
+    }
     Ok(limits)
 }
 
@@ -300,7 +328,10 @@ mod tests {
     #[test]
     fn every_section_is_read() {
         let manifest = Manifest::parse(FULL, None).unwrap();
-        assert_eq!(manifest.limits, Limits { memory: 64 << 20, timeout: Duration::from_secs(90) });
+        assert_eq!(
+            manifest.limits,
+            Limits { memory: 64 << 20, timeout: Duration::from_secs(90), jobs_per_instance: 1 }
+        );
         assert_eq!(manifest.hooks["inbound"].queue.as_deref(), Some("send"));
         assert!(manifest.may_enqueue_to("send") && manifest.may_enqueue_to("audit"));
         assert!(!manifest.may_enqueue_to("mail"));

@@ -57,8 +57,15 @@ impl Mask {
     }
 
     /// A masked copy of `bytes`, if they hold anything to mask.
-    pub(crate) fn masked(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+    pub fn masked(&self, bytes: &[u8]) -> Option<Vec<u8>> {
         covered(bytes, &self.find(bytes, 0))
+    }
+
+    /// Like [`Self::masked`], for `bytes` that may have been cut off in the middle of a value.
+    pub fn masked_part(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        let (mut ranges, remnant) = (self.find(bytes, 0), self.undecided_from(bytes)..bytes.len());
+        ranges.extend((remnant.len() >= spellings::SHORTEST_VALUE).then_some(remnant));
+        covered(bytes, &ranges)
     }
 
     /// The ranges to mask, in order and apart, given that the first `known` bytes are.

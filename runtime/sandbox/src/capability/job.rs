@@ -1,9 +1,9 @@
 //! `wharfie:worker/job`: the details of the running job.
 
 use wasmtime::Result;
-use wharfie_model::attempt::Progress;
+use wharfie_model::{attempt::Progress, failure::Failure};
 
-use super::wharfie::worker::job;
+use super::{Reply, wharfie::worker::job};
 use crate::guest::Guest;
 
 impl job::Host for Guest {
@@ -40,7 +40,11 @@ impl job::Host for Guest {
     }
 
     fn idempotency_key(&mut self) -> Result<String> {
-        Ok(self.host.idempotency_key())
+        Ok(self.host.idempotency_key() + &self.trail.as_ref().and_then(|trail| trail.key_suffix()).unwrap_or_default())
+    }
+
+    fn describe_failure(&mut self, code: String, details: String) -> Reply<()> {
+        Ok(Failure::new(code, &details).map(|failure| self.failure = Some(Box::new(failure))).map_err(Into::into))
     }
 
     fn report_progress(&mut self, fraction: f64, message: String) -> Result<()> {

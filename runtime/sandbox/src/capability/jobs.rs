@@ -11,7 +11,7 @@ use wharfie_model::{
 };
 
 use super::{Reply, wharfie::worker::jobs};
-use crate::{ending::Stop, guest::Guest};
+use crate::{ending::Stop, guest::Guest, meter::Meter};
 
 /// About what a header or a label takes beside its text.
 const ENTRY_OVERHEAD: usize = 128;
@@ -74,17 +74,13 @@ impl Options {
 
 impl jobs::Host for Guest {
     fn enqueue(&mut self, queue: String, payload: jobs::Body, options: Option<Resource<Options>>) -> Reply<String> {
-        let Options { options, fault, .. } = match options {
-            Some(handle) => self.take_options(handle)?,
-            None => Options::default(),
-        };
-        let prepared = match fault {
-            Some(fault) => Err(fault.into()),
-            None => self.host.prepare_job(&queue, payload.into(), options),
-        };
-        match prepared {
-            Ok(child) => Ok(Ok(self.keep_child(child)?)),
-            Err(error) => Ok(Err(error.into())),
+        match self.prepare_child(&queue, payload, options)? {
+            Ok(child) => {
+                let id = child.job.id.to_string();
+                self.children.keep(child, &mut self.meter)?;
+                Ok(Ok(id))
+            }
+            Err(error) => Ok(Err(error)),
         }
     }
 }
@@ -141,6 +137,22 @@ impl jobs::HostOptions for Guest {
 }
 
 impl Guest {
+    pub(super) fn prepare_child(
+        &mut self,
+        queue: &str,
+        payload: jobs::Body,
+        options: Option<Resource<Options>>,
+    ) -> Reply<NewJob> {
+        let Options { options, fault, .. } = match options {
+            Some(handle) => self.take_options(handle)?,
+            None => Options::default(),
+        };
+        Ok(match fault {
+            Some(fault) => Err(fault.into()),
+            None => self.host.prepare_job(queue, payload.into(), options).map_err(Into::into),
+        })
+    }
+
     /// Makes a change that takes memory, or keeps its fault for `enqueue`.
     fn resize_options(
         &mut self,
@@ -160,20 +172,20 @@ impl Guest {
         self.meter.hold(options.weight(), 0)?;
         Ok(options)
     }
+}
 
-    /// Returns the child's id.
-    fn keep_child(&mut self, child: NewJob) -> Result<String, Stop> {
-        let (id, weight) = (child.job.id, child.job.weight() + child.job.payload.content_type.len());
-        self.children.bytes += weight;
-        self.children.jobs.push(child);
-        if self.children.jobs.len() > ATTEMPT_JOBS || self.children.bytes > ATTEMPT_JOB_BYTES {
+impl Children {
+    pub(super) fn keep(&mut self, child: NewJob, meter: &mut Meter) -> Result<(), Stop> {
+        let weight = child.job.weight() + child.job.payload.content_type.len();
+        self.bytes += weight;
+        self.jobs.push(child);
+        if self.jobs.len() > ATTEMPT_JOBS || self.bytes > ATTEMPT_JOB_BYTES {
             return Err(Stop::Total(BadInput::TooLarge(format!(
                 "the attempt enqueued more than the limit of {ATTEMPT_JOBS} jobs or {}; \
                  enqueue some and answer `again` for the rest",
                 show_bytes(ATTEMPT_JOB_BYTES)
             ))));
         }
-        self.meter.hold(0, weight)?;
-        Ok(id.to_string())
+        meter.hold(0, weight)
     }
 }

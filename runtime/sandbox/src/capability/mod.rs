@@ -10,7 +10,10 @@ pub mod log;
 pub mod page;
 mod sql;
 mod state;
+pub mod steps;
 mod wasi;
+
+use std::any::Any;
 
 use wasmtime::component::{HasSelf, Linker};
 use wharfie_model::{BadInput, job::Body};
@@ -24,6 +27,13 @@ wasmtime::component::bindgen!({
     imports: {
         "wharfie:worker/state.get": async | trappable,
         "wharfie:worker/state.list-keys": async | trappable,
+        "wharfie:worker/steps.begin": async | trappable,
+        "wharfie:worker/steps.finish": async | trappable,
+        "wharfie:worker/steps.fail": async | trappable,
+        "wharfie:worker/steps.sleep": async | trappable,
+        "wharfie:worker/steps.wait-for-signal": async | trappable,
+        "wharfie:worker/steps.join": async | trappable,
+        "wharfie:worker/steps.results": async | trappable,
         "wharfie:worker/sql.query": async | trappable,
         "wharfie:worker/sql.[static]transaction.begin": async | trappable,
         "wharfie:worker/sql.[method]transaction.query": async | trappable,
@@ -47,8 +57,17 @@ wasmtime::component::bindgen!({
 /// Offers every capability.
 pub fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_async(linker)?;
+    crate::ambient::link(linker)?;
     http::link(linker)?;
     TaskWorker::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)
+}
+
+/// Whether a resource does work for the job that made it, and so must not outlive it.
+pub fn is_of_one_job(resource: &dyn Any) -> bool {
+    resource.is::<sql::Transaction>()
+        || resource.is::<blobs::Reader>()
+        || resource.is::<blobs::Writer>()
+        || resource.is::<jobs::Options>()
 }
 
 /// A call's result: the outer error ends the attempt, and the guest sees the inner one.

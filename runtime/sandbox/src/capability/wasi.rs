@@ -18,6 +18,9 @@ impl WasiView for Guest {
                 .allow_tcp(false)
                 .allow_udp(false)
                 .allow_ip_name_lookup(false);
+            if let Some(ambient) = self.host.ambient() {
+                crate::ambient::install(&ambient, &mut wasi);
+            }
             for Folder { name, path, access } in self.host.outside().folders() {
                 let permissions = if access == Access::Write { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
                 if let Err(error) = wasi.preopened_dir(path, format!("/{name}"), permissions) {

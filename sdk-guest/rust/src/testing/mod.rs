@@ -4,6 +4,7 @@
 
 mod connector;
 mod outside;
+mod steps;
 
 use std::{
     cell::RefCell,
@@ -22,7 +23,7 @@ use crate::{
     Body, Context, IntoBody, Level, Options, Outcome, Result,
     body::decode,
     handler::dispatch,
-    host::{Effects, Entry, Host, Outside},
+    host::{Effects, Entry, Flows, Host, Outside, Trail},
 };
 
 /// A worker's state, new jobs and log, kept from one run to the next.
@@ -32,6 +33,7 @@ pub struct TestWorker {
     pub job: TestJob,
     committed: Effects,
     outside: Rc<RefCell<Outside>>,
+    flows: Rc<RefCell<Flows>>,
     log: Vec<(Level, String)>,
     progress: Vec<(f64, String)>,
     failure: Option<(String, serde_json::Value)>,
@@ -92,13 +94,15 @@ impl TestWorker {
     }
 
     /// Calls `handler` as one attempt. Its state writes, jobs and blobs are kept only if it returns `Ok`.
+    /// A handler that has steps needs [`Self::run`].
     pub fn call<T, E>(&mut self, handler: impl FnOnce(&Context) -> Result<T, E>) -> Result<T, E> {
         let effects = self.committed.clone().into();
         let (page, log, progress, failure) = Default::default();
         let outside = self.outside.clone();
         let blobs: BTreeSet<String> = outside.borrow().blobs.keys().cloned().collect();
         let (queue, job) = (self.job.queue.clone(), self.job.clone());
-        let host = Host { queue, job, effects, outside, page, log, progress, failure };
+        let (flows, trail) = (self.flows.clone(), Trail::starting_from(self.committed.clone(), blobs).into());
+        let host = Host { queue, job, effects, outside, flows, trail, page, log, progress, failure };
         let context = Context { host };
         let answer = handler(&context);
         self.log.append(&mut context.host.log.into_inner());
@@ -107,6 +111,8 @@ impl TestWorker {
         if answer.is_ok() {
             self.committed = context.host.effects.into_inner();
         } else {
+            let Trail { committed, blobs, .. } = context.host.trail.into_inner();
+            self.committed = committed;
             self.outside.borrow_mut().blobs.retain(|id, _| blobs.contains(id));
         }
         answer
@@ -120,7 +126,7 @@ impl TestWorker {
     pub fn run(&mut self, queue: &str, payload: impl IntoBody) -> Result<Outcome<Body>> {
         let Body { content_type, bytes } = payload.into_body().expect("the payload should be writable as JSON");
         (self.job.queue, self.job.content_type) = (queue.into(), content_type);
-        let outcome = self.call(|context| dispatch(context, queue, bytes))?;
+        let outcome = self.call_through_waits(|context| dispatch(context, queue, bytes.clone()))?;
         self.job.checkpoint = match &outcome {
             Outcome::Again { checkpoint, .. } => Some(checkpoint.clone()),
             Outcome::Done(_) => None,

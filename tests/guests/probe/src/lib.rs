@@ -64,6 +64,10 @@ enum Step {
         fraction: f64,
         message: String,
     },
+    DescribeFailure {
+        code: String,
+        details: Value,
+    },
     Log(String),
     Stdout(String),
     Stderr(String),
@@ -88,6 +92,8 @@ enum Step {
     RequireKey(String),
     /// Outputs `{"ok": output}` or `{"error": text}`.
     Try(Box<Step>),
+    /// Logs the output too, so that an attempt which fails later still shows it.
+    Logged(Box<Step>),
     Http(outside::Call),
     Download(String),
     Sql(outside::Query),
@@ -201,6 +207,7 @@ fn perform(ctx: &Context, step: Step) -> Result<Outcome<Value>> {
         Step::List(prefix) => output = state.keys(&prefix).collect::<Result<_, _>>()?,
         Step::Enqueue(child) => output = enqueue(ctx, child)?.into(),
         Step::Echo(value) => output = value,
+        Step::DescribeFailure { code, details } => ctx.describe_failure(code, details)?,
         Step::Progress { fraction, message } => ctx.report_progress(fraction, message),
         Step::Log(text) => ctx.info(text),
         Step::Stdout(text) => println!("{text}"),
@@ -231,6 +238,10 @@ fn perform(ctx: &Context, step: Step) -> Result<Outcome<Value>> {
             Ok(Outcome::Done(done)) => output = json!({"ok": done}),
             Ok(again) => return Ok(again),
             Err(error) => output = json!({"error": error.to_string()}),
+        },
+        Step::Logged(step) => match perform(ctx, *step)? {
+            Outcome::Done(done) => ctx.info(done),
+            again => return Ok(again),
         },
         Step::Http(call) => output = outside::call(ctx, call)?,
         Step::Download(url) => output = outside::download(ctx, &url)?.into(),

@@ -3,16 +3,11 @@
 mod event;
 mod route;
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use wharfie_engine::{Engine, HealthBoard, Loan, Worker};
+use wharfie_engine::{Engine, Loan, Worker};
 use wharfie_model::{
     attempt::Outcome,
     change::Effects,
@@ -26,20 +21,14 @@ use super::{
     BRIDGE,
     client::{Client, Error, Key, Refusal},
 };
+use crate::part::{Part, Parts};
 
 const PAUSE_UNDER_BACK_PRESSURE: Duration = Duration::from_secs(1);
 
 pub(super) struct Inbound {
     pub engine: Engine,
     client: Option<Client>,
-    /// By name. A queue's senders before and after a deploy share its place.
-    parts: Mutex<BTreeMap<String, Weak<Part>>>,
-}
-
-/// A queue's place on the health board, for as long as it is consumed.
-struct Part {
-    health: HealthBoard,
-    name: String,
+    parts: Parts,
 }
 
 /// Sends the jobs of one queue.
@@ -63,34 +52,22 @@ struct Started {
 
 impl Inbound {
     pub fn new(engine: &Engine, client: Option<Client>) -> Self {
-        Self { engine: engine.clone(), client, parts: Mutex::default() }
+        Self { engine: engine.clone(), client, parts: Parts::new(BRIDGE, engine.bridges.health.clone()) }
     }
 
     /// There is none on a node without a cluster, which leaves the jobs to the others.
     pub fn sender(&self, worker: &Worker, queue: &Name, route: Route) -> Option<Arc<Sender>> {
-        let (health, name) = (self.engine.bridges.health.clone(), format!("{}: queue {queue}", worker.manifest.name));
         let Some(client) = self.client.clone() else {
-            health.report(
+            self.engine.bridges.health.report(
                 BRIDGE,
                 "queues",
                 Some("this node knows no cluster; set CAMUNDA_REST_ADDRESS, and restart it".into()),
             );
             return None;
         };
-        let mut parts = self.parts.lock();
-        parts.retain(|_, part| part.strong_count() > 0);
-        let part = parts.get(&name).and_then(Weak::upgrade).unwrap_or_else(|| {
-            health.report(BRIDGE, &name, None);
-            Arc::new(Part { health, name: name.clone() })
-        });
-        parts.insert(name, Arc::downgrade(&part));
+        let part = self.parts.named(format!("{}: queue {queue}", worker.manifest.name));
+        part.report(None);
         Some(Arc::new(Sender { client, route, part }))
-    }
-}
-
-impl Drop for Part {
-    fn drop(&mut self) {
-        self.health.forget(BRIDGE, &self.name);
     }
 }
 
@@ -104,7 +81,7 @@ impl Sender {
             Err(cause) => ("rejected", Outcome::Fatal(cause)),
         };
         let detail = outcome.recorded_as().1.map_or_else(|| job.id.to_string(), |cause| format!("{}: {cause}", job.id));
-        self.part.health.record(BRIDGE, &self.part.name, kind, 1, detail);
+        self.part.note(kind, detail);
         (outcome, Effects::default())
     }
 
@@ -133,7 +110,7 @@ impl Sender {
     fn conclude(&self, answer: Result<(&'static str, Value), Error>) -> (&'static str, Outcome) {
         // A request that is unfit says nothing against the cluster.
         let trouble = answer.as_ref().err().filter(|error| error.kind != Refusal::Unfit).map(Error::to_string);
-        self.part.health.report(BRIDGE, &self.part.name, trouble);
+        self.part.report(trouble);
         match answer {
             Ok((kind, result)) => (kind, done(&result)),
             Err(Error { kind: Refusal::Unfit, cause }) => ("rejected", Outcome::Fatal(cause)),

@@ -65,7 +65,9 @@ impl Found {
             Some(Ending::Interrupted) => TaskStatus::TimedOut,
             Some(Ending::Failed | Ending::Throttled | Ending::Conflict) => TaskStatus::Failed,
             Some(Ending::Fatal) => TaskStatus::FailedWithTerminalError,
-            Some(Ending::Abandoned | Ending::Cancelled | Ending::Snoozed | Ending::Parked) | None => TaskStatus::Canceled,
+            Some(Ending::Abandoned | Ending::Cancelled | Ending::Snoozed | Ending::Parked) | None => {
+                TaskStatus::Canceled
+            }
         };
         let result = finished.and_then(|job| job.result.as_ref()).filter(|_| status == TaskStatus::Completed);
         let end_time = last.map(|attempt| attempt.finished_at).or(finished.map(|job| job.at)).map_or(0, millis);

@@ -52,12 +52,17 @@ impl Records365 {
     /// The open connection that `job` came from, or else what becomes of the job.
     async fn connection_of(&self, job: &Job) -> Result<(Arc<Connection>, ContentPolicy), Outcome> {
         let from_none = || Outcome::Fatal("the job came from no connection; only connectors feed this queue".into());
+        let deleted = || Outcome::Abandon("its connection was deleted".into());
         let failed = |error| match error {
-            Error::NotFound(_) => Outcome::Abandon("its connection was deleted".into()),
+            Error::NotFound(_) => deleted(),
             other => Outcome::Retry(other.to_string()),
         };
         let (connections, name) = (&self.engine.connections, job.headers.get(CONNECTION_HEADER).ok_or_else(from_none)?);
         let connection = connections.get(&self.namespace, name).await.map_err(failed)?;
+        // Its name may be another tenant's by now.
+        if connection.is_later_than(job) {
+            return Err(deleted());
+        }
         if let Some(parked) = connections.parking(&self.namespace, name) {
             return Err(parked);
         }

@@ -19,7 +19,7 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Change {
     Cancel,
-    Retry,
+    Retry { record: bool },
     Delete,
 }
 
@@ -28,7 +28,7 @@ impl Change {
     fn words(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::Cancel => ("cancel", "Cancelled", "unfinished"),
-            Self::Retry => ("retry", "Retried", "dead"),
+            Self::Retry { .. } => ("retry", "Retried", "dead"),
             Self::Delete => ("delete", "Deleted", "dead"),
         }
     }
@@ -88,5 +88,11 @@ async fn one(id: &str, change: Change, client: &Client, format: Format) -> Resul
         client.send(client.request(Method::DELETE, &["jobs", id])).await?;
         return if format == Format::Json { output::json(&json!({"id": id})) } else { say_so() };
     }
-    format.one(&client.read(client.request(Method::POST, &["jobs", id, verb])).await?, |_: &Job| say_so())
+    let record = (change == Change::Retry { record: true }).then_some(true);
+    let request = client.request(Method::POST, &["jobs", id, verb]).query(&[("record", record)]);
+    format.one(&client.read(request).await?, |_: &Job| say_so())?;
+    if record.is_some() {
+        output::note(format_args!("If it fails again, run: wharfie replay {id}"));
+    }
+    Ok(())
 }

@@ -1,7 +1,10 @@
 //! The list of bridges.
 
+pub mod amqp;
+pub mod camunda;
 pub mod conductor;
 pub mod dropzone;
+pub mod records365;
 
 use std::sync::Arc;
 
@@ -14,5 +17,8 @@ use super::settings::Settings;
 pub fn open(settings: &Settings, footing: &Footing) -> Result<Vec<Arc<dyn Bridge>>> {
     let mut bridges = settings.conductor.open(footing)?;
     bridges.extend(settings.dropzone.open(footing)?);
+    bridges.extend(settings.amqp.open(footing, &settings.extra_cas)?);
+    bridges.push(settings.records365.open(footing)?);
+    bridges.extend(settings.camunda.open(footing)?);
     Ok(bridges)
 }

@@ -19,6 +19,7 @@ mod http;
 mod reply;
 pub mod source_export;
 mod sql;
+mod steps;
 mod streams;
 mod task_export;
 
@@ -119,35 +120,7 @@ impl Host {
     }
 
     pub(crate) fn enqueue_with(&self, queue: &str, payload: Body, options: &Options) -> Result<String, Cause> {
-        let Options { due, priority, ttl, attempts, headers, key, unique, tags } = options;
-        let options = jobs::Options::new();
-        match *due {
-            Some(Due::After(delay)) => options.set_delay(milliseconds(delay)),
-            Some(Due::At(time)) => options.set_at(milliseconds(time.duration_since(UNIX_EPOCH).unwrap_or_default())),
-            None => {}
-        }
-        if let Some(priority) = *priority {
-            options.set_priority(priority);
-        }
-        if let Some(ttl) = *ttl {
-            options.set_ttl(milliseconds(ttl));
-        }
-        if let Some(attempts) = *attempts {
-            options.set_attempts(attempts);
-        }
-        for (name, value) in headers {
-            options.set_header(name, value);
-        }
-        if let Some(key) = key {
-            options.set_key(key);
-        }
-        if let Some(unique) = unique {
-            options.set_unique(&unique.value, unique.replace);
-        }
-        for tag in tags {
-            options.add_tag(tag);
-        }
-        Ok(jobs::enqueue(queue, &payload.into(), Some(options))?)
+        Ok(jobs::enqueue(queue, &payload.into(), Some(options.into()))?)
     }
 
     pub(crate) fn add_item(&self, json: &str) {
@@ -176,6 +149,46 @@ impl Host {
 /// Rounds up, so that nothing happens early and a short length does not become none.
 fn milliseconds(length: Duration) -> u64 {
     length.as_secs().saturating_mul(1_000).saturating_add(length.subsec_nanos().div_ceil(1_000_000).into())
+}
+
+impl From<&Options> for jobs::Options {
+    fn from(options: &Options) -> Self {
+        let Options { due, priority, ttl, attempts, headers, key, unique, tags } = options;
+        let options = Self::new();
+        match *due {
+            Some(Due::After(delay)) => options.set_delay(milliseconds(delay)),
+            Some(Due::At(time)) => options.set_at(milliseconds(time.duration_since(UNIX_EPOCH).unwrap_or_default())),
+            None => {}
+        }
+        if let Some(priority) = *priority {
+            options.set_priority(priority);
+        }
+        if let Some(ttl) = *ttl {
+            options.set_ttl(milliseconds(ttl));
+        }
+        if let Some(attempts) = *attempts {
+            options.set_attempts(attempts);
+        }
+        for (name, value) in headers {
+            options.set_header(name, value);
+        }
+        if let Some(key) = key {
+            options.set_key(key);
+        }
+        if let Some(unique) = unique {
+            options.set_unique(&unique.value, unique.replace);
+        }
+        for tag in tags {
+            options.add_tag(tag);
+        }
+        options
+    }
+}
+
+impl From<types::Body> for Body {
+    fn from(types::Body { content_type, bytes }: types::Body) -> Self {
+        Self { content_type, bytes }
+    }
 }
 
 impl From<Body> for types::Body {

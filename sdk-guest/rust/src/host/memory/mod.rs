@@ -3,6 +3,7 @@
 mod outside;
 mod page;
 mod reply;
+mod steps;
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
@@ -10,6 +11,7 @@ pub use self::reply::Replier;
 pub(crate) use self::{
     outside::{BlobSink, BlobSource, OpenTransaction, Outside, ResponseBody},
     reply::RequestHead,
+    steps::{Flows, Halt, Recorded, Trail},
 };
 use crate::{
     Body, Level, Options,
@@ -29,6 +31,8 @@ pub(crate) struct Host {
     pub(crate) job: TestJob,
     pub(crate) effects: RefCell<Effects>,
     pub(crate) outside: Rc<RefCell<Outside>>,
+    pub(crate) flows: Rc<RefCell<Flows>>,
+    pub(crate) trail: RefCell<Trail>,
     pub(crate) page: RefCell<TestPage>,
     pub(crate) log: RefCell<Vec<(Level, String)>>,
     pub(crate) progress: RefCell<Vec<(f64, String)>>,
@@ -70,7 +74,7 @@ impl Host {
     }
 
     pub(crate) fn attempt(&self) -> u32 {
-        self.job.attempt
+        if self.trail.borrow().has_stepped { 1 } else { self.job.attempt }
     }
 
     pub(crate) fn max_attempts(&self) -> u32 {
@@ -82,7 +86,10 @@ impl Host {
     }
 
     pub(crate) fn idempotency_key(&self) -> String {
-        self.job.idempotency_key.clone()
+        match &self.trail.borrow().open {
+            Some((step, ..)) => format!("{}-{step}", self.job.idempotency_key),
+            None => self.job.idempotency_key.clone(),
+        }
     }
 
     pub(crate) fn describe_failure(&self, code: &str, details: &str) -> Result<(), Cause> {
@@ -135,10 +142,15 @@ impl Host {
     }
 
     pub(crate) fn enqueue_with(&self, queue: &str, payload: Body, options: &Options) -> Result<String, Cause> {
+        Ok(self.add_job(queue, payload, options).id)
+    }
+
+    fn add_job(&self, queue: &str, payload: Body, options: &Options) -> Enqueued {
         let jobs = &mut self.effects.borrow_mut().jobs;
         let id = format!("child-{}", jobs.len() + 1);
-        jobs.push(Enqueued { id: id.clone(), queue: queue.into(), payload, options: options.clone() });
-        Ok(id)
+        let job = Enqueued { id, queue: queue.into(), payload, options: options.clone() };
+        jobs.push(job.clone());
+        job
     }
 
     pub(crate) fn log(&self, level: Level, message: &str) {
