@@ -60,7 +60,7 @@ async fn a_parent_resumes_once_with_its_childrens_counts(db: Db) {
     let failures = &outputs[1]["failures"];
     assert_eq!(failures[0], json!([0, "dead", "bad"]));
     assert_eq!((&failures[1][0], &failures[1][1]), (&json!(done + 1), &json!("cancelled")));
-    assert_eq!(endings(&server, &id).await, ["parked", "done"]);
+    assert_eq!(endings(&server, &id).await, ["parked", "parked", "done"], "one wait for each fan-out");
 }
 
 #[tokio::test]
