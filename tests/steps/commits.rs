@@ -5,6 +5,7 @@ use std::sync::Arc;
 use reqwest::Method;
 use serde_json::json;
 use tokio::sync::Semaphore;
+use wharfie_model::life::FREE_CONFLICTS;
 
 use super::{endings, number, put, result, serve, until_at_gate};
 use crate::support::{Db, Reply, assert_mentions, eventually, upstream::MockUpstream};
@@ -55,6 +56,26 @@ async fn a_stale_read_reruns_only_what_rests_on_it() {
     for (key, value) in [("a", 7), ("b", 7), ("c", 1), ("outside", 1), ("inside", 1), ("earlier", 1)] {
         assert_eq!(number(&server, key).await, value, "{key}");
     }
+}
+
+#[tokio::test]
+async fn conflicts_in_different_steps_do_not_add_up_to_a_failure() {
+    let server = serve(Db::Sqlite, "[queues.single]\nretry = { attempts = 1 }").await;
+    let (key, last) = (|kind: &str, n: u32| format!("{kind}-{n:02}"), FREE_CONFLICTS + 2);
+    let step = |n| {
+        let body = json!([{"get": key("source", n)}, {"gate": key("gate", n)}, {"copy": key("copy", n)}]);
+        json!({"step": [key("step", n), body]})
+    };
+    let id = server.enqueue("single", "", &json!(Vec::from_iter((0..=last).map(step)))).await;
+    // A step is held before it commits, so by then the next has read its source.
+    for n in 0..=last {
+        put(&server, &key("source", n), 7).await;
+        put(&server, &key("gate", n), 1).await;
+        let copy = key("copy", n);
+        let has_copied = async || (server.state("flows", &copy).await == Some(json!(7))).then_some(());
+        eventually("the step has committed", has_copied).await;
+    }
+    result(&server, &id).await;
 }
 
 #[tokio::test]

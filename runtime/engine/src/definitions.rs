@@ -14,6 +14,7 @@ use wharfie_model::{
     id::QueueId,
     manifest::Manifest,
     name::Name,
+    shared::Shared,
 };
 use wharfie_store::Store;
 
@@ -28,7 +29,7 @@ type Observer = Box<dyn Fn(&Catalog) + Send + Sync>;
 #[derive(Clone)]
 pub(crate) struct Definitions {
     store: Store,
-    catalog: watch::Sender<Arc<Catalog>>,
+    catalog: Shared<watch::Sender<Arc<Catalog>>>,
     refreshing: Arc<Mutex<()>>,
     /// This node's edits take turns, so that only other nodes' can make one start over.
     editing: Arc<Mutex<()>>,
@@ -110,7 +111,7 @@ impl Edit {
 impl Definitions {
     pub async fn load(store: Store) -> Result<Self> {
         let namespaces = BTreeMap::from([(Name::default_namespace(), Arc::default())]);
-        let catalog = watch::Sender::new(Arc::new(Catalog { namespaces, ..Catalog::default() }));
+        let catalog = Shared::new(watch::Sender::new(Arc::new(Catalog { namespaces, ..Catalog::default() })));
         let definitions =
             Self { store, catalog, refreshing: Arc::default(), editing: Arc::default(), observer: Arc::default() };
         definitions.refresh().await?;

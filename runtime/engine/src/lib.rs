@@ -30,11 +30,11 @@ mod secrets;
 mod state;
 mod workers;
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::Deref, sync::Arc, time::Duration};
 
 use tokio_util::sync::CancellationToken;
 pub use wharfie_model as model;
-use wharfie_model::name::Name;
+use wharfie_model::{name::Name, shared::Shared};
 use wharfie_outbound::Outbound;
 use wharfie_sandbox::Sandbox;
 pub use wharfie_sandbox::compile_if_asked;
@@ -85,7 +85,18 @@ pub struct Settings {
 
 /// The handles of the engine's parts.
 #[derive(Clone)]
-pub struct Engine {
+pub struct Engine(Shared<Parts>);
+
+impl Deref for Engine {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+/// What an [`Engine`] is made of.
+pub struct Parts {
     /// Submitting jobs and reading them.
     pub jobs: Jobs,
     /// Queues and their policies.
@@ -156,7 +167,7 @@ impl Engine {
             mounts,
             stopping: stopping.clone(),
         };
-        Ok(Self {
+        Ok(Self(Shared::new(Parts {
             queues: Queues { store: store.clone(), definitions: definitions.clone() },
             leases: Leases::new(jobs.clone(), dispatch.intake.clone()),
             schedules,
@@ -180,7 +191,7 @@ impl Engine {
             store,
             dispatch,
             stopping,
-        })
+        })))
     }
 
     /// The nodes that share this one's store, and so serve `namespace`.

@@ -32,6 +32,7 @@ pub mod relay;
 pub mod schedule;
 pub mod schema;
 pub mod secret;
+pub mod shared;
 pub mod sql;
 pub mod state;
 pub mod time;

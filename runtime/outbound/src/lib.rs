@@ -25,6 +25,7 @@ use wharfie_model::{
     destination::Destination,
     name::{Name, Scope},
     secret::{SecretValues, Template},
+    shared::Shared,
     upstream::{CallError, CallFault, HttpUpstream},
 };
 
@@ -60,15 +61,15 @@ pub struct StartError(String);
 /// Pools and cached tokens. Clones share them.
 #[derive(Clone)]
 pub struct Outbound {
-    client: Arc<Client>,
-    tokens: Arc<Tokens>,
-    provided: Arc<RwLock<BTreeMap<String, Arc<Service>>>>,
+    client: Shared<Client>,
+    tokens: Shared<Tokens>,
+    provided: Shared<RwLock<BTreeMap<String, Arc<Service>>>>,
 }
 
 impl Outbound {
     /// Reads and checks the extra CAs.
     pub fn new(settings: &Settings) -> Result<Self, StartError> {
-        Ok(Self { client: Arc::new(Client::new(settings)?), tokens: Arc::default(), provided: Arc::default() })
+        Ok(Self { client: Shared::new(Client::new(settings)?), tokens: Shared::default(), provided: Shared::default() })
     }
 
     /// Fills `secrets` into one worker's HTTP upstreams; `urls` are the operator's overrides. An upstream that

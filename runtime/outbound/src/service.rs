@@ -13,6 +13,7 @@ use http_body_util::{BodyExt, Full};
 use url::Url;
 use wharfie_model::{
     job::JSON,
+    shared::Shared,
     upstream::{CallError, CallFault},
 };
 
@@ -41,7 +42,7 @@ pub trait Login: Send + Sync {
 
 /// A server that takes JSON, with its cached token.
 pub struct Service {
-    client: Arc<Client>,
+    client: Shared<Client>,
     peer: Arc<Peer>,
     base: Url,
     login: Option<Box<dyn Login>>,

@@ -5,7 +5,7 @@ use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use wharfie_model::{attempt::LogLine, time::Time};
 
-use crate::tape::{End, SENT_BYTES, Summary, Tape};
+use crate::tape::{Call, End, Summary, Tape};
 
 /// The version of all that is written here.
 pub const FORMAT: u32 = 1;
@@ -51,19 +51,7 @@ impl Recording {
     /// Its bytes, with every text and every run of bytes masked.
     pub fn encode(self, masking: &dyn Masking) -> Result<Vec<u8>, FormatError> {
         let Self { origin, mut tape } = self;
-        let mask_start = |bytes: &mut Vec<u8>| {
-            if let Some(masked) = masking.start(bytes) {
-                *bytes = masked;
-            }
-        };
-        for call in &mut tape.heard.calls {
-            if call.sent.len() == SENT_BYTES {
-                mask_start(&mut call.sent);
-            }
-            if let Some(stream) = call.answer.stream().filter(|it| !matches!(it.end, End::Whole | End::Trailers(_))) {
-                mask_start(&mut stream.bytes);
-            }
-        }
+        tape.heard.calls.iter_mut().for_each(|call| mask_remnants(call, masking));
         let bytes = postcard::to_extend(&origin, heading()).map_err(|_| FormatError::Damaged)?;
         postcard::serialize_with_flavor(&tape, Masked { bytes, masking })
             .map(with_checksum)
@@ -89,6 +77,17 @@ impl Recording {
     /// If it was cut short: why, and the remedy.
     pub fn cut(&self) -> Option<&str> {
         self.tape.heard.cut.as_deref()
+    }
+}
+
+/// Masks the bytes that may end inside a secret. What was sent may do so at any length, since a
+/// request can break off, and a recording be cut, between two pieces of its body.
+fn mask_remnants(Call { sent, answer, .. }: &mut Call, masking: &dyn Masking) {
+    let unfinished = answer.stream().filter(|it| !matches!(it.end, End::Whole | End::Trailers(_)));
+    for bytes in unfinished.map(|stream| &mut stream.bytes).into_iter().chain([sent]) {
+        if let Some(masked) = masking.start(bytes) {
+            *bytes = masked;
+        }
     }
 }
 
@@ -181,6 +180,27 @@ fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, FormatError> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tape::{Ask, Said};
+
+    struct Ends;
+
+    impl Masking for Ends {
+        fn whole(&self, _: &[u8]) -> Option<Vec<u8>> {
+            None
+        }
+
+        fn start(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+            bytes.strip_suffix(b"secr").map(|before| [before, b"****"].concat())
+        }
+    }
+
+    #[test]
+    fn a_short_request_that_broke_off_inside_a_secret_is_masked() {
+        let ask = Ask::Http { method: "POST".into(), url: "http://api.upstream/".into() };
+        let mut call = Call { ask, sent: b"key=secr".to_vec(), overlaps: false, answer: Said::Nothing };
+        mask_remnants(&mut call, &Ends);
+        assert_eq!(call.sent, b"key=****");
+    }
 
     #[test]
     fn a_file_that_is_cut_or_changed_anywhere_is_refused() {

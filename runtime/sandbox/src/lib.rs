@@ -33,7 +33,10 @@ use std::{collections::HashSet, io, num::NonZero, path::PathBuf, sync::Arc, thre
 
 use bytes::Bytes;
 use tokio::runtime::{self, Handle, Runtime};
-use wharfie_model::content::{SourceAnswer, SourceCall};
+use wharfie_model::{
+    content::{SourceAnswer, SourceCall},
+    shared::Shared,
+};
 
 pub use crate::{
     ambient::{Ambient, Clock},
@@ -84,7 +87,7 @@ pub enum StartError {
 
 /// One node's means to compile and run guests. Clones share everything.
 #[derive(Clone)]
-pub struct Sandbox(Arc<Parts>);
+pub struct Sandbox(Shared<Parts>);
 
 struct Parts {
     loader: Arc<Loader>,
@@ -107,7 +110,7 @@ impl Sandbox {
         let shelf = Arc::new(Shelf::new(Pool::most_idle(pool.slots), budget / 4));
         let threads = Threads::start().map_err(StartError::Threads)?;
         threads.handle.spawn(shelf.clone().sweep());
-        Ok(Self(Arc::new(Parts {
+        Ok(Self(Shared::new(Parts {
             shelf: shelf.clone(),
             loader: Arc::new(Loader::new(&pool.engine).map_err(StartError::Engine)?),
             cache: Arc::new(cache),

@@ -1,7 +1,5 @@
 //! A compiled component with its imports and exports resolved, and why one may be refused.
 
-use std::sync::Arc;
-
 use wasmtime::{
     Engine,
     component::{Component, ComponentNamedList, Lift, Linker, Lower, types::ComponentItem},
@@ -12,6 +10,7 @@ use wharfie_model::{
     limits::{ERROR_BYTES, show_bytes},
     manifest::{Manifest, Stage},
     quoted,
+    shared::Shared,
 };
 
 use crate::{
@@ -34,7 +33,7 @@ const EXPORTS_SHOWN: usize = 10;
 
 /// A component that is ready to run. Clones share the code.
 #[derive(Clone)]
-pub struct Program(Arc<Linked>);
+pub struct Program(Shared<Linked>);
 
 struct Linked {
     engine: Engine,
@@ -151,7 +150,7 @@ impl Loader {
             let table = needs.max_initial_table_size.unwrap_or(0).saturating_mul(ELEMENT_BYTES as u64);
             usize::try_from(memory.saturating_add(table)).unwrap_or(usize::MAX)
         });
-        Ok(Program(Arc::new(Linked { engine: component.engine().clone(), task, source, handler, initial_bytes })))
+        Ok(Program(Shared::new(Linked { engine: component.engine().clone(), task, source, handler, initial_bytes })))
     }
 }
 

@@ -31,6 +31,7 @@ use wharfie_model::{
     change::{Change, Verdict},
     name::Scope,
     policy::Rulebook,
+    shared::Shared,
     time::Time,
 };
 
@@ -63,9 +64,9 @@ pub enum Location {
 /// A handle on an open store.
 #[derive(Clone)]
 pub struct Store {
-    context: Arc<Context>,
+    context: Shared<Context>,
     backend: Arc<dyn Backend>,
-    committer: Committer,
+    committer: Shared<Committer>,
 }
 
 impl Store {
@@ -76,7 +77,7 @@ impl Store {
             Location::Postgres(url) => postgres::open(url, profile, clock).await?,
         };
         let committer = Committer::start(backend.clone());
-        Ok(Self { context, backend, committer })
+        Ok(Self { context: context.into(), backend, committer: Shared::new(committer) })
     }
 
     /// The time, as every node of this store sees it.

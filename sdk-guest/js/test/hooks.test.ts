@@ -39,3 +39,18 @@ test("a connector's pages follow its cursor, and its errors become stops", async
   const cause = { tag: "back-off", val: { scope: "connection", delay: 5n } };
   await assert.rejects(tested.dispose({ id: "1" }), { cause });
 });
+
+test("a null cursor leaves the last one in place", async () => {
+  const seen: unknown[] = [];
+  const connector: Connector<string> = { synchronise: (page) => ({ cursor: seen.push(page.cursor) > 1 ? null : "a" }) };
+  const tested = new TestConnector({ connector });
+  for (let poll = 0; poll < 3; poll++) await tested.synchronise();
+  assert.deepEqual(seen, [undefined, "a", "a"]);
+});
+
+test("an error page does not pass for a binary", async () => {
+  const connector: Connector = { synchronise() {}, fetch: ({ id }) => new Response("text", { status: Number(id) }) };
+  const tested = new TestConnector({ connector });
+  assert.equal((await tested.fetch({ id: "200", record: "1" })).text(), "text");
+  await assert.rejects(tested.fetch({ id: "503", record: "1" }), /retry: .*answered 503: text/);
+});

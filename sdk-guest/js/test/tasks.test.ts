@@ -123,3 +123,22 @@ test("a flow gets its signals and its children's ends", async () => {
   const onChild = ({ payload }: { payload: number }) => (payload ? 1 / payload : assert.fail());
   assert.deepEqual(await workerOf(task, { signals: { go: 7 }, onChild }).result("any"), [7, null, [1, "dead"], 0.25]);
 });
+
+test("a flow may wait for one signal again", async () => {
+  const task: Task = async (_, ctx) => {
+    const votes = [];
+    for (let vote; (vote = await ctx.waitForSignal("vote", 1));) votes.push(vote.json());
+    return votes;
+  };
+  assert.deepEqual(await workerOf(task, { signals: { vote: 7 } }).result("any"), [7]);
+});
+
+test("an ArrayBuffer goes as bytes, and not as an empty object", async () => {
+  const bytes = Uint8Array.of(1, 255);
+  const task: Task = (_, ctx) => void ctx.sql("db").query("SELECT $1", [bytes.buffer]);
+  const worker = workerOf(task, { onSql: () => 1 });
+  await worker.result("any");
+  assert.deepEqual(worker.statements[0]?.parameters, [bytes]);
+  const lengths = new TestWorker({ task: raw((body) => [body.contentType, body.bytes.length]) });
+  assert.deepEqual(await lengths.result("any", bytes.buffer), ["application/octet-stream", 2]);
+});

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 import wharfie
-from wharfie import CallError, Fatal, Request, Response, Retry, StepFailed
+from wharfie import Body, CallError, Fatal, Options, Request, Response, Retry, StepFailed
 from wharfie._errors import describe, is_fatal
 from wharfie.testing import TestWorker
 
@@ -31,6 +31,12 @@ class Payloads(unittest.TestCase):
         with self.assertRaisesRegex(Fatal, "is not JSON"):
             worker.run(b"{")
 
+    def test_a_union_is_read_in_its_own_order_whatever_was_read_before(self):
+        large = 2**60 + 1
+        numbers = Body(b"[%d]" % large)
+        self.assertIsInstance(numbers.json(list[float | int])[0], float)
+        self.assertEqual(numbers.json(list[int | float]), [large])
+
     def test_handlers_that_cannot_be_called_are_refused_at_once(self):
         async def waits(): ...
 
@@ -54,6 +60,12 @@ class Attempts(unittest.TestCase):
         worker.job.attempt = worker.job.max_attempts
         self.assertEqual(worker.rerun(), [2, 4])
         self.assertEqual((worker.state("first"), worker.state("second")), (1, None))
+
+    def test_bad_options_are_refused_before_any_job_is_added(self):
+        bad = {"replace": True, "priority": 40_000, "attempts": 0, "key": 7, "tags": [7], "headers": {"a": 7}}
+        for name, value in bad.items():
+            with self.subTest(name), self.assertRaisesRegex((CallError, TypeError, ValueError), name.rstrip("s")):
+                Options(**{name: value})
 
     def test_a_blob_whose_writing_fails_never_comes_to_exist(self):
         def write(ctx):
@@ -92,3 +104,12 @@ class Calls(unittest.TestCase):
             self.assertEqual(is_fatal(caught.exception), fatal)
             expected = f"wharfie.CallError: GET http://api.upstream/ answered {status}: no way"
             self.assertEqual(describe(caught.exception), expected)
+
+
+class Signals(unittest.TestCase):
+    def test_each_wait_for_one_signal_takes_the_oldest_that_is_left(self):
+        worker = TestWorker()
+        worker.signal("vote", 1)
+        worker.signal("vote", 2)
+        votes = worker.call(lambda ctx: [ctx.wait_for_signal("vote", 60) for _ in range(3)])
+        self.assertEqual([vote and vote.json() for vote in votes], [1, 2, None])

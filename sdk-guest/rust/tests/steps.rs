@@ -30,6 +30,24 @@ fn twice(ctx: &Context) -> Result<()> {
     (0..2).try_for_each(|_| ctx.step("same", || Ok(())))
 }
 
+#[wharfie_sdk::task(queue = "vote")]
+fn vote(ctx: &Context) -> Result<Vec<u32>> {
+    let mut votes = Vec::new();
+    while let Some(vote) = ctx.wait_for_signal("vote", Duration::from_secs(60)) {
+        votes.push(vote.json()?);
+    }
+    Ok(votes)
+}
+
+#[test]
+fn each_wait_for_one_signal_takes_the_oldest_that_is_left() {
+    let mut worker = TestWorker::new();
+    worker.signal("vote", 1);
+    worker.signal("vote", 2);
+    assert_eq!(worker.result("vote", ()), Ok(vec![1, 2]));
+    assert_eq!(worker.steps(), ["vote", "vote #2", "vote #3"]);
+}
+
 #[test]
 fn a_flow_runs_through_its_waits_and_commits_each_effect_once() {
     let mut worker = TestWorker::new();

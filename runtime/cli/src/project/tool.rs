@@ -2,7 +2,7 @@
 
 use std::{
     env,
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     io::{self, ErrorKind},
     path::Path,
     process::Stdio,
@@ -15,11 +15,15 @@ use tokio::process::Command;
 pub fn tool(program: impl AsRef<OsStr>, folder: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder).stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true);
-    // Build scripts have no need of the server's secrets, or of their key.
-    for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"WHARFIE_SECRET")) {
+    hide_settings(&mut command, env::vars_os().map(|(name, _)| name));
+    command
+}
+
+/// Packages' build scripts have no need of Wharfie's variables, which hold tokens, passwords and secrets.
+fn hide_settings(command: &mut Command, variables: impl Iterator<Item = OsString>) {
+    for name in variables.filter(|name| name.as_encoded_bytes().starts_with(b"WHARFIE_")) {
         command.env_remove(name);
     }
-    command
 }
 
 /// Returns what `command` prints. `remedy` is for when its program is not there.
@@ -33,4 +37,17 @@ pub async fn run(mut command: Command, remedy: &str) -> Result<String> {
     };
     ensure!(output.status.success(), "`{program}` failed ({}); its messages are above", output.status);
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_toolchain_is_given_no_token_password_or_secret_of_wharfies() {
+        let own = ["WHARFIE_ADMIN_TOKEN", "WHARFIE_DATABASE", "WHARFIE_SECRETS_KEY", "WHARFIE_TOKEN"];
+        let mut command = Command::new("npm");
+        hide_settings(&mut command, own.into_iter().chain(["PATH"]).map(OsString::from));
+        assert_eq!(Vec::from_iter(command.as_std().get_envs()), own.map(|name| (OsStr::new(name), None)));
+    }
 }

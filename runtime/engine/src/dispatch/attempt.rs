@@ -83,12 +83,10 @@ pub(super) async fn attempt(
     claimed.start();
 
     let (mut conflicts, mut contested) = (Vec::new(), Vec::new());
-    let steps_before = claimed.standing.flow.as_ref().map_or(0, |flow| flow.steps);
-    let mut recorded = steps_before;
+    let mut recorded = claimed.standing.flow.as_ref().map_or(0, |flow| flow.steps);
+    let mut free_conflicts = FREE_CONFLICTS.saturating_sub(claimed.standing.tally.conflicts);
     loop {
-        if recorded > steps_before {
-            task.attempt = 1;
-        }
+        let recorded_before_run = recorded;
         let steps = (!consumer.is_for_source && !claimed.standing.is_relayed).then_some(recorded);
         let (lease, round) = (claimed.claim.lease, claimed.standing.tally.round);
         let hold = Hold { lease, round, steps, reports: reports.clone() };
@@ -155,12 +153,22 @@ pub(super) async fn attempt(
         };
         let Some((keys, Change::Job(_, Event::Ended(lease, mut report), _))) = stale else { return End::Reported };
         dispatch.turns.note_conflict(&host.scope, &keys);
-        if claimed.standing.tally.conflicts as usize + report.conflicts.len() >= FREE_CONFLICTS as usize {
+        // Each step has a full set of retries and of free conflicts, and no use for the turns of those before it.
+        if recorded > recorded_before_run {
+            (task.attempt, free_conflicts) = (1, FREE_CONFLICTS);
+            contested.clear();
+        }
+        if free_conflicts == 0 {
             report.outcome = Outcome::Retry(conflict_message(&keys[0]));
             Box::pin(commit_outcome(store, claimed.change(Event::Ended(lease, report)))).await;
             return End::Reported;
         }
+        free_conflicts -= 1;
         conflicts = report.conflicts;
+        // A long flow may have any number, and the history keeps the latest.
+        if conflicts.len() == FREE_CONFLICTS as usize {
+            conflicts.remove(0);
+        }
         conflicts.push((report.run, keys[0].clone()));
         contested.extend(keys);
     }

@@ -37,7 +37,7 @@ use tokio::{
     time::timeout,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use wharfie_model::{id::QueueId, name::Name};
+use wharfie_model::{id::QueueId, name::Name, shared::Shared};
 use wharfie_sandbox::{Program, Sandbox};
 use wharfie_store::Store;
 
@@ -68,10 +68,10 @@ pub(crate) struct Dispatch {
     definitions: Definitions,
     programs: Programs,
     pub intake: Intake,
-    pub world: World,
+    pub world: Shared<World>,
     /// The workers that run here, or nothing for all.
     only_workers: Option<Vec<Name>>,
-    residents: Residents,
+    residents: Shared<Residents>,
     turns: Turns,
     source_handler: SetOnce<Arc<dyn SourceHandler>>,
     tasks: TaskTracker,
@@ -116,9 +116,9 @@ impl Dispatch {
             sandbox,
             definitions,
             programs,
-            world,
+            world: Shared::new(world),
             only_workers,
-            residents: Residents::default(),
+            residents: Shared::default(),
             turns,
             source_handler: SetOnce::new(),
             tasks,

@@ -2,19 +2,19 @@
 
 mod effort;
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
 use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 
-use crate::{BadInput, cut, quoted};
+use crate::{BadInput, cut, quoted, shared::Shared};
 
 const VIOLATIONS_SHOWN: usize = 100;
 const VIOLATION_BYTES: usize = 300;
 
 /// A compiled schema. It refers to no other document, and its patterns run in linear time.
 #[derive(Clone)]
-pub struct Schema(Arc<(Value, Validator)>);
+pub struct Schema(Shared<(Value, Validator)>);
 
 impl Schema {
     /// Compiles a schema, of draft 2020-12 unless it names another.
@@ -23,7 +23,7 @@ impl Schema {
         let validator = options.build(&source).map_err(|error| {
             BadInput::Invalid(format!("this is no JSON Schema: at {}, {error}", quoted(error.instance_path().as_str())))
         })?;
-        Ok(Self(Arc::new((source, validator))))
+        Ok(Self(Shared::new((source, validator))))
     }
 
     /// The schema as it was given.

@@ -16,6 +16,7 @@ use wharfie_model::{
     oauth::{ClientAuth, OAuth},
     quoted,
     secret::{Secret, Template},
+    shared::Shared,
     upstream::{CallError, CallFault},
 };
 
@@ -63,7 +64,7 @@ pub struct Refusal {
 }
 
 pub(crate) struct Issuer {
-    client: Arc<Client>,
+    client: Shared<Client>,
     peer: Arc<Peer>,
     url: Url,
     headers: HeaderMap,
@@ -118,7 +119,7 @@ impl Issuer {
     }
 
     /// An endpoint that the host asks for itself, with its login among the fields.
-    pub fn of_host(client: Arc<Client>, peer: Arc<Peer>, url: Url) -> Self {
+    pub fn of_host(client: Shared<Client>, peer: Arc<Peer>, url: Url) -> Self {
         Self { client, peer, url, headers: form_headers(), login: String::new(), mask: Mask::default() }
     }
 

@@ -10,6 +10,7 @@ use http_body_util::BodyExt;
 use url::Url;
 use wharfie_model::{
     secret::ExposeSecret,
+    shared::Shared,
     upstream::{CallBody, CallError, Timeouts, is_host_owned},
 };
 
@@ -21,7 +22,7 @@ use crate::{
 
 /// A request that its upstream allows, not yet sent.
 pub struct Call {
-    pub(super) client: Arc<Client>,
+    pub(super) client: Shared<Client>,
     pub(super) peer: Arc<Peer>,
     pub(super) credentials: Arc<Credentials>,
     pub(super) target: String,

@@ -1,8 +1,6 @@
 //! Finds the upstream of a guest's request and the URL that it goes to. The URL is parsed once, and
 //! what was checked is what is sent.
 
-use std::sync::Arc;
-
 use http::{Method, Request};
 use percent_encoding::percent_decode;
 use url::Url;
@@ -10,6 +8,7 @@ use wharfie_model::{
     destination::{Destination, NAME_SUFFIX},
     name::{Name, Scope},
     quoted,
+    shared::Shared,
     upstream::{CallBody, CallError, CallFault},
 };
 
@@ -24,13 +23,13 @@ const HOST_BYTES: usize = 254;
 
 /// One worker's HTTP upstreams, under one set of secrets.
 pub struct Upstreams {
-    client: Arc<Client>,
+    client: Shared<Client>,
     worker: Name,
     all: Vec<Upstream>,
 }
 
 impl Upstreams {
-    pub(crate) fn new(client: Arc<Client>, owner: &Scope, all: Vec<Upstream>) -> Self {
+    pub(crate) fn new(client: Shared<Client>, owner: &Scope, all: Vec<Upstream>) -> Self {
         Self { client, worker: owner.worker.clone(), all }
     }
 

@@ -32,6 +32,12 @@ export function toBytes(content: Uint8Array | string): Uint8Array {
   throw invalid("bytes must be a string or a Uint8Array");
 }
 
+/** The bytes of a value that is binary. As JSON, an `ArrayBuffer` would be `{}`. */
+export function bytesOf(value: unknown): Uint8Array | undefined {
+  if (value instanceof Uint8Array) return value;
+  return value instanceof ArrayBuffer ? new Uint8Array(value) : undefined;
+}
+
 export function concatenate(pieces: Uint8Array[]): Uint8Array {
   if (pieces.length === 1 && pieces[0]) return pieces[0];
   const bytes = new Uint8Array(pieces.reduce((length, piece) => length + piece.length, 0));
@@ -66,8 +72,8 @@ export function fromJson<T>(bytes: Uint8Array, what: string, Failure = Fatal): T
 
 export function toBody(value: unknown, what: string): Pick<Body, "contentType" | "bytes"> {
   if (value instanceof Body) return value;
-  const isBinary = value instanceof Uint8Array;
-  return isBinary
-    ? { contentType: "application/octet-stream", bytes: value }
+  const bytes = bytesOf(value);
+  return bytes
+    ? { contentType: "application/octet-stream", bytes }
     : { contentType: "application/json", bytes: toJson(value, what) };
 }

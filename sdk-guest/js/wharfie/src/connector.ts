@@ -94,7 +94,8 @@ export interface Period {
 
 /** Where the call after a page goes on. Returning nothing leaves the cursor as it is. */
 export interface Next<Cursor = unknown> {
-  cursor?: Cursor;
+  /** `null` too leaves it as it is. */
+  cursor?: Cursor | null;
   /** Whether to read the next page at once. The cursor must then have changed. */
   hasMore?: boolean;
   /** The milliseconds before the next call, in place of the usual wait. */
@@ -110,7 +111,7 @@ export interface Connector<Cursor = unknown> {
   /** Adds channels. Without it, there is one. */
   discover?(channels: Channels, ctx: Context): Awaitable<Next | void>;
   backfill?(page: Page & Period, ctx: Context): Awaitable<Next | void>;
-  /** Gives a binary's bytes. */
+  /** Gives a binary's bytes. A `Response` is checked as by `ensureOk`. */
   fetch?(binary: WantedBinary, ctx: Context): Awaitable<Content>;
   /** Destroys a record. Check its `version` first. */
   dispose?(record: Disposal, ctx: Context): Awaitable<void>;

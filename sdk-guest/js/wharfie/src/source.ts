@@ -6,6 +6,7 @@ import { Context } from "./context.js";
 import { describe } from "./describe.js";
 import { Abandon, BackOff, Gone, isLasting, milliseconds, Snooze } from "./errors.js";
 import { Attempt, type Host, type RawBody, type Result } from "./host.js";
+import { ensureOk } from "./http.js";
 
 export type Stop =
   | { tag: "retry" | "fatal"; val: string }
@@ -48,7 +49,10 @@ export function toSource(host: Host, connector: Connector) {
     fetch: (json: string) =>
       run("fetch", async (all, ctx) => {
         const binary = JSON.parse(json);
-        return ctx.blobs.put(binary.content_type ?? "application/octet-stream", await all.fetch(binary, ctx));
+        const content = await all.fetch(binary, ctx);
+        // An error page must not pass for the document.
+        if (content instanceof Response) await ensureOk(content);
+        return ctx.blobs.put(binary.content_type ?? "application/octet-stream", content);
       }),
     dispose: (json: string) => run("dispose", async (all, ctx) => all.dispose(JSON.parse(json), ctx)),
     notify: ({ contentType, bytes }: RawBody, headers: [string, string][]) =>
@@ -84,7 +88,8 @@ function toPage(attempt: Attempt, channel: string, cursor: string | undefined): 
 function toNext(next: Next | void) {
   const { cursor, hasMore, delay } = next ?? {};
   return {
-    cursor: cursor === undefined ? undefined : toJsonText(cursor, "the cursor"),
+    // Sources give `null` for "no new token". If that were kept, the next poll would read everything again.
+    cursor: cursor === undefined || cursor === null ? undefined : toJsonText(cursor, "the cursor"),
     hasMore: Boolean(hasMore),
     delay: delay === undefined ? undefined : milliseconds("the delay", delay),
   };

@@ -1,6 +1,6 @@
 // Queries to a PostgreSQL upstream. They are no part of the attempt's commit.
 
-import { toJsonText } from "./body.js";
+import { bytesOf, toJsonText } from "./body.js";
 import { invalid } from "./errors.js";
 import type { Attempt, SqlRows, SqlValue } from "./host.js";
 
@@ -62,11 +62,12 @@ export function toValue(val: unknown, index: number): SqlValue {
       return BigInt.asIntN(64, val) === val ? { tag: "integer", val } : { tag: "text", val: `${val}` };
     case "string":
       return { tag: "text", val };
-    case "object":
+    case "object": {
       if (val === null) return { tag: "null" };
-      if (val instanceof Uint8Array) return { tag: "bytes", val };
       if (val instanceof Date) return { tag: "text", val: val.toISOString() };
-      return { tag: "json", val: toJsonText(val, `$${index + 1}`) };
+      const bytes = bytesOf(val);
+      return bytes ? { tag: "bytes", val: bytes } : { tag: "json", val: toJsonText(val, `$${index + 1}`) };
+    }
     default:
       throw invalid(`$${index + 1} is of the type ${typeof val}; for NULL, pass null`);
   }

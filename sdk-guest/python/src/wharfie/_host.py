@@ -3,13 +3,14 @@
 A refused call raises `CallError`. Times are in milliseconds.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
+from ._checks import text, whole
 from ._messages import Body, Headers
-from ._time import Duration
+from ._time import Duration, milliseconds_if_any
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -29,10 +30,26 @@ class Options:
     tags: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        """All is checked here, since a failure amid a join would leave its earlier children for the next one."""
         if self.at is not None and self.at.tzinfo is None:
             raise ValueError("`at` has no time zone; give it one, such as `datetime.UTC`")
-        if isinstance(self.tags, str):
-            raise TypeError("`tags` takes a list of texts, not one text")
+        if isinstance(self.tags, str | Iterator):
+            raise TypeError("`tags` takes a list of texts, not one text or an iterator")
+        if self.replace and self.unique is None:
+            raise ValueError("`replace` needs `unique`, which names the job to replace")
+        if self.priority is not None:
+            whole(self.priority, "a priority", -(2**15), 2**15 - 1)
+        if self.attempts is not None:
+            whole(self.attempts, "a number of attempts", 1, 2**32 - 1)
+        for duration in (self.delay, self.ttl):
+            milliseconds_if_any(duration)
+        for name, header in (self.headers or {}).items():
+            text(header, "the header " + text(name, "a header's name"))
+        for tag in self.tags:
+            text(tag, "a tag")
+        for value, subject in ((self.key, "a job's key"), (self.unique, "`unique`")):
+            if value is not None:
+                text(value, subject)
 
 
 class Details(Protocol):

@@ -81,9 +81,14 @@ def convert(value: object, into: type[T]) -> T:
     return converted
 
 
-@functools.cache
 def reader(hint: Any) -> Reader:
     """Makes the function that checks parsed JSON against `hint` and builds a value of it."""
+    # Unions are equal in any order, but the first member that fits wins. Their spelling tells them apart.
+    return _reader(hint, "" if type(hint) is type else repr(hint))
+
+
+@functools.cache
+def _reader(hint: Any, _spelling: str) -> Reader:
     origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
     if hint in (Any, object):
         return lambda value: value

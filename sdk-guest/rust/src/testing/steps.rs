@@ -12,13 +12,13 @@ use crate::{
 };
 
 impl TestWorker {
-    /// Sends a signal ahead of the run that waits for it. A wait that has none times out.
+    /// Sends a signal ahead of the run that waits for it. Each wait takes the oldest, or else times out.
     ///
     /// Panics if `body` cannot be written as JSON.
     #[track_caller]
     pub fn signal(&mut self, name: &str, body: impl IntoBody) {
         let body = body.into_body().expect("the signal should be writable as JSON");
-        self.flows.borrow_mut().signals.insert(name.into(), body);
+        self.flows.borrow_mut().signals.entry(name.into()).or_default().push_back(body);
     }
 
     /// Has `answer` stand for each awaited child. [`Error::Abandon`] cancels one, and any other error kills it.

@@ -50,6 +50,10 @@ const CASES: Record<string, (ctx: Context) => unknown> = {
   async leave() {
     await new Promise((resolve) => setTimeout(resolve, 20));
     setInterval(() => leftovers++, 1);
+    void (async () => {
+      for (let turn = 0; turn < 20; turn++) await Promise.resolve();
+      setTimeout(() => leftovers++, 1);
+    })();
     return { visits: ++visits, leftovers };
   },
 

@@ -12,20 +12,24 @@ import { host } from "./host.js";
 let isServing = false;
 const timers = new Set<number>();
 
+/** In a reused instance these would go on during the next job. */
+function endLeftovers(): void {
+  if (timers.size) for (const timer of timers) clearTimeout(timer);
+  if (openCalls.size) {
+    for (const call of openCalls) call.close();
+    openCalls.clear();
+  }
+}
+
 /** The host that the exports run on. */
 export const servingHost: Host = {
   ...host,
   enter() {
     isServing = true;
+    // A promise that the last job did not await may have set a timer after that job had left.
+    endLeftovers();
   },
-  // In a reused instance these would go on during the next job.
-  leave() {
-    if (timers.size) for (const timer of timers) clearTimeout(timer);
-    if (openCalls.size) {
-      for (const call of openCalls) call.close();
-      openCalls.clear();
-    }
-  },
+  leave: endLeftovers,
 };
 
 for (const [method, level] of CONSOLE_LEVELS) {

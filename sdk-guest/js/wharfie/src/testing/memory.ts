@@ -157,6 +157,7 @@ export class Memory {
       steps.set(name, recorded);
       this.commit();
     };
+    const waits = new Map<string, number>();
     const joined = (name: string) => steps.get(name) as Extract<ReturnType<typeof steps.get>, { tag: "join" }>;
     return {
       begin: (name) => {
@@ -174,9 +175,13 @@ export class Memory {
         record(name);
         world.advance(Number(duration));
       },
-      waitForSignal: (name) => {
+      waitForSignal: (signal) => {
+        const count = (waits.get(signal) ?? 0) + 1;
+        waits.set(signal, count);
+        const name = count === 1 ? signal : `${signal} #${count}`;
         if (!this.#reach(name)) record(name);
-        return Object.hasOwn(world.signals, name) ? toBody(world.signals[name], "the signal") : undefined;
+        const hasCome = count === 1 && Object.hasOwn(world.signals, signal);
+        return hasCome ? toBody(world.signals[signal], "the signal") : undefined;
       },
       join: (name) => {
         const children = this.#children.splice(0);

@@ -39,7 +39,7 @@ export class World {
     maxAttempts: 3,
     checkpoint: undefined as unknown,
   };
-  /** Payloads for `waitForSignal`, by name. A wait for any other times out. */
+  /** Payloads for the first `waitForSignal` of each name. Any other wait times out. */
   signals: Record<string, unknown> = {};
 
   /** Answers `fetch`. */

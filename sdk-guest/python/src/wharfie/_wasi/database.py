@@ -10,8 +10,9 @@ from uuid import UUID
 from wit_world.imports import sql
 
 from .. import _json
+from .._checks import text
 from .._host import Table
-from .checks import refusable, text
+from .refusals import refusable
 
 
 @refusable

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from wit_world.imports import blobs, config, job, jobs, log, page, secrets, state, steps
 from wit_world.imports import wharfie_worker_types as types
 
+from .._checks import binary, text, whole
 from .._errors import encodable
 from .._host import Counts, Details, Incoming, NoResult, Options, Outgoing, Table
 from .._messages import Body
 from .._time import milliseconds
 from . import database, http
-from .checks import binary, refusable, text, whole
+from .refusals import refusable
 
 _KEYS_IN_A_PAGE = 1000
 
@@ -76,19 +77,19 @@ def _options(options: Options | None) -> jobs.Options | None:
     if options.at is not None:
         made.set_at(milliseconds(options.at.timestamp()))
     if options.priority is not None:
-        made.set_priority(whole(options.priority, "a priority", -(2**15), 2**15 - 1))
+        made.set_priority(int(options.priority))
     if options.ttl is not None:
         made.set_ttl(milliseconds(options.ttl))
     if options.attempts is not None:
-        made.set_attempts(whole(options.attempts, "a number of attempts", 1, 2**32 - 1))
+        made.set_attempts(int(options.attempts))
     if options.key is not None:
-        made.set_key(text(options.key, "a job's key"))
+        made.set_key(options.key)
     if options.unique is not None:
-        made.set_unique(text(options.unique, "`unique`"), bool(options.replace))
+        made.set_unique(options.unique, bool(options.replace))
     for name, value in (options.headers or {}).items():
-        made.set_header(text(name, "a header's name"), text(value, "a header's value"))
+        made.set_header(name, value)
     for tag in options.tags:
-        made.add_tag(text(tag, "a tag"))
+        made.add_tag(tag)
     return made
 
 

@@ -13,11 +13,11 @@ from componentize_py_types import Err, Ok
 from wit_world.imports import calls, outgoing_handler, streams
 from wit_world.imports import wasi_http_types as types
 
+from .._checks import binary, text
 from .._errors import CallError, Refusal
 from .._host import Incoming, Outgoing
 from .._messages import Headers, Request, Response
 from ..blobs import PIECE_BYTES
-from .checks import binary, text
 
 
 class _Pieces(Iterator[bytes]):

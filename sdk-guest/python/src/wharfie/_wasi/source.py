@@ -9,12 +9,12 @@ from wit_world.exports import source
 from wit_world.imports import wharfie_worker_types as types
 
 from .. import _json
+from .._checks import text
 from .._context import Context
 from .._errors import Abandon, Snooze, is_fatal
 from .._messages import BYTES, Request
 from .._time import milliseconds_if_any
 from ..connectors import BackOff, Binary, Channel, Connector, Disposal, Gone, Next, Page, Unsupported, from_wire
-from .checks import text
 from .export import HOST, Export, tell
 
 T = TypeVar("T")

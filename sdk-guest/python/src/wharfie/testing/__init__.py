@@ -72,8 +72,8 @@ class TestWorker(Outside):
         return self.committed.enqueued
 
     def signal(self, name: str, body: object = None) -> None:
-        """A wait for any other signal times out."""
-        self.signals[name] = to_body(body, "the signal")
+        """Each wait takes the oldest signal of its name, or else times out."""
+        self.signals.setdefault(name, []).append(to_body(body, "the signal"))
 
     def advance(self, duration: Duration) -> None:
         """Lets keys expire."""

@@ -53,7 +53,7 @@ class Outside:
     config: dict[str, Any] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict)
     job: TestJob = field(default_factory=TestJob)
-    signals: dict[str, Body] = field(default_factory=dict)
+    signals: dict[str, list[Body]] = field(default_factory=dict)
     on_http: Callable[[Request], Response] | None = None
     """The request's `path` is the whole URL, without its query."""
     on_sql: Callable[[str, Sequence[object]], list[dict[str, Any]]] | None = None
@@ -133,6 +133,7 @@ class Memory:
         self.effects = outside.committed.copy()
         self.items: list[dict[str, Any]] = []
         self._names: list[str] = []
+        self._waits: dict[str, int] = {}
         self._children: list[Enqueued] = []
         self._before_step = self.effects
 
@@ -223,10 +224,13 @@ class Memory:
             self.outside.now += duration
 
     def wait_for_signal(self, name: str, timeout: int) -> Body | None:
-        if not self._is_recalled(name):
-            self._record(self.outside.signals.get(name))
-            self.outside.now += 0 if name in self.outside.signals else timeout
-        body: Body | None = self._steps[name]
+        waits = self._waits[name] = self._waits.get(name, 0) + 1
+        step = name if waits == 1 else f"{name} #{waits}"
+        if not self._is_recalled(step):
+            sent = self.outside.signals.get(name)
+            self.outside.now += 0 if sent else timeout
+            self._record(sent.pop(0) if sent else None)
+        body: Body | None = self._steps[step]
         return body
 
     def add_child(self, queue: str, payload: Body, options: Options | None) -> None:

@@ -1,7 +1,7 @@
 //! Steps under test. As on a server, a call that ends the run does not return: here it unwinds.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     fmt, mem,
     panic::resume_unwind,
     time::Duration,
@@ -15,7 +15,7 @@ type OnChild = Box<dyn FnMut(&Enqueued) -> Result<Body>>;
 /// What a test gives its flows, and the steps that they have recorded.
 #[derive(Default)]
 pub(crate) struct Flows {
-    pub(crate) signals: BTreeMap<String, Body>,
+    pub(crate) signals: BTreeMap<String, VecDeque<Body>>,
     pub(crate) on_child: Option<OnChild>,
     pub(crate) waited: Duration,
     /// The job whose steps these are.
@@ -41,6 +41,8 @@ pub(crate) struct Trail {
     pub(crate) open: Option<(String, Effects, BTreeSet<String>)>,
     pub(crate) has_stepped: bool,
     names: BTreeSet<String>,
+    /// How often it has waited for each signal.
+    waits: BTreeMap<String, u32>,
     children: Vec<(String, Body, Options)>,
 }
 
@@ -106,12 +108,14 @@ impl Host {
         }
     }
 
-    pub(crate) fn wait_for_signal(&self, name: &str, timeout: Duration) -> Option<Body> {
+    pub(crate) fn wait_for_signal(&self, signal: &str, timeout: Duration) -> Option<Body> {
+        let waits = *self.trail.borrow_mut().waits.entry(signal.into()).and_modify(|waits| *waits += 1).or_insert(1);
+        let name = &if waits == 1 { signal.to_owned() } else { format!("{signal} #{waits}") };
         match self.recall(name) {
             Some(Recorded::Signal(body)) => body,
             Some(_) => changed_kind(name),
             None => {
-                let body = self.flows.borrow_mut().signals.remove(name);
+                let body = self.flows.borrow_mut().signals.get_mut(signal).and_then(VecDeque::pop_front);
                 let waited = if body.is_some() { Duration::ZERO } else { timeout };
                 self.wait(name, Recorded::Signal(body), waited)
             }

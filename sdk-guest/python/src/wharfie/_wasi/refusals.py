@@ -1,4 +1,4 @@
-"""Checks on what crosses to the host. The bindings trap on a value of another type, with no stack to show."""
+"""The host's refusals, as the layer raises them."""
 
 import functools
 from collections.abc import Callable
@@ -18,26 +18,6 @@ _REFUSALS: dict[type, Refusal] = {
     types.Error_Invalid: "invalid",
     types.Error_TooLarge: "too-large",
 }
-
-
-def text(value: object, subject: str) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"{subject} must be a `str`, not `{type(value).__name__}`")
-    if not value.isascii():
-        value.encode()  # Raises for a lone surrogate.
-    return value
-
-
-def binary(value: object, subject: str) -> bytes:
-    if not isinstance(value, bytes | bytearray | memoryview):
-        raise TypeError(f"{subject} must be `bytes`, not `{type(value).__name__}`")
-    return bytes(value)
-
-
-def whole(value: object, subject: str, least: int = -(2**63), most: int = 2**63 - 1) -> int:
-    if not isinstance(value, int) or not least <= value <= most:
-        raise CallError(f"{subject} must be a whole number from {least} to {most}", "invalid")
-    return int(value)
 
 
 def refusable(function: Callable[P, T]) -> Callable[P, T]:
