@@ -236,3 +236,8 @@ pub enum HookEventKind {
     /// The guest answered, and logged something.
     Logged = 2,
 }
+
+/// The steps of a JSON pointer, if `text` is one.
+pub fn pointer_steps(text: &str) -> Option<Vec<String>> {
+    Some(text.strip_prefix('/')?.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect())
+}

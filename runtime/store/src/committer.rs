@@ -21,6 +21,7 @@ pub type Answer = (Result<Verdict>, Option<Change>);
 
 type Reply = Box<dyn FnOnce(Answer) + Send>;
 
+#[expect(clippy::large_enum_variant, reason = "all but the last request are commits")]
 enum Request {
     Commit(Change, Reply),
     Stop(oneshot::Sender<()>),

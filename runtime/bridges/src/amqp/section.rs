@@ -58,8 +58,9 @@ impl TryFrom<String> for Pointer {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let steps = text.strip_prefix('/').ok_or("this is not a JSON pointer; put a slash before each step")?;
-        Ok(Self(steps.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect()))
+        wharfie_model::hook::pointer_steps(&text)
+            .map(Self)
+            .ok_or("this is not a JSON pointer; put a slash before each step")
     }
 }
 

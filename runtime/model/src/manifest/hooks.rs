@@ -73,10 +73,8 @@ fn source(given: Spanned<NoneOr<SourceTable>>) -> Result<Option<Source>, Fault> 
     let span = given.span();
     let read = |table: SourceTable| match (table.header, table.pointer) {
         (Some(header), None) => header_name(&header).map(Source::Header),
-        (None, Some(pointer)) => match pointer.get_ref().strip_prefix('/') {
-            Some(steps) => {
-                Ok(Source::Pointer(steps.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect()))
-            }
+        (None, Some(pointer)) => match crate::hook::pointer_steps(pointer.get_ref()) {
+            Some(steps) => Ok(Source::Pointer(steps)),
             None => {
                 let help = "put a slash before each step, like \"/repository/id\"";
                 Err(Fault::new("this is not a JSON pointer", pointer.span(), help))
