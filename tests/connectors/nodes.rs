@@ -70,11 +70,11 @@ async fn two_nodes_deliver_each_version_once_and_in_order_and_one_goes_on_alone(
 #[tokio::test]
 async fn a_worker_that_becomes_a_connector_starts_the_connections_that_it_has() {
     let rig = Rig::start(Db::Sqlite).await;
-    rig.server.deploy("late", "scripted", "[config]\nrecords = 1\n[queues.late]").await;
+    rig.server.deploy("late", "probe", "[config]\nrecords = 1\n[queues.late]").await;
     rig.connect("early", json!({"worker": "late"})).await;
     // By the time that a later connection is read, the first has been passed over.
     rig.connect("acme", json!({})).await;
     rig.until_asked("acme sync default", 1).await;
-    rig.server.deploy("late", "scripted", "[config]\nrecords = 1\n[queues.late]\n[connector]").await;
+    rig.server.deploy("late", "scripted", "[config]\nrecords = 1\n[connector]").await;
     assert_eq!(rig.take(1).await, ["record record-000000000 1"]);
 }

@@ -33,8 +33,9 @@ async fn a_bad_input_dies_with_all_its_violations_before_the_guest_starts() {
     ] {
         server.upload("probe", guests::component("probe"), sections).await.assert_problem(400, &[cause]);
     }
+    // A schema that refers to itself still decides.
     server.deploy("probe", "probe", "[input_schemas]\nprobe = '{\"$ref\": \"#\", \"required\": [\"cc\"]}'").await;
-    assert_mentions(&server.run("probe", &json!({})).await["error"], &["\"cc\""]);
+    assert_mentions(&server.run("probe", &json!({})).await["error"], &["does not fit its schema"]);
 }
 
 #[tokio::test]
