@@ -1,6 +1,6 @@
 //! Errors as RFC 9457 problem documents, and the status that each of the engine's errors gets.
 
-use std::fmt::Display;
+use std::{fmt::Display, time::Duration};
 
 use axum::{
     http::{HeaderValue, StatusCode, header},
@@ -24,6 +24,8 @@ pub struct Problem {
     pub status: StatusCode,
     /// The cause, the place and the remedy.
     pub detail: String,
+    /// When it is worth trying again.
+    pub retry_after: Option<Duration>,
 }
 
 /// Why a request was not carried out (RFC 9457).
@@ -41,8 +43,14 @@ pub struct Document<'a> {
 }
 
 impl Problem {
-    pub(crate) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        Self { status, detail: detail.into() }
+    /// A problem with this status.
+    pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+        let retry_after = (status == StatusCode::SERVICE_UNAVAILABLE).then_some(Duration::from_secs(1));
+        Self { status, detail: detail.into(), retry_after }
+    }
+
+    pub(crate) fn too_many(detail: impl Into<String>, wait: Duration) -> Self {
+        Self { retry_after: Some(wait), ..Self::new(StatusCode::TOO_MANY_REQUESTS, detail) }
     }
 
     pub(crate) fn invalid(detail: impl Into<String>) -> Self {
@@ -79,6 +87,8 @@ impl From<Error> for Problem {
             Error::Bad(bad) => return bad.into(),
             Error::NotFound(detail) => return Self::not_found(detail),
             Error::Conflict(detail) | Error::Unfinished(detail) => return Self::new(StatusCode::CONFLICT, detail),
+            Error::Forbidden(detail) => return Self::new(StatusCode::FORBIDDEN, detail),
+            Error::OverQuota(detail, wait) => return Self::too_many(detail, wait),
             Error::Gone(detail) => return Self::new(StatusCode::GONE, detail),
             Error::KeyReused => return Self::new(StatusCode::UNPROCESSABLE_ENTITY, error.to_string()),
             Error::Internal(_) | Error::Store(StoreError::Rejected(_)) => return Self::internal(error),
@@ -99,16 +109,17 @@ impl From<Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let Self { status, detail } = self;
+        let Self { status, detail, retry_after } = self;
         // Parsers quote what they could not read, however long it is.
         let detail = &detail[..detail.floor_char_boundary(limits::ERROR_BYTES)];
         let title = status.canonical_reason().unwrap_or_default();
         let document = Document { r#type: "about:blank", title, status: status.as_u16(), detail };
         let mut response = reply::typed(status, CONTENT_TYPE, serde_json::to_vec(&document).unwrap_or_default());
+        let seconds = retry_after.map(|wait| wait.as_secs() + u64::from(wait.subsec_nanos() > 0));
+        response.headers_mut().extend(seconds.map(|seconds| (header::RETRY_AFTER, seconds.into())));
         let (name, value) = match status {
             StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer realm=\"wharfie\""),
             StatusCode::UNSUPPORTED_MEDIA_TYPE => (header::ACCEPT_ENCODING, "identity"),
-            StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
             _ => return response,
         };
         response.headers_mut().insert(name, HeaderValue::from_static(value));

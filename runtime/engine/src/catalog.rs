@@ -15,9 +15,11 @@ use wharfie_model::{
     job::Job,
     manifest::Manifest,
     name::{Name, Scope, nearest},
+    namespace::NamespaceDefinition,
     policy::{KeyRules, QueuePolicy, QueueRules, QueueSettings, Rulebook},
     quoted,
     secret::Template,
+    token::TokenDefinition,
     upstream::Upstream,
     wait::Awaited,
 };
@@ -216,6 +218,10 @@ pub(crate) type SealedSecrets = Arc<BTreeMap<Name, SealedSecret>>;
 
 #[derive(Default)]
 pub(crate) struct Namespace {
+    /// Its status and ceilings. `default` has none.
+    pub tenant: Option<Arc<NamespaceDefinition>>,
+    /// It is the same `Arc` until one of them changes.
+    pub tokens: Arc<BTreeMap<Name, Arc<TokenDefinition>>>,
     pub workers: BTreeMap<Name, Arc<Worker>>,
     pub queues: BTreeMap<Name, Arc<Queue>>,
     pub queues_by_id: HashMap<QueueId, Arc<Queue>>,

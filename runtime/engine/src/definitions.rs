@@ -14,7 +14,9 @@ use wharfie_model::{
     id::QueueId,
     manifest::Manifest,
     name::Name,
+    namespace::NamespaceDefinition,
     shared::Shared,
+    token::TokenDefinition,
 };
 use wharfie_store::Store;
 
@@ -39,6 +41,10 @@ pub(crate) struct Definitions {
 /// A change to one namespace's definitions.
 #[derive(Default)]
 pub(crate) struct Edit {
+    /// The namespace's own definition as it is to be, or nothing to delete it.
+    pub tenant: Option<Option<NamespaceDefinition>>,
+    /// Tokens as they are to be, or nothing to delete them.
+    pub tokens: Vec<(Name, Option<TokenDefinition>)>,
     /// A worker as it is to be, or nothing to delete it.
     pub worker: Option<(Name, Option<Arc<Worker>>)>,
     pub queues: Vec<(Name, QueueDefinition)>,
@@ -89,6 +95,12 @@ impl Edit {
             if worker.is_none() {
                 removed_artifacts = catalog.files_only_of(namespace, name);
             }
+        }
+        if let Some(tenant) = &self.tenant {
+            documents.push(document(Kind::Namespace, namespace, tenant.as_ref().map(encode).transpose()?));
+        }
+        for (name, token) in &self.tokens {
+            documents.push(document(Kind::Token, name, token.as_ref().map(encode).transpose()?));
         }
         for (name, queue) in &self.queues {
             documents.push(document(Kind::Queue, name, Some(encode(queue)?)));
@@ -191,7 +203,8 @@ impl Definitions {
     async fn updated(&self, namespace: &Name, before: &Namespace, documents: Vec<Document>) -> Result<Namespace> {
         let (mut workers, mut queues) = before.parts();
         let (mut secrets, mut connections) = (before.secrets.clone(), before.connections.clone());
-        let mut departed = before.departed.clone();
+        let (mut departed, mut tenant, mut tokens) =
+            (before.departed.clone(), before.tenant.clone(), before.tokens.clone());
         for Document { kind, name, body, .. } in documents {
             match (kind, body) {
                 (Kind::Worker, Some(body)) => {
@@ -218,11 +231,14 @@ impl Definitions {
                     departed.remove(&name);
                     connections.remove(&name);
                 }
+                (Kind::Namespace, body) => tenant = body.map(|body| decode(&name, &body)).transpose()?,
+                (Kind::Token, Some(body)) => _ = Arc::make_mut(&mut tokens).insert(name.clone(), decode(&name, &body)?),
+                (Kind::Token, None) => _ = Arc::make_mut(&mut tokens).remove(&name),
                 (Kind::Worker, None) => _ = workers.remove(&name),
                 (Kind::Queue, None) => _ = queues.remove(&name),
             }
         }
-        Ok(Namespace { secrets, connections, departed, ..Namespace::new(namespace, workers, queues) })
+        Ok(Namespace { tenant, tokens, secrets, connections, departed, ..Namespace::new(namespace, workers, queues) })
     }
 
     /// Reads the manifest of a definition's active version.

@@ -1,5 +1,7 @@
 //! How a call to the engine fails. Each text gives the cause and the remedy.
 
+use std::time::Duration;
+
 use wharfie_model::{BadInput, change::Refusal};
 use wharfie_store::StoreError;
 
@@ -21,6 +23,12 @@ pub enum Error {
     /// It has the idempotency key of a different request.
     #[error("this Idempotency-Key was first sent with another body or other options; use a new key for a new job")]
     KeyReused,
+    /// Its token's scope, or its namespace's ceilings or status, do not allow it.
+    #[error("{0}")]
+    Forbidden(String),
+    /// It is past a quota for now, and may pass after this long.
+    #[error("{0}")]
+    OverQuota(String, Duration),
     /// It clashes with how things stand.
     #[error("{0}")]
     Conflict(String),

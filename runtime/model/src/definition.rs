@@ -1,4 +1,4 @@
-//! Definitions: the documents that say which workers, queues, secrets and connections exist.
+//! Definitions: the documents that say which namespaces, workers, queues and the like exist.
 
 use std::collections::BTreeMap;
 
@@ -43,11 +43,16 @@ pub enum Kind {
     Secret = 2,
     /// A [`crate::connection::ConnectionDefinition`].
     Connection = 3,
+    /// A [`crate::namespace::NamespaceDefinition`], under the namespace's own name.
+    Namespace = 4,
+    /// A [`crate::token::TokenDefinition`].
+    Token = 5,
 }
 
 impl Kind {
     /// Every kind, in the order of their numbers.
-    pub const ALL: [Self; 4] = [Self::Worker, Self::Queue, Self::Secret, Self::Connection];
+    pub const ALL: [Self; 6] =
+        [Self::Worker, Self::Queue, Self::Secret, Self::Connection, Self::Namespace, Self::Token];
 }
 
 /// A worker's versions, and which of them is active.

@@ -4,6 +4,7 @@
 //! stores write what this crate decides, so SQLite and PostgreSQL cannot disagree about a job.
 
 pub mod attempt;
+pub mod audit;
 pub mod blob;
 pub mod change;
 pub mod connection;
@@ -23,9 +24,11 @@ pub mod limits;
 pub mod manifest;
 pub mod mark;
 pub mod name;
+pub mod namespace;
 pub mod oauth;
 pub mod placeholder;
 pub mod policy;
+pub mod quota;
 pub mod rate;
 pub mod recording;
 pub mod relay;
@@ -36,7 +39,9 @@ pub mod shared;
 pub mod sql;
 pub mod state;
 pub mod time;
+pub mod token;
 pub mod upstream;
+pub mod usage;
 pub mod wait;
 
 /// Input that breaks a rule. The text gives the cause and the remedy, in the user's terms.

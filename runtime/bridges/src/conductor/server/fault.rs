@@ -21,7 +21,7 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Problem { status, detail: message.into() }.into()
+        Problem::new(status, message).into()
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -58,14 +58,14 @@ impl From<BadInput> for Fault {
 
 impl IntoResponse for Fault {
     fn into_response(self) -> Response {
-        let Problem { status, detail: mut message } = self.problem;
+        let Problem { status, detail: mut message, retry_after } = self.problem;
         // Parsers quote what they could not read, however long it is.
         message.truncate(message.floor_char_boundary(ERROR_BYTES));
         let body = ErrorBody {
             status: status.as_u16(),
             message,
             instance: Some("wharfie".into()),
-            retryable: status == StatusCode::SERVICE_UNAVAILABLE,
+            retryable: retry_after.is_some(),
             error: self.code.map(String::from),
             validation_errors: Vec::new(),
         };

@@ -41,21 +41,17 @@ pub fn routes(bridge: Arc<Records365>) -> OpenApiRouter {
     OpenApiRouter::new().route("/records365/{*path}", get(handler.clone()).post(handler))
 }
 
-fn problem(status: StatusCode, detail: impl Into<String>) -> Problem {
-    Problem { status, detail: detail.into() }
-}
-
 impl Records365 {
     async fn take_push(&self, request: Request) -> Result<(), Problem> {
         let (head, body) = request.into_parts();
         if self.pushed_to().is_empty() {
-            return Err(problem(
+            return Err(Problem::new(
                 StatusCode::NOT_FOUND,
                 "no Records365 registration in this node's settings has `push`",
             ));
         }
         if !PATHS.iter().any(|path| path.eq_ignore_ascii_case(head.uri.path().trim_end_matches('/'))) {
-            return Err(problem(StatusCode::NOT_FOUND, format!("there is no such route; push to {}", PATHS[0])));
+            return Err(Problem::new(StatusCode::NOT_FOUND, format!("there is no such route; push to {}", PATHS[0])));
         }
         let health = &self.engine.bridges.health;
         let sender = self.sender_of(&head.headers).await;
@@ -69,8 +65,8 @@ impl Records365 {
         let notification = shapes::read("the notification", json)?;
         match self.handle(&sender, &notification, Some(DISPOSAL_WAIT)).await? {
             Handled::Done => Ok(()),
-            Handled::Foreign(cause) => Err(problem(StatusCode::FORBIDDEN, cause)),
-            Handled::UnderWay(job) => Err(problem(
+            Handled::Foreign(cause) => Err(Problem::new(StatusCode::FORBIDDEN, cause)),
+            Handled::UnderWay(job) => Err(Problem::new(
                 StatusCode::SERVICE_UNAVAILABLE,
                 format!("the record is not destroyed yet, and {job} goes on with it; send the notification again"),
             )),
@@ -83,7 +79,7 @@ impl Records365 {
 
     /// The token's tenant, with every registration that takes the token.
     async fn sender_of(&self, headers: &HeaderMap) -> Result<Sender<'_>, Problem> {
-        let unauthorised = |cause: &str| problem(StatusCode::UNAUTHORIZED, cause);
+        let unauthorised = |cause: &str| Problem::new(StatusCode::UNAUTHORIZED, cause);
         let token = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let (_, token) = token
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
@@ -119,10 +115,10 @@ impl Records365 {
         let health = &self.engine.bridges.health;
         match self.key_sets.verify(&rule, token.as_bytes()).await {
             Ok(_) => health.report(NAME, PART, None),
-            Err(JwtError::Refused(cause)) => return Err(problem(StatusCode::UNAUTHORIZED, cause)),
+            Err(JwtError::Refused(cause)) => return Err(Problem::new(StatusCode::UNAUTHORIZED, cause)),
             Err(JwtError::Unavailable(cause)) => {
                 health.report(NAME, PART, Some(cause));
-                return Err(problem(
+                return Err(Problem::new(
                     StatusCode::SERVICE_UNAVAILABLE,
                     "the token cannot be checked just now; try again",
                 ));
@@ -131,7 +127,7 @@ impl Records365 {
         let caller = claims.azp.as_deref().or(claims.appid.as_deref()).unwrap_or_default();
         if push.callers.as_ref().is_some_and(|all| !all.iter().any(|one| one.eq_ignore_ascii_case(caller))) {
             let detail = format!("the token is of application {}, which `push.callers` does not list", quoted(caller));
-            return Err(problem(StatusCode::FORBIDDEN, detail));
+            return Err(Problem::new(StatusCode::FORBIDDEN, detail));
         }
         Ok(())
     }

@@ -1,0 +1,7 @@
+//! The audit log.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::default()
+}

@@ -1,0 +1,7 @@
+//! Backups.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::default()
+}

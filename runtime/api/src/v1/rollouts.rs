@@ -1,0 +1,7 @@
+//! Gradual rollouts.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::default()
+}

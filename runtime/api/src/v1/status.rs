@@ -1,0 +1,7 @@
+//! What is unhealthy.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::default()
+}

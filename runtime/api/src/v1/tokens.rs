@@ -1,0 +1,7 @@
+//! Tokens.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::default()
+}

@@ -1,0 +1,1 @@
+//! Wharfie's dashboard.

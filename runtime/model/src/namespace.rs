@@ -1,0 +1,86 @@
+//! A tenant's namespace, and the ceilings that the operator sets on it.
+//!
+//! `default` is the operator's own: it has no such definition, and no ceilings.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    manifest::{Limits, Size},
+    name::Name,
+    rate::Rate,
+    time::{Period, Time},
+};
+
+/// What is stored about a tenant's namespace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NamespaceDefinition {
+    /// When it was made, which tells it from an earlier one of its name.
+    pub created_at: Time,
+    /// Whether it is in use.
+    pub status: Status,
+    /// What it may use.
+    pub ceilings: Ceilings,
+}
+
+/// Whether a namespace is in use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[schema(as = NamespaceStatus)]
+pub enum Status {
+    /// It is.
+    Active,
+    /// Nothing of it starts, and it takes nothing new. It keeps all that it has.
+    Suspended,
+    /// What it holds is being removed.
+    Deleting,
+}
+
+/// The most that a namespace may use, and what its manifests may name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ceilings {
+    /// Memory for one attempt.
+    #[schema(value_type = String, examples("256 MiB"))]
+    pub memory: Size,
+    /// Time for one attempt.
+    pub timeout: Period,
+    /// Attempts at once, on each node.
+    pub concurrency: u32,
+    /// New jobs in a length of time, on each node; null for no limit.
+    pub enqueue_rate: Option<Rate>,
+    /// Unfinished jobs.
+    pub backlog: u64,
+    /// Stored bytes.
+    #[schema(value_type = String, examples("10 GiB"))]
+    pub storage: Size,
+    /// Workers.
+    pub workers: u32,
+    /// The hosts that it may call: names, `*.example.com`, or `*` for any.
+    pub hosts: Vec<String>,
+    /// The addresses and ranges, such as `10.1.0.0/16`, that those hosts may have beside public ones.
+    pub private_addresses: Vec<String>,
+    /// The mounted folders that it may ask for.
+    pub folders: Vec<Name>,
+    /// The bridges that it may use.
+    pub bridges: Vec<Name>,
+}
+
+impl Default for Ceilings {
+    fn default() -> Self {
+        let Limits { memory, timeout, .. } = Limits::default();
+        Self {
+            memory: Size(memory),
+            timeout: Period(timeout),
+            concurrency: 64,
+            enqueue_rate: None,
+            backlog: 1_000_000,
+            storage: Size(10 << 30),
+            workers: 100,
+            hosts: vec!["*".into()],
+            private_addresses: Vec::new(),
+            folders: Vec::new(),
+            bridges: Vec::new(),
+        }
+    }
+}

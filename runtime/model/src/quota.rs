@@ -1,0 +1,1 @@
+//! Judging what a namespace takes in against its ceilings.
