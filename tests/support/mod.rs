@@ -1,5 +1,6 @@
 //! Servers, databases and guests for tests. Everything lives in temporary folders and on loopback.
 
+mod api;
 pub mod clients;
 pub mod guests;
 pub mod javascript;
@@ -14,8 +15,9 @@ pub mod upstream;
 use std::time::{Duration, Instant};
 
 pub use self::{
+    api::{Api, Reply},
     port::Port,
-    server::{Db, Reply, Server, Site, TOKEN, binary, wharfie},
+    server::{Db, Server, Site, TOKEN, binary, wharfie},
 };
 
 const POLL: Duration = Duration::from_millis(20);

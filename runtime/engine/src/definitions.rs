@@ -257,10 +257,31 @@ impl Definitions {
     where
         F: Future<Output = Result<(Edit, T)>>,
     {
+        self.edit_found(namespace, |catalog| catalog.namespace(namespace).cloned(), decide).await
+    }
+
+    /// Like [`Self::edit`], where a namespace that does not exist is given as an empty one.
+    pub async fn edit_any<T, F>(&self, namespace: &Name, decide: impl Fn(Arc<Namespace>) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<(Edit, T)>>,
+    {
+        let find = |catalog: &Catalog| Ok(catalog.namespaces.get(namespace).cloned().unwrap_or_default());
+        self.edit_found(namespace, find, decide).await
+    }
+
+    async fn edit_found<T, F>(
+        &self,
+        namespace: &Name,
+        find: impl Fn(&Catalog) -> Result<Arc<Namespace>>,
+        decide: impl Fn(Arc<Namespace>) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<(Edit, T)>>,
+    {
         let _one_at_a_time = self.editing.lock().await;
         loop {
             let catalog = self.refresh().await?;
-            let before = catalog.namespace(namespace)?;
+            let before = &find(&catalog)?;
             let (mut edit, answer) = decide(before.clone()).await?;
             edit.complete(namespace, before)?;
             let change = edit.into_change(namespace, &catalog)?;

@@ -18,6 +18,7 @@ mod intake;
 mod jobs;
 pub mod keys;
 mod leases;
+mod namespaces;
 mod oauth;
 mod outcome;
 mod overrides;
@@ -55,6 +56,7 @@ pub use crate::{
         Sequel, SequelJob, Signalled, StepStatus, Submission,
     },
     leases::{Answer, Consumed, LEASE_LAPSED, LeaseToken, Leases, Loan},
+    namespaces::{NamespaceStatus, Namespaces},
     oauth::{Authorized, ConsentLink, Consents, Revocation},
     overrides::Overrides,
     queues::{QueueStatus, Queues},
@@ -99,6 +101,8 @@ impl Deref for Engine {
 pub struct Parts {
     /// Submitting jobs and reading them.
     pub jobs: Jobs,
+    /// Namespaces and their ceilings.
+    pub namespaces: Namespaces,
     /// Queues and their policies.
     pub queues: Queues,
     /// Lending jobs to outside processes.
@@ -168,6 +172,7 @@ impl Engine {
             stopping: stopping.clone(),
         };
         Ok(Self(Shared::new(Parts {
+            namespaces: Namespaces { store: store.clone(), definitions: definitions.clone() },
             queues: Queues { store: store.clone(), definitions: definitions.clone() },
             leases: Leases::new(jobs.clone(), dispatch.intake.clone()),
             schedules,
