@@ -136,7 +136,13 @@ async fn keys_that_old_rules_held_are_freed_by_the_next_start(db: Db) {
     let mut queue: Value = serde_json::from_slice(documents[0].body.as_ref().unwrap()).unwrap();
     queue["overrides"] = json!({"hold_key": false});
     documents[0].body = Some(queue.to_string().into());
-    let edit = Definitions { based_on, documents, require_drained: Vec::new(), removed_artifacts: Vec::new() };
+    let edit = Definitions {
+        based_on,
+        documents,
+        require_drained: Vec::new(),
+        removed_artifacts: Vec::new(),
+        effects: Default::default(),
+    };
     store.commit(Change::Define(Box::new(edit))).await.unwrap().unwrap();
     store.close().await;
 

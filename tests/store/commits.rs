@@ -135,6 +135,7 @@ async fn definitions_commit_only_on_the_revision_they_were_decided_on(db: Db) {
             documents: vec![document(name)],
             require_drained,
             removed_artifacts: Vec::new(),
+            effects: Default::default(),
         })))
     };
     assert_eq!(

@@ -34,6 +34,7 @@ use axum::{
     Router,
     extract::Request,
     http::{Method, StatusCode, Uri},
+    middleware::from_fn_with_state,
 };
 use utoipa_axum::router::OpenApiRouter;
 use wharfie_engine::Engine;
@@ -42,6 +43,7 @@ use wharfie_model::quoted;
 pub use crate::public::hooks::find_in_json;
 use crate::{caller::Gate, public::Lobby};
 pub use crate::{
+    caller::need,
     intake::Intake,
     problem::Problem,
     public::hooks::origin::Origin,
@@ -82,7 +84,10 @@ fn every_route(gate: Arc<Gate>, lobby: Arc<Lobby>, bridges: OpenApiRouter) -> Ro
     let (bridges, bridges_spec) = bridges.split_for_parts();
     let spec = openapi::document(v1_spec, hooks_spec, probes_spec).merge_from(bridges_spec);
 
-    let namespaced = v1.with_state(gate).merge(hooks.with_state(lobby.clone()));
+    let namespaced = v1
+        .route_layer(from_fn_with_state(gate.clone(), caller::admit))
+        .with_state(gate)
+        .merge(hooks.with_state(lobby.clone()));
     // Only a request that matches no plain route is searched for a prefix, so the rest pay nothing.
     let behind_prefix = namespaced.clone().method_not_allowed_fallback(wrong_method).fallback(no_route).with_state(());
     namespaced

@@ -19,6 +19,10 @@ impl Namespace {
         extensions.get().cloned().unwrap_or_default()
     }
 
+    pub fn named(&self) -> Option<&Name> {
+        self.0.as_ref()
+    }
+
     pub fn name(&self) -> &Name {
         self.0.as_ref().unwrap_or(&DEFAULT)
     }

@@ -5,15 +5,15 @@ use utoipa::{
     OpenApi as _, ToSchema,
     openapi::{
         Content, OpenApi, Ref, RefOr, Required, Response,
-        path::Operation,
-        security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
+        path::{Operation, Paths},
+        security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
 use wharfie_model::time::Period;
 
-use crate::{paging::Limit, problem};
+use crate::{need::Requirement, paging::Limit, problem};
 
-const TOKEN: &str = "token";
+pub const TOKEN: &str = "token";
 /// These take an empty body, but utoipa calls any body with several content types required.
 const BODY_IS_OPTIONAL: [&str; 3] = ["enqueue", "complete_lease", "fail_lease"];
 
@@ -28,31 +28,35 @@ pub struct RawBytes(Vec<u8>);
     info(
         title = "Wharfie",
         description = "Deploy WebAssembly workers, and run jobs on them from durable queues and hooks.\n\n\
-                       Put `/ns/{namespace}` before any `/v1` or `/hooks` path to pick a namespace."
+                       Put `/ns/{namespace}` before any `/v1` or `/hooks` path to pick a namespace. Each route's \
+                       `security` names the action that a token needs for it; `admin` includes the others, and \
+                       `operator` is the server's admin token."
     ),
     components(schemas(problem::Document, Limit, Period))
 )]
 struct Frame;
 
 pub fn document(mut v1: OpenApi, mut hooks: OpenApi, probes: OpenApi) -> OpenApi {
-    for (_, operation) in operations(&mut v1) {
-        operation.security = Some(vec![SecurityRequirement::new(TOKEN, [""; 0])]);
-        add_status(operation, "401", "The token is missing or wrong.");
+    for (_, operation) in operations(&mut v1.paths) {
+        operation.security.get_or_insert_with(|| Requirement::Operator.security(TOKEN));
+        add_status(operation, "401", "The token is missing, wrong, expired or revoked.");
+        add_status(operation, "403", "The token, or its namespace's status or ceilings, do not allow it.");
+        add_status(operation, "429", "It is past a quota, or too many wrong tokens have come from this address.");
         let is_optional = operation.operation_id.as_deref().is_some_and(|id| BODY_IS_OPTIONAL.contains(&id));
         if let (true, Some(RefOr::T(body))) = (is_optional, &mut operation.request_body) {
             body.required = Some(Required::False);
         }
     }
-    for (method, operation) in operations(&mut v1).chain(operations(&mut hooks)) {
+    for (method, operation) in operations(&mut v1.paths).chain(operations(&mut hooks.paths)) {
         add_common_statuses(method, operation);
     }
     // One handler takes both methods, but an id must be unique.
-    for (method, operation) in operations(&mut hooks) {
+    for (method, operation) in operations(&mut hooks.paths) {
         operation.operation_id = operation.operation_id.take().map(|id| format!("{id}_by_{method}"));
     }
 
     let mut spec = Frame::openapi().merge_from(v1).merge_from(hooks).merge_from(probes);
-    operations(&mut spec).for_each(|(_, operation)| describe_problems(operation));
+    operations(&mut spec.paths).for_each(|(_, operation)| describe_problems(operation));
     // OpenAPI has no way to write a parameter that may hold slashes.
     let paths = std::mem::take(&mut spec.paths.paths);
     spec.paths.paths = paths.into_iter().map(|(path, item)| (path.replace("{*", "{"), item)).collect();
@@ -61,8 +65,8 @@ pub fn document(mut v1: OpenApi, mut hooks: OpenApi, probes: OpenApi) -> OpenApi
     spec
 }
 
-fn operations(spec: &mut OpenApi) -> impl Iterator<Item = (&'static str, &mut Operation)> {
-    let slots = spec.paths.paths.values_mut().flat_map(|item| {
+pub fn operations(paths: &mut Paths) -> impl Iterator<Item = (&'static str, &mut Operation)> {
+    let slots = paths.paths.values_mut().flat_map(|item| {
         [
             ("get", &mut item.get),
             ("put", &mut item.put),

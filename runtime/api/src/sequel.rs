@@ -6,7 +6,7 @@ use wharfie_engine::{Sequel, SequelJob};
 use wharfie_model::id::JobId;
 
 use crate::{
-    caller::Caller,
+    caller::Visitor,
     problem::{Problem, Result},
 };
 
@@ -26,7 +26,7 @@ pub struct SequelQuery {
 }
 
 impl SequelQuery {
-    pub async fn sequel(self, caller: &Caller) -> Result<Option<Sequel>> {
+    pub async fn sequel(self, caller: &Visitor) -> Result<Option<Sequel>> {
         let job = match (self.then, self.then_payload, self.then_job) {
             (None, None, None) if self.more.is_none() => return Ok(None),
             (None, None, Some(id)) => SequelJob::Existing(id),

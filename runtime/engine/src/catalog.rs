@@ -19,12 +19,12 @@ use wharfie_model::{
     policy::{KeyRules, QueuePolicy, QueueRules, QueueSettings, Rulebook},
     quoted,
     secret::Template,
-    token::TokenDefinition,
+    token::{Noun, TokenDefinition},
     upstream::Upstream,
     wait::Awaited,
 };
 
-use crate::{Error, Result, Roster};
+use crate::{Error, Result, Roster, access};
 
 /// Among more connections than this, a name that is unknown gets no spelling hint. Anyone can ask a hook for one.
 const MOST_HINTED: usize = 200;
@@ -257,13 +257,37 @@ impl Namespace {
         )
     }
 
+    /// A worker. Like the other look-ups by name, this gives and hints at only what the actor's token reaches.
     pub fn worker(&self, name: &str) -> Result<&Arc<Worker>> {
-        self.workers.get(name).ok_or_else(|| not_found("worker", name, self.workers.keys(), "deploy it first"))
+        access::check_reaches(Noun::Worker, name)?;
+        let names = || self.reached_workers().map(|worker| &worker.manifest.name);
+        let worker = self.workers.get(name).ok_or_else(|| not_found("worker", name, names(), "deploy it first"))?;
+        access::check_reaches_worker(worker).map(|()| worker)
+    }
+
+    /// The workers that the actor's token reaches, by name.
+    pub fn reached_workers(&self) -> impl Iterator<Item = &Arc<Worker>> {
+        self.workers.values().filter(|worker| access::reaches_worker(worker))
+    }
+
+    /// The same of queues, declared or dropped.
+    pub fn reached_queues(&self) -> impl Iterator<Item = &Arc<Queue>> {
+        self.queues.values().filter(|queue| access::reaches(Noun::Queue, &queue.name))
+    }
+
+    /// The same of connections.
+    pub fn reached_connections(&self) -> impl Iterator<Item = &Arc<Connection>> {
+        self.connections.values().filter(|connection| access::is_in_reach(self, &connection.definition))
+    }
+
+    /// The queue with this id, if the actor's token reaches it.
+    pub fn reached_queue(&self, id: QueueId) -> Option<&Arc<Queue>> {
+        self.queues_by_id.get(&id).filter(|queue| access::reaches(Noun::Queue, &queue.name))
     }
 
     pub fn connection(&self, name: &str) -> Result<&Arc<Connection>> {
-        self.connections.get(name).ok_or_else(|| {
-            let candidates = (self.connections.count() <= MOST_HINTED).then(|| self.connections.values());
+        self.connections.get(name).filter(|it| access::is_in_reach(self, &it.definition)).ok_or_else(|| {
+            let candidates = (self.connections.count() <= MOST_HINTED).then(|| self.reached_connections());
             not_found("connection", name, candidates.into_iter().flatten().map(|it| &it.name), "create it first")
         })
     }
@@ -286,11 +310,13 @@ impl Namespace {
 
     /// A queue, declared or dropped.
     pub fn queue(&self, name: &str) -> Result<&Arc<Queue>> {
+        access::check_reaches(Noun::Queue, name)?;
         self.queues.get(name).ok_or_else(|| self.undeclared(name))
     }
 
     /// A queue that takes new jobs.
     pub fn declared_queue(&self, name: &str) -> Result<&Arc<Queue>> {
+        access::check_reaches(Noun::Queue, name)?;
         self.queues.get(name).filter(|queue| queue.is_declared()).ok_or_else(|| self.undeclared(name))
     }
 
@@ -312,7 +338,7 @@ impl Namespace {
             let refuse = |cause: &str| {
                 Error::Conflict(format!("queue \"{}\" tells queue \"{told}\" of its dead jobs, {cause}", queue.name))
             };
-            if self.declared_queue(told).is_err() {
+            if !self.queues.get(told).is_some_and(|told| told.is_declared()) {
                 return Err(refuse("which would not be declared; declare that one, or change `on_dead`"));
             }
             let chain = std::iter::successors(Some(told), |name| self.queues.get(*name)?.policy.on_dead.as_ref());
@@ -324,7 +350,7 @@ impl Namespace {
     }
 
     fn undeclared(&self, name: &str) -> Error {
-        let declared = self.queues.values().filter(|queue| queue.is_declared()).map(|queue| &queue.name);
+        let declared = self.reached_queues().filter(|queue| queue.is_declared()).map(|queue| &queue.name);
         not_found(
             "queue",
             name,

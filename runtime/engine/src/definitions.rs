@@ -1,14 +1,11 @@
 //! Keeps the catalog in step with the store's documents, and writes changes to them.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::{Mutex, watch};
 use wharfie_model::{
-    change::{self, Change, Refusal},
+    change::{self, Change, Effects, Refusal},
     connection::ConnectionDefinition,
     definition::{Document, Kind, QueueDefinition, Revision, SealedSecret, WorkerDefinition, WorkerVersion},
     id::QueueId,
@@ -21,7 +18,7 @@ use wharfie_model::{
 use wharfie_store::Store;
 
 use crate::{
-    Error, Result,
+    Error, Result, access, audit,
     catalog::{Catalog, Connection, Namespace, Worker},
     connections,
 };
@@ -35,7 +32,7 @@ pub(crate) struct Definitions {
     refreshing: Arc<Mutex<()>>,
     /// This node's edits take turns, so that only other nodes' can make one start over.
     editing: Arc<Mutex<()>>,
-    observer: Arc<OnceLock<Observer>>,
+    observers: Arc<parking_lot::Mutex<Vec<Observer>>>,
 }
 
 /// A change to one namespace's definitions.
@@ -53,12 +50,15 @@ pub(crate) struct Edit {
     /// Connections as they are to be, or nothing to delete them.
     pub connections: Vec<(Name, Option<ConnectionDefinition>)>,
     pub require_drained: Vec<QueueId>,
+    /// What the audit log calls the change to the worker, if that is no deploy or override.
+    pub action: Option<&'static str>,
 }
 
 impl Edit {
-    /// Refuses an edit that would leave the namespace's definitions at odds with each other, and
-    /// has each queue that it drops keep its retention.
+    /// Refuses an edit that is beyond its actor's token or would leave the namespace's definitions at
+    /// odds with each other, and has each queue that it drops keep its retention.
     pub fn complete(&mut self, namespace: &Name, before: &Namespace) -> Result<()> {
+        access::check_edit(self, before)?;
         if let Some((_, Some(worker))) = &self.worker {
             self.connections.extend(connections::under_changed_worker(before, worker)?);
         }
@@ -82,7 +82,7 @@ impl Edit {
         after.check_death_notices()
     }
 
-    fn into_change(self, namespace: &Name, catalog: &Catalog) -> Result<change::Definitions> {
+    fn into_change(self, namespace: &Name, catalog: &Catalog, effects: Effects) -> Result<change::Definitions> {
         let document =
             |kind, name: &Name, body| Document { kind, namespace: namespace.clone(), name: name.clone(), body };
         let (mut documents, mut removed_artifacts) = (Vec::new(), Vec::new());
@@ -116,6 +116,7 @@ impl Edit {
             documents,
             require_drained: self.require_drained,
             removed_artifacts,
+            effects,
         })
     }
 }
@@ -125,7 +126,7 @@ impl Definitions {
         let namespaces = BTreeMap::from([(Name::default_namespace(), Arc::default())]);
         let catalog = Shared::new(watch::Sender::new(Arc::new(Catalog { namespaces, ..Catalog::default() })));
         let definitions =
-            Self { store, catalog, refreshing: Arc::default(), editing: Arc::default(), observer: Arc::default() };
+            Self { store, catalog, refreshing: Arc::default(), editing: Arc::default(), observers: Arc::default() };
         definitions.refresh().await?;
         Ok(definitions)
     }
@@ -134,11 +135,12 @@ impl Definitions {
         self.catalog.subscribe()
     }
 
-    /// Shows the one `observer` the present catalog, and each later one before anyone else sees it.
+    /// Shows `observer` the present catalog, and each later one before anyone else sees it.
     /// That way no worker is ever known ahead of its secrets.
     pub async fn observe(&self, observer: impl Fn(&Catalog) + Send + Sync + 'static) {
         let _one_at_a_time = self.refreshing.lock().await;
-        self.observer.get_or_init(|| Box::new(observer))(&self.catalog.borrow());
+        observer(&self.catalog.borrow());
+        self.observers.lock().push(Box::new(observer));
     }
 
     /// The catalog as this node last heard of it.
@@ -193,9 +195,7 @@ impl Definitions {
         }
         let catalog = Arc::new(Catalog { revision, namespaces });
         self.store.set_rules(catalog.rulebook());
-        if let Some(observer) = self.observer.get() {
-            observer(&catalog);
-        }
+        self.observers.lock().iter().for_each(|observer| observer(&catalog));
         self.catalog.send_replace(catalog.clone());
         Ok(catalog)
     }
@@ -284,13 +284,15 @@ impl Definitions {
             let before = &find(&catalog)?;
             let (mut edit, answer) = decide(before.clone()).await?;
             edit.complete(namespace, before)?;
-            let change = edit.into_change(namespace, &catalog)?;
+            let entries = audit::of_edit(&self.store, namespace, before, &edit);
+            let change = edit.into_change(namespace, &catalog, entries.effects()?)?;
             // Nodes learn of a revision only by its documents.
             if change.documents.is_empty() {
                 return Ok(answer);
             }
             match self.store.commit(Change::Define(Box::new(change))).await? {
                 Ok(_) => {
+                    entries.committed(&self.store);
                     // The change is made either way, and the chore that follows definitions tries again.
                     if let Err(error) = self.refresh().await {
                         tracing::warn!("cannot read back a change to definitions: {error}");

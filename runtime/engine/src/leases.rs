@@ -189,7 +189,7 @@ impl Leases {
     }
 
     fn in_queue(&self, namespace: &Name, job: Particulars) -> Option<InQueue<Particulars>> {
-        let queue = self.jobs.definitions.known(namespace).ok()?.queues_by_id.get(&job.reference.queue)?.clone();
+        let queue = self.jobs.definitions.known(namespace).ok()?.reached_queue(job.reference.queue)?.clone();
         Some(InQueue { queue, item: job })
     }
 

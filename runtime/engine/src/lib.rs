@@ -2,6 +2,8 @@
 //!
 //! It knows no HTTP server and no SQL. Every call names the namespace that it acts in.
 
+pub mod access;
+mod audit;
 mod blobs;
 mod bridges;
 mod catalog;
@@ -42,7 +44,14 @@ pub use wharfie_sandbox::compile_if_asked;
 use wharfie_store::Store;
 pub use wharfie_store::{JobCursor, JobRecord, JobSummary, LoggedAttempt, Node, ReadyJob, StoreError, Strand};
 
+use crate::{
+    access::StoredTokens,
+    definitions::Definitions,
+    dispatch::{Dispatch, World},
+    programs::Programs,
+};
 pub use crate::{
+    audit::{Audit, AuditQuery},
     blobs::{BlobLink, BlobSettings, BlobWriter, Blobs, LinkUse},
     bridges::{Activity, Bridges, DestinationCheck, Health, HealthBoard, RelayEnd, SectionCheck},
     catalog::{Connection, Queue, Worker},
@@ -64,11 +73,6 @@ pub use crate::{
     secrets::{SecretSource, SecretSources, SecretStatus, Secrets, SecretsKey},
     state::State,
     workers::{Deployment, Upload, Workers},
-};
-use crate::{
-    definitions::Definitions,
-    dispatch::{Dispatch, World},
-    programs::Programs,
 };
 
 /// What the operator has given this node.
@@ -125,6 +129,10 @@ pub struct Parts {
     pub overrides: Overrides,
     /// Blobs.
     pub blobs: Blobs,
+    /// Stored tokens.
+    pub tokens: StoredTokens,
+    /// The audit log.
+    pub audit: Audit,
     /// What bridges need beside all that.
     pub bridges: Bridges,
     store: Store,
@@ -175,6 +183,8 @@ impl Engine {
             namespaces: Namespaces { store: store.clone(), definitions: definitions.clone() },
             queues: Queues { store: store.clone(), definitions: definitions.clone() },
             leases: Leases::new(jobs.clone(), dispatch.intake.clone()),
+            tokens: StoredTokens::start(store.clone(), definitions.clone()).await,
+            audit: Audit { store: store.clone(), definitions: definitions.clone() },
             schedules,
             consents,
             connections: Connections::start(jobs.clone(), secrets.clone(), bridges.clone()),

@@ -12,11 +12,12 @@ use wharfie_model::{
     name::{Name, nearest},
     quoted,
     secret::Template,
+    token::Noun,
     upstream::Upstream,
 };
 
 use crate::{
-    Error, Result, Secrets, Worker,
+    Error, Result, Secrets, Worker, access,
     catalog::{Namespace, not_found},
     definitions::{Definitions, Edit},
 };
@@ -61,6 +62,7 @@ impl Overrides {
             let (name, upstream) = declared_upstream(worker, upstream)?;
             upstream.check_url(url)?;
             definition.upstream_urls.insert(name.clone(), url.clone());
+            url.secrets().try_for_each(|name| access::check_reaches(Noun::Secret, name))?;
             self.secrets.check_set(worker, url.secrets())
         };
         self.edit(namespace, worker, set).await

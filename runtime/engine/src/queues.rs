@@ -32,8 +32,7 @@ impl Queues {
         let known = self.definitions.current(namespace).await?;
         let mut counts = self.store.counts(&Vec::from_iter(known.queues_by_id.keys().copied())).await?;
         let all = known
-            .queues
-            .values()
+            .reached_queues()
             .map(|queue| QueueStatus { queue: queue.clone(), counts: counts.remove(&queue.id()).unwrap_or_default() });
         Ok(all.filter(|status| status.queue.is_declared() || status.counts.values().any(|count| *count > 0)).collect())
     }

@@ -98,7 +98,7 @@ impl Schedules {
         let known = self.definitions.current(namespace).await?;
         let workers = match worker {
             Some(name) => vec![known.worker(name)?],
-            None => known.workers.values().collect(),
+            None => known.reached_workers().collect(),
         };
         let mut statuses = Vec::new();
         for entry in Vec::from_iter(workers.into_iter().flat_map(|worker| Entry::all_of(worker))) {

@@ -16,7 +16,7 @@ use wharfie_model::{
 use wharfie_store::Store;
 
 use crate::{
-    Action, Bridges, Error, JobQuery, Jobs, Result,
+    Action, Bridges, Error, JobQuery, Jobs, Result, access,
     catalog::{Namespace, Worker},
     connections::tombstone,
     definitions::{Definitions, Edit, not_drained},
@@ -60,7 +60,7 @@ pub struct Deployment {
 impl Workers {
     /// Every worker, by name.
     pub async fn list(&self, namespace: &Name) -> Result<Vec<Arc<Worker>>> {
-        Ok(self.definitions.current(namespace).await?.workers.values().cloned().collect())
+        Ok(self.definitions.current(namespace).await?.reached_workers().cloned().collect())
     }
 
     /// One worker.
@@ -148,7 +148,7 @@ impl Workers {
             worker.definition.start_schedules(&worker.manifest.schedules, self.store.now());
             let worker = Arc::new(worker);
             self.bridges.check(&worker)?;
-            Ok((self.activation(&known, &worker)?, worker))
+            Ok((Edit { action: Some("worker.rollback"), ..self.activation(&known, &worker)? }, worker))
         };
         self.definitions.edit(namespace, decide).await
     }
@@ -208,6 +208,8 @@ impl Workers {
     /// The edit that puts `worker` in place of the known one of its name.
     fn activation(&self, known: &Namespace, worker: &Arc<Worker>) -> Result<Edit> {
         let Manifest { name, queues, .. } = &worker.manifest;
+        // First, so that a token does not learn whether what it may not name exists.
+        access::check_holds(known, worker)?;
         self.dispatch.world.secrets.check_present(worker)?;
         if self.dispatch.is_given(worker) {
             folders::granted(&self.dispatch.world.mounts, &worker.manifest).map_err(Error::Conflict)?;

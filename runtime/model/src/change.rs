@@ -157,6 +157,8 @@ pub struct Definitions {
     pub require_drained: Vec<QueueId>,
     /// Components and manifests that no version has any more, by digest.
     pub removed_artifacts: Vec<String>,
+    /// The entries that it adds to the audit log.
+    pub effects: Effects,
 }
 
 /// A slice of a file, small enough not to hold up the commit that it joins.
@@ -287,6 +289,7 @@ impl Change {
             Self::Apply(effects) | Self::ApplyOnce(_, effects) | Self::Job(_, _, effects) => Some(effects),
             Self::Batch(_, effects) => Some(effects),
             Self::Exchange(exchange) => Some(&exchange.effects),
+            Self::Define(definitions) => Some(&definitions.effects),
             _ => None,
         }
     }

@@ -3,19 +3,21 @@
 use axum::{http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wharfie_engine::{Action, JobQuery};
-use wharfie_model::{id::JobId, job::JobState};
+use wharfie_model::{audit::Deed, cut, id::JobId, job::JobState};
 
 use super::{Routes, jobs, recordings::RetryQuery};
 use crate::{
-    caller::Caller,
+    caller::{Caller, Visitor, need::Admin, routes},
     extract::{NoParameters, Path, Query},
     filter::BulkQuery,
     problem::Result,
     reply,
     view::job::JobView,
 };
+
+/// How much of each part of a filter the audit log keeps.
+const FILTER_BYTES: usize = 256;
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -34,14 +36,31 @@ struct Affected {
     count: u64,
 }
 
-async fn act_and_show(caller: &Caller, id: JobId, action: Action) -> Result<Response> {
+async fn act_and_show(caller: &Visitor, id: JobId, action: Action) -> Result<Response> {
     caller.engine().jobs.act_on(caller.namespace(), id, action).await?;
     jobs::show(StatusCode::OK, caller.engine().jobs.get(caller.namespace(), id, None).await?).await
 }
 
-async fn act_and_count(caller: &Caller, filter: JobQuery<'_>, action: Action) -> Result<Response> {
-    let count = caller.engine().jobs.act_on_all(caller.namespace(), filter, action).await?;
+async fn act_and_count(caller: &Visitor, filter: JobQuery<'_>, action: Action) -> Result<Response> {
+    let (engine, namespace) = (caller.engine(), caller.namespace());
+    let work = engine.jobs.act_on_all(namespace, filter, action);
+    let count = engine.audit.around(namespace, deed(filter, action), work, |count| (*count).into()).await?;
     reply::json(StatusCode::OK, &Affected { count })
+}
+
+fn deed(filter: JobQuery<'_>, action: Action) -> Deed {
+    let action = match action {
+        Action::Cancel => "jobs.cancel",
+        Action::Retry | Action::RetryAndRecord => "jobs.retry",
+        Action::Delete => "jobs.delete",
+        Action::Purge => "jobs.purge",
+    };
+    let texts =
+        [("worker", filter.worker), ("connection", filter.connection), ("tag", filter.tag), ("error", filter.error)];
+    let deed = Deed::new(action, &cut(filter.queue.unwrap_or("*"), FILTER_BYTES));
+    let deed =
+        texts.into_iter().fold(deed, |deed, (name, text)| deed.with(name, text.map(|text| cut(text, FILTER_BYTES))));
+    deed.with("state", filter.state).with("since", filter.since).with("until", filter.until)
 }
 
 /// Cancel a job
@@ -54,7 +73,7 @@ async fn act_and_count(caller: &Caller, filter: JobQuery<'_>, action: Action) ->
         (status = 409, description = "It has already ended."),
     ),
 )]
-async fn cancel_job(caller: Caller, Path(id): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+async fn cancel_job(caller: Caller<Admin>, Path(id): Path<String>, _: Query<NoParameters>) -> Result<Response> {
     act_and_show(&caller, id.parse()?, Action::Cancel).await
 }
 
@@ -68,7 +87,7 @@ async fn cancel_job(caller: Caller, Path(id): Path<String>, _: Query<NoParameter
         (status = 409, description = "It is unfinished or done, or its queue is no longer declared."),
     ),
 )]
-async fn retry_job(caller: Caller, Path(id): Path<String>, Query(query): Query<RetryQuery>) -> Result<Response> {
+async fn retry_job(caller: Caller<Admin>, Path(id): Path<String>, Query(query): Query<RetryQuery>) -> Result<Response> {
     act_and_show(&caller, id.parse()?, query.action(&caller)?).await
 }
 
@@ -80,7 +99,7 @@ async fn retry_job(caller: Caller, Path(id): Path<String>, Query(query): Query<R
         (status = 409, description = "It is unfinished."),
     ),
 )]
-async fn delete_job(caller: Caller, Path(id): Path<String>, _: Query<NoParameters>) -> Result<StatusCode> {
+async fn delete_job(caller: Caller<Admin>, Path(id): Path<String>, _: Query<NoParameters>) -> Result<StatusCode> {
     caller.engine().jobs.act_on(caller.namespace(), id.parse()?, Action::Delete).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -90,7 +109,7 @@ async fn delete_job(caller: Caller, Path(id): Path<String>, _: Query<NoParameter
     post, path = "/v1/jobs/cancel", tag = "jobs", params(BulkQuery),
     responses((status = 200, description = "How many were cancelled.", body = Affected)),
 )]
-async fn cancel_jobs(caller: Caller, Query(query): Query<BulkQuery>) -> Result<Response> {
+async fn cancel_jobs(caller: Caller<Admin>, Query(query): Query<BulkQuery>) -> Result<Response> {
     act_and_count(&caller, query.guarded_filter()?, Action::Cancel).await
 }
 
@@ -104,7 +123,7 @@ async fn cancel_jobs(caller: Caller, Query(query): Query<BulkQuery>) -> Result<R
         (status = 409, description = "The queue is no longer declared."),
     ),
 )]
-async fn retry_jobs(caller: Caller, Query(query): Query<BulkQuery>) -> Result<Response> {
+async fn retry_jobs(caller: Caller<Admin>, Query(query): Query<BulkQuery>) -> Result<Response> {
     act_and_count(&caller, query.guarded_filter()?, Action::Retry).await
 }
 
@@ -115,7 +134,7 @@ async fn retry_jobs(caller: Caller, Query(query): Query<BulkQuery>) -> Result<Re
     post, path = "/v1/jobs/delete", tag = "jobs", params(BulkQuery),
     responses((status = 200, description = "How many were deleted.", body = Affected)),
 )]
-async fn delete_jobs(caller: Caller, Query(query): Query<BulkQuery>) -> Result<Response> {
+async fn delete_jobs(caller: Caller<Admin>, Query(query): Query<BulkQuery>) -> Result<Response> {
     act_and_count(&caller, query.guarded_filter()?, Action::Delete).await
 }
 
@@ -134,7 +153,11 @@ struct PurgeQuery {
     post, path = "/v1/queues/{queue}/purge", tag = "queues", params(("queue" = String, Path), PurgeQuery),
     responses((status = 200, description = "How many were removed.", body = Affected)),
 )]
-async fn purge_queue(caller: Caller, Path(queue): Path<String>, Query(query): Query<PurgeQuery>) -> Result<Response> {
+async fn purge_queue(
+    caller: Caller<Admin>,
+    Path(queue): Path<String>,
+    Query(query): Query<PurgeQuery>,
+) -> Result<Response> {
     let filter = JobQuery { queue: Some(&queue), state: query.state, tag: query.tag.as_deref(), ..JobQuery::default() };
     act_and_count(&caller, filter, Action::Purge).await
 }

@@ -10,7 +10,6 @@ use axum::{
 };
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wharfie_engine::{BlobLink, LinkUse};
 use wharfie_model::{
     blob::BlobId,
@@ -19,7 +18,11 @@ use wharfie_model::{
 
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{
+        Caller, Visitor,
+        need::{Admin, EnqueueOrConsume, ReadOrConsume},
+        routes,
+    },
     extract::{NoParameters, Path, Query},
     openapi::RawBytes,
     problem::{Problem, Result},
@@ -69,7 +72,11 @@ struct UploadQuery {
         (status = 409, description = "The node has no blob store."),
     ),
 )]
-async fn upload_blob(caller: Caller, Query(query): Query<UploadQuery>, request: Request) -> Result<Response> {
+async fn upload_blob(
+    caller: Caller<EnqueueOrConsume>,
+    Query(query): Query<UploadQuery>,
+    request: Request,
+) -> Result<Response> {
     let (blobs, keep_for, (head, body)) = (&caller.engine().blobs, keep_for(query.ttl)?, request.into_parts());
     let content_type = transfer::content_type(&head.headers)?;
     let writer = blobs.receive(caller.namespace(), &content_type, body.size_hint().exact()).await?;
@@ -88,7 +95,7 @@ async fn upload_blob(caller: Caller, Query(query): Query<UploadQuery>, request: 
     ),
 )]
 async fn download_blob(
-    caller: Caller,
+    caller: Caller<ReadOrConsume>,
     Path(id): Path<String>,
     _: Query<NoParameters>,
     request: Request,
@@ -105,7 +112,7 @@ async fn download_blob(
         (status = 409, description = "A job or a state key names it."),
     ),
 )]
-async fn delete_blob(caller: Caller, Path(id): Path<String>, _: Query<NoParameters>) -> Result<StatusCode> {
+async fn delete_blob(caller: Caller<Admin>, Path(id): Path<String>, _: Query<NoParameters>) -> Result<StatusCode> {
     caller.engine().blobs.delete(caller.namespace(), id.parse()?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -121,6 +128,13 @@ struct LinkView {
     path: String,
     /// A request must begin before this time.
     expires_at: Time,
+}
+
+/// A link does not outlast the time that its token has left.
+fn validity(caller: &Visitor, wanted: Option<Period>) -> Duration {
+    let expiry = caller.pass().and_then(|pass| pass.grant().expires_at);
+    let left = expiry.map_or(Duration::MAX, |expiry| expiry.since(caller.engine().tokens.now()));
+    wanted.unwrap_or(DEFAULT_VALIDITY).0.min(left)
 }
 
 fn signed(link: &BlobLink) -> Result<Response> {
@@ -150,11 +164,11 @@ struct DownloadLinkQuery {
     ),
 )]
 async fn sign_download(
-    caller: Caller,
+    caller: Caller<ReadOrConsume>,
     Path(id): Path<String>,
     Query(query): Query<DownloadLinkQuery>,
 ) -> Result<Response> {
-    let valid_for = query.valid_for.unwrap_or(DEFAULT_VALIDITY).0;
+    let valid_for = validity(&caller, query.valid_for);
     signed(&caller.engine().blobs.download_link(caller.namespace(), id.parse()?, valid_for).await?)
 }
 
@@ -180,8 +194,7 @@ struct UploadLinkQuery {
         (status = 409, description = "The node has no blob store, or no key to sign with."),
     ),
 )]
-async fn sign_upload(caller: Caller, Query(query): Query<UploadLinkQuery>) -> Result<Response> {
-    let (most_bytes, valid_for) =
-        (query.max_bytes.unwrap_or(DEFAULT_MAX_BYTES), query.valid_for.unwrap_or(DEFAULT_VALIDITY).0);
+async fn sign_upload(caller: Caller<EnqueueOrConsume>, Query(query): Query<UploadLinkQuery>) -> Result<Response> {
+    let (most_bytes, valid_for) = (query.max_bytes.unwrap_or(DEFAULT_MAX_BYTES), validity(&caller, query.valid_for));
     signed(&caller.engine().blobs.upload_link(caller.namespace(), most_bytes, keep_for(query.ttl)?, valid_for).await?)
 }

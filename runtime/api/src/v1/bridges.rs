@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use axum::{http::StatusCode, response::Response};
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 use wharfie_engine::{Activity, Health};
 use wharfie_model::time::Time;
 
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{Caller, need::Operator, routes},
     extract::{NoParameters, Query},
     problem::Result,
     reply,
@@ -58,7 +57,7 @@ struct BridgeEvent {
     get, path = "/v1/bridges", tag = "bridges",
     responses((status = 200, description = "Every part of a bridge that runs on this node.", body = BridgeList)),
 )]
-async fn list_bridges(caller: Caller, _: Query<NoParameters>) -> Result<Response> {
+async fn list_bridges(caller: Caller<Operator>, _: Query<NoParameters>) -> Result<Response> {
     let parts = caller.engine().bridge_health(caller.namespace()).await?.into_iter();
     let event = |Activity { at, kind, detail }| BridgeEvent { at, kind: kind.to_owned(), detail };
     let bridges = parts.map(|Health { bridge, part, trouble, since, counts, recent }| BridgeHealth {

@@ -5,7 +5,6 @@ mod body;
 use axum::{extract::Request, http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wharfie_connectors::Connectors;
 use wharfie_engine::{Connection, Wish};
 use wharfie_model::{connection::Status, name::Name};
@@ -13,7 +12,11 @@ use wharfie_model::{connection::Status, name::Name};
 use self::body::ConnectionBody;
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{
+        Caller, Visitor,
+        need::{Deploy, Read},
+        routes,
+    },
     extract::{NoParameters, Path, Query},
     paging::Limit,
     problem::Result,
@@ -55,7 +58,7 @@ struct ConnectionPage<'a> {
     get, path = "/v1/connections", tag = "connections", params(ListQuery),
     responses((status = 200, description = "A page of connections, by name.", body = ConnectionPage)),
 )]
-async fn list_connections(caller: Caller, Query(query): Query<ListQuery>) -> Result<Response> {
+async fn list_connections(caller: Caller<Read>, Query(query): Query<ListQuery>) -> Result<Response> {
     let connections = &caller.engine().connections;
     let mut all = connections.list(caller.namespace(), query.worker.as_deref()).await?;
     all.retain(|connection| {
@@ -77,7 +80,7 @@ async fn list_connections(caller: Caller, Query(query): Query<ListQuery>) -> Res
     get, path = "/v1/connections/{name}", tag = "connections", params(("name" = String, Path)),
     responses((status = 200, description = "The connection.", body = ConnectionView)),
 )]
-async fn get_connection(caller: Caller, Path(name): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+async fn get_connection(caller: Caller<Read>, Path(name): Path<String>, _: Query<NoParameters>) -> Result<Response> {
     show(&caller, &*caller.engine().connections.current(caller.namespace(), &name).await?).await
 }
 
@@ -91,7 +94,7 @@ async fn get_connection(caller: Caller, Path(name): Path<String>, _: Query<NoPar
     responses((status = 200, description = "The connection, as it is now.", body = ConnectionView)),
 )]
 async fn put_connection(
-    caller: Caller,
+    caller: Caller<Deploy>,
     Path(name): Path<String>,
     _: Query<NoParameters>,
     request: Request,
@@ -110,7 +113,7 @@ async fn put_connection(
     responses((status = 200, description = "The connection, as it is now.", body = ConnectionView)),
 )]
 async fn patch_connection(
-    caller: Caller,
+    caller: Caller<Deploy>,
     Path(name): Path<String>,
     _: Query<NoParameters>,
     request: Request,
@@ -127,7 +130,11 @@ async fn patch_connection(
     post, path = "/v1/connections/{name}/enable", tag = "connections", params(("name" = String, Path)),
     responses((status = 200, description = "The connection, as it is now.", body = ConnectionView)),
 )]
-async fn enable_connection(caller: Caller, Path(name): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+async fn enable_connection(
+    caller: Caller<Deploy>,
+    Path(name): Path<String>,
+    _: Query<NoParameters>,
+) -> Result<Response> {
     show(&caller, &*caller.engine().connections.set_enabled(caller.namespace(), &name, true).await?).await
 }
 
@@ -138,7 +145,11 @@ async fn enable_connection(caller: Caller, Path(name): Path<String>, _: Query<No
     post, path = "/v1/connections/{name}/disable", tag = "connections", params(("name" = String, Path)),
     responses((status = 200, description = "The connection, as it is now.", body = ConnectionView)),
 )]
-async fn disable_connection(caller: Caller, Path(name): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+async fn disable_connection(
+    caller: Caller<Deploy>,
+    Path(name): Path<String>,
+    _: Query<NoParameters>,
+) -> Result<Response> {
     show(&caller, &*caller.engine().connections.set_enabled(caller.namespace(), &name, false).await?).await
 }
 
@@ -149,12 +160,16 @@ async fn disable_connection(caller: Caller, Path(name): Path<String>, _: Query<N
     delete, path = "/v1/connections/{name}", tag = "connections", params(("name" = String, Path)),
     responses((status = 204, description = "The connection is gone.")),
 )]
-async fn delete_connection(caller: Caller, Path(name): Path<String>, _: Query<NoParameters>) -> Result<StatusCode> {
+async fn delete_connection(
+    caller: Caller<Deploy>,
+    Path(name): Path<String>,
+    _: Query<NoParameters>,
+) -> Result<StatusCode> {
     caller.engine().connections.delete(caller.namespace(), &name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn show(caller: &Caller, connection: &Connection) -> Result<Response> {
+async fn show(caller: &Visitor, connection: &Connection) -> Result<Response> {
     let worker = caller.engine().connections.worker_of(connection)?;
     let reading = Connectors::new(caller.engine()).status(connection).await?;
     reply::json(StatusCode::OK, &ConnectionView::of(connection, &worker, reading))

@@ -3,9 +3,9 @@
 use axum::{extract::Request, http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wharfie_engine::{ConsentLink, Revocation};
 use wharfie_model::{
+    audit::Deed,
     name::Name,
     oauth::CALLBACK_PATH,
     secret,
@@ -15,7 +15,7 @@ use wharfie_model::{
 use super::Routes;
 use crate::{
     Origin,
-    caller::Caller,
+    caller::{Caller, need::Deploy, routes},
     extract::{Path, Query},
     problem::{Problem, Result},
     reply,
@@ -73,7 +73,7 @@ struct RevocationView {
     ),
 )]
 async fn authorize_connection(
-    caller: Caller,
+    caller: Caller<Deploy>,
     Path(name): Path<String>,
     Query(query): Query<LinkQuery>,
     request: Request,
@@ -91,6 +91,11 @@ async fn authorize_connection(
         .consents
         .link(caller.namespace(), &name, query.upstream.as_deref(), &redirect_uri, life)
         .await?;
+    caller
+        .engine()
+        .audit
+        .record(caller.namespace(), Deed::new("consent.ask", &name).with("upstream", &upstream))
+        .await?;
     reply::json(StatusCode::OK, &LinkView { url, upstream, redirect_uri, expires_at })
 }
 
@@ -103,18 +108,17 @@ async fn authorize_connection(
     responses((status = 204, description = "The token is stored, and the connection's work resumes.")),
 )]
 async fn import_consent(
-    caller: Caller,
+    caller: Caller<Deploy>,
     Path(name): Path<String>,
     Query(query): Query<UpstreamQuery>,
     request: Request,
 ) -> Result<StatusCode> {
     let (head, body) = request.into_parts();
     let (body, _charge) = caller.intake().read("the refresh token", secret::SOURCE_BYTES, &head.headers, body).await?;
-    caller
-        .engine()
-        .consents
-        .import(caller.namespace(), &name, query.upstream.as_deref(), &secret::read(&body)?)
-        .await?;
+    let (engine, namespace, token) = (caller.engine(), caller.namespace(), secret::read(&body)?);
+    let name = &engine.connections.get(namespace, &name).await?.name.clone();
+    let work = engine.consents.import(namespace, name, query.upstream.as_deref(), &token);
+    engine.audit.around(namespace, Deed::new("consent.import", name), work, |_| "done".into()).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -126,12 +130,15 @@ async fn import_consent(
     responses((status = 200, description = "The tokens are deleted.", body = RevocationView)),
 )]
 async fn revoke_consent(
-    caller: Caller,
+    caller: Caller<Deploy>,
     Path(name): Path<String>,
     Query(query): Query<UpstreamQuery>,
 ) -> Result<Response> {
+    let (engine, namespace) = (caller.engine(), caller.namespace());
+    let name = &engine.connections.get(namespace, &name).await?.name.clone();
+    let work = engine.consents.revoke(namespace, name, query.upstream.as_deref());
     let Revocation { upstream, at_provider } =
-        caller.engine().consents.revoke(caller.namespace(), &name, query.upstream.as_deref()).await?;
+        engine.audit.around(namespace, Deed::new("consent.revoke", name), work, |_| "done".into()).await?;
     let view = RevocationView { upstream, revoked_at_provider: at_provider == Ok(true), error: at_provider.err() };
     reply::json(StatusCode::OK, &view)
 }

@@ -8,13 +8,16 @@ use axum::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 use wharfie_connectors::Connectors;
-use wharfie_model::{content::Disposal, id::JobId, time::Time};
+use wharfie_model::{audit::Deed, content::Disposal, id::JobId, time::Time};
 
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{
+        Caller, Visitor,
+        need::{Admin, Deploy},
+        routes,
+    },
     extract::{NoParameters, Path, Query},
     json,
     problem::Result,
@@ -53,7 +56,7 @@ struct Range {
 #[serde(deny_unknown_fields)]
 struct Nothing {}
 
-async fn optional_body<T: DeserializeOwned + Default>(caller: &Caller, request: Request, remedy: &str) -> Result<T> {
+async fn optional_body<T: DeserializeOwned + Default>(caller: &Visitor, request: Request, remedy: &str) -> Result<T> {
     let (head, body) = request.into_parts();
     let (bytes, _charge) = caller.intake().read("the body", BODY_BYTES, &head.headers, body).await?;
     Ok(json::optional_object(&bytes, remedy)?)
@@ -61,6 +64,14 @@ async fn optional_body<T: DeserializeOwned + Default>(caller: &Caller, request: 
 
 fn begun(job: JobId) -> Result<Response> {
     reply::json(StatusCode::ACCEPTED, &Begun { job })
+}
+
+async fn begun_on_record(
+    caller: &Visitor,
+    deed: Deed,
+    work: impl Future<Output = wharfie_engine::Result<JobId>>,
+) -> Result<Response> {
+    begun(caller.engine().audit.around(caller.namespace(), deed, work, |job| job.to_string().into()).await?)
 }
 
 /// Read a connection's source now
@@ -71,7 +82,7 @@ fn begun(job: JobId) -> Result<Response> {
     responses((status = 202, description = "It will begin.", body = Begun)),
 )]
 async fn sync_connection(
-    caller: Caller,
+    caller: Caller<Deploy>,
     Path(name): Path<String>,
     _: Query<NoParameters>,
     request: Request,
@@ -89,14 +100,15 @@ async fn sync_connection(
     responses((status = 202, description = "The cursors are forgotten.", body = Begun)),
 )]
 async fn reset_connection(
-    caller: Caller,
+    caller: Caller<Deploy>,
     Path(name): Path<String>,
     _: Query<NoParameters>,
     request: Request,
 ) -> Result<Response> {
     let Nothing {} = optional_body(&caller, request, "Send no body").await?;
     let connection = caller.engine().connections.get(caller.namespace(), &name).await?;
-    begun(Connectors::new(caller.engine()).reset(&connection).await?)
+    let connectors = Connectors::new(caller.engine());
+    begun_on_record(&caller, Deed::new("connection.reset", &name), connectors.reset(&connection)).await
 }
 
 /// Read what a connection's source had between two times
@@ -106,7 +118,7 @@ async fn reset_connection(
     responses((status = 202, description = "Each channel will get a job.", body = Begun)),
 )]
 async fn backfill_connection(
-    caller: Caller,
+    caller: Caller<Deploy>,
     Path(name): Path<String>,
     _: Query<NoParameters>,
     request: Request,
@@ -126,7 +138,7 @@ async fn backfill_connection(
     responses((status = 202, description = "The connector will be asked.", body = Begun)),
 )]
 async fn dispose_of_record(
-    caller: Caller,
+    caller: Caller<Admin>,
     Path(name): Path<String>,
     _: Query<NoParameters>,
     request: Request,
@@ -135,7 +147,8 @@ async fn dispose_of_record(
     let (bytes, _charge) = caller.intake().read("the body", BODY_BYTES, &head.headers, body).await?;
     let record = json::object(&bytes, r#"Name a record like {"id": "reports/2030.pdf"}"#)?;
     let connection = caller.engine().connections.get(caller.namespace(), &name).await?;
-    begun(Connectors::new(caller.engine()).dispose(&connection, record).await?)
+    let connectors = Connectors::new(caller.engine());
+    begun_on_record(&caller, Deed::new("connection.dispose", &name), connectors.dispose(&connection, record)).await
 }
 
 /// List what a connection's source has, as CSV
@@ -148,7 +161,7 @@ async fn dispose_of_record(
         (status = 409, description = "The worker is not a connector, or its source failed."),
     ),
 )]
-async fn report_content(caller: Caller, Path(name): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+async fn report_content(caller: Caller<Deploy>, Path(name): Path<String>, _: Query<NoParameters>) -> Result<Response> {
     let connection = caller.engine().connections.get(caller.namespace(), &name).await?;
     let rows = Connectors::new(caller.engine()).report(connection).await?;
     let mut response = reply::typed(StatusCode::OK, "text/csv; charset=utf-8", Body::from_stream(rows));

@@ -11,13 +11,12 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
-use wharfie_engine::Upload;
-use wharfie_model::{limits, name::Name, quoted};
+use wharfie_engine::{Upload, access::check_reaches};
+use wharfie_model::{limits, name::Name, quoted, token::Noun};
 
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{Caller, need::Deploy, routes},
     extract::{Path, Query},
     json,
     openapi::RawBytes,
@@ -75,12 +74,13 @@ struct Deployment<'a> {
     ),
 )]
 async fn deploy(
-    caller: Caller,
+    caller: Caller<Deploy>,
     Path(name): Path<String>,
     Query(DeployQuery { dry_run }): Query<DeployQuery>,
     request: Request,
 ) -> Result<Response> {
     let name: Name = name.parse()?;
+    check_reaches(Noun::Worker, &name)?;
     let (head, body) = request.into_parts();
     let content_type = head.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let boundary = match content_type.map(multer::parse_boundary) {

@@ -9,14 +9,13 @@ use axum::{
 };
 use serde::Serialize;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wharfie_engine::{Accepted, BatchError, JobRecord, JobStatus, Submission};
-use wharfie_model::{id::JobId, limits};
+use wharfie_model::{id::JobId, limits, token::Action};
 
 use super::Routes;
 use crate::{
     batch::{self, Batch},
-    caller::Caller,
+    caller::{Caller, Visitor, need::Enqueue, routes},
     extract::{Path, Query},
     headers,
     idempotency::Keyed,
@@ -90,7 +89,12 @@ impl From<wharfie_engine::Duplicate> for Duplicate {
         (status = 422, description = "The `Idempotency-Key` was first sent with another body or other options."),
     ),
 )]
-async fn enqueue(caller: Caller, Path(queue): Path<String>, query: EnqueueQuery, request: Request) -> Result<Response> {
+async fn enqueue(
+    caller: Caller<Enqueue>,
+    Path(queue): Path<String>,
+    query: EnqueueQuery,
+    request: Request,
+) -> Result<Response> {
     let (head, body) = request.into_parts();
     let wait = query.wait.map(|wait| wait.0);
     let options = query.options(headers::of_enqueue(&head.headers)?);
@@ -104,10 +108,15 @@ async fn enqueue(caller: Caller, Path(queue): Path<String>, query: EnqueueQuery,
     };
     let (payload, idempotency) = sized_work(size, check).await?;
 
+    // The job that stands for a `unique` one may be another sender's.
+    let is_blind = options.unique.is_some() && !caller.may(Action::Read);
     let submission = Submission { payload, options, idempotency, wait: wait.filter(|_| charge.is_free()) };
     let Accepted { job, duplicate } = caller.engine().jobs.enqueue(queue, submission).await?;
     let duplicate = duplicate.map(Duplicate::from);
     match wait.filter(|_| !charge.is_free()) {
+        _ if is_blind && duplicate.is_some() => {
+            render(&job, 0, &AcceptedJob { job: JobView::whole(&job).without_contents(), duplicate })
+        }
         Some(wait) => Box::pin(wait_unburdened(&caller, job, duplicate, charge, wait)).await,
         None => answer(job, duplicate).await,
     }
@@ -115,7 +124,7 @@ async fn enqueue(caller: Caller, Path(queue): Path<String>, query: EnqueueQuery,
 
 /// Waits for a large job with neither its payload nor its share of the budget in hand.
 async fn wait_unburdened(
-    caller: &Caller,
+    caller: &Visitor,
     job: JobStatus<JobRecord>,
     duplicate: Option<Duplicate>,
     charge: Charge<'_>,
@@ -173,7 +182,7 @@ struct AcceptedBatch {
     ),
 )]
 async fn enqueue_batch(
-    caller: Caller,
+    caller: Caller<Enqueue>,
     Path(queue): Path<String>,
     Query(then): Query<SequelQuery>,
     request: Request,

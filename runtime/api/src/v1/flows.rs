@@ -3,7 +3,6 @@
 use axum::{extract::Request, http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wharfie_engine::Signalled;
 use wharfie_model::{
     flow::Signal,
@@ -14,7 +13,11 @@ use wharfie_model::{
 
 use super::{Routes, enqueue::RepeatHeader, jobs};
 use crate::{
-    caller::Caller,
+    caller::{
+        Caller,
+        need::{Deploy, Enqueue, Read},
+        routes,
+    },
     extract::{NoParameters, Path, Query},
     idempotency::Keyed,
     openapi::RawBytes,
@@ -70,7 +73,7 @@ struct StepPage<'a> {
     get, path = "/v1/jobs/{id}/steps", tag = "jobs", params(("id" = JobId, Path), ByNumber),
     responses((status = 200, description = "A page of steps.", body = StepPage)),
 )]
-async fn list_steps(caller: Caller, Path(id): Path<String>, Query(page): Query<ByNumber>) -> Result<Response> {
+async fn list_steps(caller: Caller<Read>, Path(id): Path<String>, Query(page): Query<ByNumber>) -> Result<Response> {
     let steps = caller.engine().jobs.steps(caller.namespace(), id.parse()?, page.start()?, page.limit.0 + 1).await?;
     let size = body_bytes(steps.iter().map(|status| &status.step.value));
     let render = move || {
@@ -97,7 +100,7 @@ struct ChildPage<'a> {
     responses((status = 200, description = "A page of children.", body = ChildPage)),
 )]
 async fn list_children(
-    caller: Caller,
+    caller: Caller<Read>,
     Query(page): Query<ByNumber>,
     Path((id, step)): Path<(String, String)>,
 ) -> Result<Response> {
@@ -144,7 +147,7 @@ enum SignalOutcome {
     ),
 )]
 async fn send_signal(
-    caller: Caller,
+    caller: Caller<Enqueue>,
     Path((id, name)): Path<(String, String)>,
     _: Query<NoParameters>,
     request: Request,
@@ -184,7 +187,7 @@ struct MoveQuery {
         (status = 409, description = "It has no steps, or is done."),
     ),
 )]
-async fn move_job(caller: Caller, Path(id): Path<String>, Query(query): Query<MoveQuery>) -> Result<Response> {
+async fn move_job(caller: Caller<Deploy>, Path(id): Path<String>, Query(query): Query<MoveQuery>) -> Result<Response> {
     let (jobs, id) = (&caller.engine().jobs, id.parse()?);
     jobs.move_to(caller.namespace(), id, query.version).await?;
     jobs::show(StatusCode::OK, jobs.get(caller.namespace(), id, None).await?).await

@@ -3,12 +3,11 @@
 use axum::{http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wharfie_model::hook::{HookEvent, HookEventKind};
 
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{Caller, need::Read, routes},
     extract::{Path, Query},
     paging::Limit,
     problem::Result,
@@ -53,7 +52,11 @@ struct HookStatus<'a> {
     get, path = "/v1/workers/{name}/hooks", tag = "hooks", params(("name" = String, Path), ListQuery),
     responses((status = 200, description = "A page of hooks, by name.", body = HookPage)),
 )]
-async fn list_hooks(caller: Caller, Path(worker): Path<String>, Query(query): Query<ListQuery>) -> Result<Response> {
+async fn list_hooks(
+    caller: Caller<Read>,
+    Path(worker): Path<String>,
+    Query(query): Query<ListQuery>,
+) -> Result<Response> {
     let all = caller.engine().hooks.list(caller.namespace(), &worker).await?;
     let start = query.cursor.map_or(0, |after| all.partition_point(|endpoint| *endpoint.name <= *after));
     let (page, last) = query.limit.cut(&all[start..]);
@@ -92,7 +95,7 @@ struct HookEvents<'a> {
     responses((status = 200, description = "The events, newest first.", body = HookEvents)),
 )]
 async fn list_hook_events(
-    caller: Caller,
+    caller: Caller<Read>,
     Path((worker, hook)): Path<(String, String)>,
     Query(query): Query<EventsQuery>,
 ) -> Result<Response> {

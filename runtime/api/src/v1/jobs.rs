@@ -3,7 +3,6 @@
 use axum::{http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wharfie_engine::{JobRecord, JobStatus};
 use wharfie_model::{
     id::JobId,
@@ -13,7 +12,7 @@ use wharfie_model::{
 
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{Caller, need::Read, routes},
     extract::{NoParameters, Path, Query},
     filter::ListQuery,
     openapi::RawBytes,
@@ -52,7 +51,7 @@ struct JobPage<'a> {
     get, path = "/v1/jobs", tag = "jobs", params(ListQuery),
     responses((status = 200, description = "A page of jobs.", body = JobPage)),
 )]
-async fn list_jobs(caller: Caller, Query(query): Query<ListQuery>) -> Result<Response> {
+async fn list_jobs(caller: Caller<Read>, Query(query): Query<ListQuery>) -> Result<Response> {
     let after = query.cursor.as_deref().map(str::parse).transpose()?;
     let page = caller.engine().jobs.list(caller.namespace(), query.filter(), after, query.limit.0).await?;
     let size = page.jobs.iter().map(|found| job_size(&found.item.job, &found.item.fate)).sum();
@@ -77,7 +76,7 @@ struct WaitQuery {
     get, path = "/v1/jobs/{id}", tag = "jobs", params(("id" = JobId, Path), WaitQuery),
     responses((status = 200, description = "The job, whether or not it has ended.", body = JobView)),
 )]
-async fn get_job(caller: Caller, Path(id): Path<String>, Query(query): Query<WaitQuery>) -> Result<Response> {
+async fn get_job(caller: Caller<Read>, Path(id): Path<String>, Query(query): Query<WaitQuery>) -> Result<Response> {
     let found = caller.engine().jobs.get(caller.namespace(), id.parse()?, query.wait.map(|wait| wait.0)).await?;
     show(StatusCode::OK, found).await
 }
@@ -87,7 +86,7 @@ async fn get_job(caller: Caller, Path(id): Path<String>, Query(query): Query<Wai
     get, path = "/v1/jobs/{id}/payload", tag = "jobs", params(("id" = JobId, Path)),
     responses((status = 200, description = "The bytes, as their own type.", body = RawBytes, content_type = "*/*")),
 )]
-async fn get_payload(caller: Caller, Path(id): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+async fn get_payload(caller: Caller<Read>, Path(id): Path<String>, _: Query<NoParameters>) -> Result<Response> {
     let job = caller.engine().jobs.get(caller.namespace(), id.parse()?, None).await?.item.job;
     Ok(reply::download(&job.payload.content_type, job.payload.bytes.clone()))
 }
@@ -100,7 +99,7 @@ async fn get_payload(caller: Caller, Path(id): Path<String>, _: Query<NoParamete
         (status = 404, description = "There is no such job, or it is not done."),
     ),
 )]
-async fn get_result(caller: Caller, Path(id): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+async fn get_result(caller: Caller<Read>, Path(id): Path<String>, _: Query<NoParameters>) -> Result<Response> {
     let id: JobId = id.parse()?;
     let (state, remedy) = match caller.engine().jobs.get(caller.namespace(), id, None).await?.item.fate {
         Fate::Finished(Finished { result: Some(body), .. }) => {

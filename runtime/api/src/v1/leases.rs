@@ -5,7 +5,6 @@ use std::{ops::RangeInclusive, time::Duration};
 use axum::{extract::Request, http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wharfie_engine::{InQueue, LeaseToken};
 use wharfie_model::{
     BadInput,
@@ -17,7 +16,7 @@ use wharfie_model::{
 
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{Caller, Visitor, need::Consume, routes},
     extract::{NoParameters, Path, Query},
     json::{self, Object},
     openapi::RawBytes,
@@ -110,7 +109,11 @@ struct Lease<'a> {
         (status = 409, description = "A worker consumes this queue."),
     ),
 )]
-async fn take_leases(caller: Caller, Path(queue): Path<String>, Query(query): Query<TakeQuery>) -> Result<Response> {
+async fn take_leases(
+    caller: Caller<Consume>,
+    Path(queue): Path<String>,
+    Query(query): Query<TakeQuery>,
+) -> Result<Response> {
     let (most, wait) = (query.max.unwrap_or(1), query.wait.map_or(Duration::ZERO, |wait| wait.0));
     if !LEASES_AT_ONCE.contains(&most) {
         return Err(Problem::invalid(format!("`max` is {most}; give 1 to {}", LEASES_AT_ONCE.end())));
@@ -129,7 +132,7 @@ async fn take_leases(caller: Caller, Path(queue): Path<String>, Query(query): Qu
     sized_work(size, render).await
 }
 
-async fn end(caller: &Caller, token: LeaseToken, outcome: Outcome) -> Result<StatusCode> {
+async fn end(caller: &Visitor, token: LeaseToken, outcome: Outcome) -> Result<StatusCode> {
     caller.engine().leases.end(caller.namespace(), token, outcome).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -147,7 +150,7 @@ async fn end(caller: &Caller, token: LeaseToken, outcome: Outcome) -> Result<Sta
     ),
 )]
 async fn complete_lease(
-    caller: Caller,
+    caller: Caller<Consume>,
     Path(token): Path<String>,
     _: Query<NoParameters>,
     request: Request,
@@ -180,7 +183,7 @@ struct Failure {
     ),
 )]
 async fn fail_lease(
-    caller: Caller,
+    caller: Caller<Consume>,
     Path(token): Path<String>,
     _: Query<NoParameters>,
     request: Request,
@@ -239,7 +242,7 @@ struct Extension {
     ),
 )]
 async fn extend_lease(
-    caller: Caller,
+    caller: Caller<Consume>,
     Path(token): Path<String>,
     Query(query): Query<ExtendQuery>,
     request: Request,
@@ -270,7 +273,7 @@ struct ReleaseQuery {
     ),
 )]
 async fn release_lease(
-    caller: Caller,
+    caller: Caller<Consume>,
     Path(token): Path<String>,
     Query(query): Query<ReleaseQuery>,
 ) -> Result<StatusCode> {

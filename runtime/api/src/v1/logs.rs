@@ -3,13 +3,12 @@
 use axum::{http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wharfie_engine::{InQueue, JobQuery};
 use wharfie_model::{attempt::Attempt, id::JobId, name::Name};
 
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{Caller, need::Read, routes},
     extract::Query,
     paging::{Limit, bad_cursor},
     problem::Result,
@@ -56,7 +55,7 @@ struct LoggedAttempt<'a> {
     get, path = "/v1/logs", tag = "jobs", params(LogQuery),
     responses((status = 200, description = "A page of attempts.", body = LogPage)),
 )]
-async fn list_logs(caller: Caller, Query(query): Query<LogQuery>) -> Result<Response> {
+async fn list_logs(caller: Caller<Read>, Query(query): Query<LogQuery>) -> Result<Response> {
     let selection = JobQuery { queue: query.queue.as_deref(), worker: query.worker.as_deref(), ..JobQuery::default() };
     let after = query.cursor.as_deref().map(str::parse::<i64>).transpose().map_err(|_| bad_cursor())?;
     let found = caller.engine().jobs.logs(caller.namespace(), selection, after, query.limit.0).await?;

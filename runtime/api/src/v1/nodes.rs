@@ -3,12 +3,11 @@
 use axum::{http::StatusCode, response::Response};
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 use wharfie_model::{name::Name, time::Time};
 
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{Caller, need::Operator, routes},
     extract::{NoParameters, Query},
     problem::Result,
     reply,
@@ -48,7 +47,7 @@ struct Node {
     get, path = "/v1/nodes", tag = "nodes",
     responses((status = 200, description = "Every node.", body = NodeList)),
 )]
-async fn list_nodes(caller: Caller, _: Query<NoParameters>) -> Result<Response> {
+async fn list_nodes(caller: Caller<Operator>, _: Query<NoParameters>) -> Result<Response> {
     let nodes = caller.engine().nodes(caller.namespace()).await?.into_iter().map(|node| Node {
         id: node.id.to_string(),
         host: node.profile.host,

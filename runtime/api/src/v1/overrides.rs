@@ -6,13 +6,16 @@ use axum::{extract::Request, http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 use wharfie_engine::Worker;
 use wharfie_model::{limits, name::Name, secret::Template, upstream::Upstream};
 
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{
+        Caller,
+        need::{Deploy, Read},
+        routes,
+    },
     extract::{NoParameters, Path, Query},
     json,
     problem::{Problem, Result},
@@ -62,7 +65,7 @@ fn config_of(worker: &Worker) -> Result<Response> {
     get, path = "/v1/workers/{name}/config", tag = "config", params(("name" = String, Path)),
     responses((status = 200, description = "Every value, by key.", body = ConfigList)),
 )]
-async fn list_config(caller: Caller, Path(name): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+async fn list_config(caller: Caller<Read>, Path(name): Path<String>, _: Query<NoParameters>) -> Result<Response> {
     config_of(&*caller.engine().workers.get(caller.namespace(), &name).await?)
 }
 
@@ -77,7 +80,7 @@ async fn list_config(caller: Caller, Path(name): Path<String>, _: Query<NoParame
     responses((status = 200, description = "Every value, as it now is.", body = ConfigList)),
 )]
 async fn put_config(
-    caller: Caller,
+    caller: Caller<Deploy>,
     Path((name, key)): Path<(String, String)>,
     _: Query<NoParameters>,
     request: Request,
@@ -97,7 +100,7 @@ async fn put_config(
     responses((status = 200, description = "Every value, as it now is.", body = ConfigList)),
 )]
 async fn delete_config(
-    caller: Caller,
+    caller: Caller<Deploy>,
     Path((name, key)): Path<(String, String)>,
     _: Query<NoParameters>,
 ) -> Result<Response> {
@@ -143,7 +146,7 @@ fn upstreams_of(worker: &Worker) -> Result<Response> {
     get, path = "/v1/workers/{name}/upstreams", tag = "config", params(("name" = String, Path)),
     responses((status = 200, description = "Every upstream, by name.", body = UpstreamList)),
 )]
-async fn list_upstreams(caller: Caller, Path(name): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+async fn list_upstreams(caller: Caller<Read>, Path(name): Path<String>, _: Query<NoParameters>) -> Result<Response> {
     upstreams_of(&*caller.engine().workers.get(caller.namespace(), &name).await?)
 }
 
@@ -165,7 +168,7 @@ struct UpstreamUrl {
     responses((status = 200, description = "Every upstream, as it now is.", body = UpstreamList)),
 )]
 async fn put_upstream(
-    caller: Caller,
+    caller: Caller<Deploy>,
     Path((name, upstream)): Path<(String, String)>,
     _: Query<NoParameters>,
     request: Request,
@@ -183,7 +186,7 @@ async fn put_upstream(
     responses((status = 200, description = "Every upstream, as it now is.", body = UpstreamList)),
 )]
 async fn delete_upstream(
-    caller: Caller,
+    caller: Caller<Deploy>,
     Path((name, upstream)): Path<(String, String)>,
     _: Query<NoParameters>,
 ) -> Result<Response> {

@@ -3,12 +3,15 @@
 use axum::{extract::Request, http::StatusCode, response::Response};
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 use wharfie_model::{name::Name, policy::QueueSettings};
 
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{
+        Caller, Visitor,
+        need::{Admin, Deploy, Read},
+        routes,
+    },
     extract::{NoParameters, Path, Query},
     json,
     paging::ByName,
@@ -39,7 +42,7 @@ struct QueuePage<'a> {
     get, path = "/v1/queues", tag = "queues", params(ByName),
     responses((status = 200, description = "A page of queues, by name.", body = QueuePage)),
 )]
-async fn list_queues(caller: Caller, Query(paging): Query<ByName>) -> Result<Response> {
+async fn list_queues(caller: Caller<Read>, Query(paging): Query<ByName>) -> Result<Response> {
     let all = caller.engine().queues.list(caller.namespace()).await?;
     let (page, next) = paging.page(&all, |status| &status.queue.name);
     reply::json(StatusCode::OK, &QueuePage { queues: page.iter().map(QueueView::of).collect(), next })
@@ -50,7 +53,7 @@ async fn list_queues(caller: Caller, Query(paging): Query<ByName>) -> Result<Res
     get, path = "/v1/queues/{queue}", tag = "queues", params(("queue" = String, Path)),
     responses((status = 200, description = "The queue.", body = QueueView)),
 )]
-async fn get_queue(caller: Caller, Path(queue): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+async fn get_queue(caller: Caller<Read>, Path(queue): Path<String>, _: Query<NoParameters>) -> Result<Response> {
     reply::json(StatusCode::OK, &QueueView::of(&caller.engine().queues.get(caller.namespace(), &queue).await?))
 }
 
@@ -63,7 +66,7 @@ async fn get_queue(caller: Caller, Path(queue): Path<String>, _: Query<NoParamet
     responses((status = 200, description = "The queue.", body = QueueView)),
 )]
 async fn put_queue(
-    caller: Caller,
+    caller: Caller<Deploy>,
     Path(queue): Path<String>,
     _: Query<NoParameters>,
     request: Request,
@@ -86,7 +89,7 @@ async fn put_queue(
         (status = 409, description = "No worker consumes it, and it has unfinished jobs."),
     ),
 )]
-async fn delete_queue(caller: Caller, Path(queue): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+async fn delete_queue(caller: Caller<Deploy>, Path(queue): Path<String>, _: Query<NoParameters>) -> Result<Response> {
     let status = caller.engine().queues.undeclare(caller.namespace(), &queue.parse()?).await?;
     reply::json(StatusCode::OK, &QueueView::of(&status))
 }
@@ -98,7 +101,7 @@ async fn delete_queue(caller: Caller, Path(queue): Path<String>, _: Query<NoPara
     post, path = "/v1/queues/{queue}/pause", tag = "queues", params(("queue" = String, Path)),
     responses((status = 200, description = "The queue.", body = QueueView)),
 )]
-async fn pause_queue(caller: Caller, Path(queue): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+async fn pause_queue(caller: Caller<Admin>, Path(queue): Path<String>, _: Query<NoParameters>) -> Result<Response> {
     set_paused(&caller, &queue, true).await
 }
 
@@ -107,11 +110,11 @@ async fn pause_queue(caller: Caller, Path(queue): Path<String>, _: Query<NoParam
     post, path = "/v1/queues/{queue}/resume", tag = "queues", params(("queue" = String, Path)),
     responses((status = 200, description = "The queue.", body = QueueView)),
 )]
-async fn resume_queue(caller: Caller, Path(queue): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+async fn resume_queue(caller: Caller<Admin>, Path(queue): Path<String>, _: Query<NoParameters>) -> Result<Response> {
     set_paused(&caller, &queue, false).await
 }
 
-async fn set_paused(caller: &Caller, queue: &str, is_paused: bool) -> Result<Response> {
+async fn set_paused(caller: &Visitor, queue: &str, is_paused: bool) -> Result<Response> {
     let status = caller.engine().queues.set_paused(caller.namespace(), &queue.parse()?, is_paused).await?;
     reply::json(StatusCode::OK, &QueueView::of(&status))
 }

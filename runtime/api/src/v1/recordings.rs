@@ -6,13 +6,12 @@ use axum::{
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::routes;
 use wharfie_engine::Action;
-use wharfie_model::id::JobId;
+use wharfie_model::{audit::Deed, id::JobId};
 
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{Caller, Visitor, need::Admin, routes},
     extract::{Path, Query},
     problem::Result,
     reply,
@@ -31,7 +30,7 @@ pub struct RetryQuery {
 }
 
 impl RetryQuery {
-    pub fn action(&self, caller: &Caller) -> Result<Action> {
+    pub fn action(&self, caller: &Visitor) -> Result<Action> {
         if self.record != Some(true) {
             return Ok(Action::Retry);
         }
@@ -51,7 +50,7 @@ struct RecordingQuery {
 /// Download a job's recording
 ///
 /// The file that `wharfie replay` runs: all that the job's last recorded failure was given, but for
-/// secrets. It is for the admin alone.
+/// secrets. Each download is in the audit log.
 #[utoipa::path(
     get, path = "/v1/jobs/{id}/recording", tag = "jobs", params(("id" = JobId, Path), RecordingQuery),
     responses(
@@ -61,11 +60,12 @@ struct RecordingQuery {
     ),
 )]
 async fn get_recording(
-    caller: Caller,
+    caller: Caller<Admin>,
     Path(id): Path<String>,
     Query(query): Query<RecordingQuery>,
 ) -> Result<Response> {
     let file = caller.engine().recording(caller.namespace(), id.parse()?, query.component.unwrap_or(true)).await?;
+    caller.engine().audit.record(caller.namespace(), Deed::new("recording.read", &id)).await?;
     let mut response = reply::download(reply::BINARY, file.into());
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     Ok(response)

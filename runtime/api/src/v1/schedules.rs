@@ -3,11 +3,14 @@
 use axum::{http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
 use super::{Routes, jobs};
 use crate::{
-    caller::Caller,
+    caller::{
+        Caller,
+        need::{Enqueue, Read},
+        routes,
+    },
     extract::{AsConnection, Path, Query},
     paging::{Limit, bad_cursor},
     problem::Result,
@@ -43,7 +46,7 @@ struct SchedulePage<'a> {
     get, path = "/v1/schedules", tag = "schedules", params(ListQuery),
     responses((status = 200, description = "A page of schedules, by worker and name.", body = SchedulePage)),
 )]
-async fn list_schedules(caller: Caller, Query(query): Query<ListQuery>) -> Result<Response> {
+async fn list_schedules(caller: Caller<Read>, Query(query): Query<ListQuery>) -> Result<Response> {
     let after = query.cursor.as_deref().map(|cursor| cursor.split_once('/').ok_or_else(bad_cursor)).transpose()?;
     let all = caller.engine().schedules.list(caller.namespace(), query.worker.as_deref()).await?;
     let start = after.map_or(0, |after| all.partition_point(|status| (&*status.worker, &*status.name) <= after));
@@ -62,7 +65,7 @@ async fn list_schedules(caller: Caller, Query(query): Query<ListQuery>) -> Resul
     responses((status = 202, description = "The job is stored.", body = JobView)),
 )]
 async fn run_schedule(
-    caller: Caller,
+    caller: Caller<Enqueue>,
     Path((worker, schedule)): Path<(String, String)>,
     Query(query): Query<AsConnection>,
 ) -> Result<Response> {

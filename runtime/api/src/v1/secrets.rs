@@ -3,13 +3,16 @@
 use axum::{extract::Request, http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
-use wharfie_engine::{SecretSource, SecretStatus};
-use wharfie_model::{name::Name, secret, time::Time};
+use wharfie_engine::{SecretSource, SecretStatus, access::check_reaches};
+use wharfie_model::{name::Name, secret, time::Time, token::Noun};
 
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{
+        Caller,
+        need::{Admin, Read},
+        routes,
+    },
     extract::{NoParameters, Path, Query},
     paging::ByName,
     problem::Result,
@@ -55,7 +58,7 @@ impl<'a> SecretView<'a> {
     get, path = "/v1/secrets", tag = "secrets", params(ByName),
     responses((status = 200, description = "A page of secrets, by name.", body = SecretPage)),
 )]
-async fn list_secrets(caller: Caller, Query(paging): Query<ByName>) -> Result<Response> {
+async fn list_secrets(caller: Caller<Read>, Query(paging): Query<ByName>) -> Result<Response> {
     let all = caller.engine().secrets.list(caller.namespace()).await?;
     let (page, next) = paging.page(&all, |secret| &secret.name);
     reply::json(StatusCode::OK, &SecretPage { secrets: page.iter().map(SecretView::of).collect(), next })
@@ -71,11 +74,12 @@ async fn list_secrets(caller: Caller, Query(paging): Query<ByName>) -> Result<Re
     responses((status = 204, description = "The secret is stored.")),
 )]
 async fn put_secret(
-    caller: Caller,
+    caller: Caller<Admin>,
     Path(name): Path<String>,
     _: Query<NoParameters>,
     request: Request,
 ) -> Result<StatusCode> {
+    check_reaches(Noun::Secret, &name)?;
     let name = name.parse()?;
     let (head, body) = request.into_parts();
     let (body, _charge) = caller.intake().read("the secret", secret::SOURCE_BYTES, &head.headers, body).await?;
@@ -98,10 +102,11 @@ struct DeleteQuery {
     responses((status = 204, description = "The stored secret is deleted.")),
 )]
 async fn delete_secret(
-    caller: Caller,
+    caller: Caller<Admin>,
     Path(name): Path<String>,
     Query(query): Query<DeleteQuery>,
 ) -> Result<StatusCode> {
+    check_reaches(Noun::Secret, &name)?;
     caller.engine().secrets.delete(caller.namespace(), &name.parse()?, query.force).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -4,7 +4,6 @@ use axum::{extract::Request, http::StatusCode, response::Response};
 use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wharfie_model::{
     limits,
     state::{Write, check_key},
@@ -13,7 +12,11 @@ use wharfie_model::{
 
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{
+        Caller,
+        need::{Admin, Read},
+        routes,
+    },
     extract::{AsConnection, Path, Query},
     openapi::RawBytes,
     paging::{Limit, bad_cursor},
@@ -61,7 +64,11 @@ struct KeyPage {
     get, path = "/v1/workers/{name}/state", tag = "state", params(("name" = String, Path), ListQuery),
     responses((status = 200, description = "A page of keys, in byte order.", body = KeyPage)),
 )]
-async fn list_state_keys(caller: Caller, Path(name): Path<String>, Query(query): Query<ListQuery>) -> Result<Response> {
+async fn list_state_keys(
+    caller: Caller<Read>,
+    Path(name): Path<String>,
+    Query(query): Query<ListQuery>,
+) -> Result<Response> {
     // A cursor is a key, encoded so that it can be pasted into a URL as it is.
     let decode = |cursor| String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(cursor).ok()?).ok();
     let after = query.cursor.map(|cursor| decode(cursor).ok_or_else(bad_cursor)).transpose()?;
@@ -77,7 +84,11 @@ async fn list_state_keys(caller: Caller, Path(name): Path<String>, Query(query):
     get, path = "/v1/workers/{name}/state/{*key}", tag = "state", params(KeyPath, AsConnection),
     responses((status = 200, description = "The value.", body = RawBytes, content_type = "application/octet-stream")),
 )]
-async fn get_state(caller: Caller, Path(path): Path<KeyPath>, Query(query): Query<AsConnection>) -> Result<Response> {
+async fn get_state(
+    caller: Caller<Read>,
+    Path(path): Path<KeyPath>,
+    Query(query): Query<AsConnection>,
+) -> Result<Response> {
     let state = &caller.engine().state;
     let scope = state.scope(caller.namespace(), &path.name, query.connection.as_deref()).await?;
     Ok(reply::download(BINARY, state.get(&scope, &path.key).await?.value))
@@ -102,7 +113,7 @@ struct PutQuery {
     responses((status = 204, description = "The value is stored.")),
 )]
 async fn put_state(
-    caller: Caller,
+    caller: Caller<Admin>,
     Path(path): Path<KeyPath>,
     Query(query): Query<PutQuery>,
     request: Request,
@@ -126,7 +137,7 @@ async fn put_state(
     responses((status = 204, description = "The key is absent, whether or not it was there.")),
 )]
 async fn delete_state(
-    caller: Caller,
+    caller: Caller<Admin>,
     Path(path): Path<KeyPath>,
     Query(query): Query<AsConnection>,
 ) -> Result<StatusCode> {

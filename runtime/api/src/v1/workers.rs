@@ -3,12 +3,15 @@
 use axum::{http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use wharfie_model::name::Name;
 
 use super::Routes;
 use crate::{
-    caller::Caller,
+    caller::{
+        Caller,
+        need::{Deploy, Read},
+        routes,
+    },
     extract::{NoParameters, Path, Query},
     paging::ByName,
     problem::Result,
@@ -35,7 +38,7 @@ struct WorkerPage<'a> {
     get, path = "/v1/workers", tag = "workers", params(ByName),
     responses((status = 200, description = "A page of workers, by name.", body = WorkerPage)),
 )]
-async fn list_workers(caller: Caller, Query(paging): Query<ByName>) -> Result<Response> {
+async fn list_workers(caller: Caller<Read>, Query(paging): Query<ByName>) -> Result<Response> {
     let all = caller.engine().workers.list(caller.namespace()).await?;
     let (page, next) = paging.page(&all, |worker| &worker.manifest.name);
     let workers = page.iter().map(|worker| WorkerView::of(worker, caller.public_url())).collect();
@@ -55,7 +58,7 @@ struct WorkerWithManifest<'a> {
     get, path = "/v1/workers/{name}", tag = "workers", params(("name" = String, Path)),
     responses((status = 200, description = "The worker.", body = WorkerWithManifest)),
 )]
-async fn get_worker(caller: Caller, Path(name): Path<String>, _: Query<NoParameters>) -> Result<Response> {
+async fn get_worker(caller: Caller<Read>, Path(name): Path<String>, _: Query<NoParameters>) -> Result<Response> {
     let worker = caller.engine().workers.get(caller.namespace(), &name).await?;
     let manifest = caller.engine().workers.manifest_text(&worker).await?;
     reply::json(StatusCode::OK, &WorkerWithManifest { worker: WorkerView::of(&worker, caller.public_url()), manifest })
@@ -77,7 +80,11 @@ struct RollbackQuery {
         (status = 409, description = "There is no earlier version, or its queues do not fit how things stand."),
     ),
 )]
-async fn roll_back(caller: Caller, Path(name): Path<String>, Query(query): Query<RollbackQuery>) -> Result<Response> {
+async fn roll_back(
+    caller: Caller<Deploy>,
+    Path(name): Path<String>,
+    Query(query): Query<RollbackQuery>,
+) -> Result<Response> {
     let worker = caller.engine().workers.roll_back(caller.namespace(), &name.parse()?, query.to).await?;
     reply::json(StatusCode::OK, &WorkerView::of(&worker, caller.public_url()))
 }
@@ -102,7 +109,7 @@ struct DeleteQuery {
     ),
 )]
 async fn delete_worker(
-    caller: Caller,
+    caller: Caller<Deploy>,
     Path(name): Path<String>,
     Query(query): Query<DeleteQuery>,
 ) -> Result<StatusCode> {

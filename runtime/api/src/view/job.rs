@@ -95,6 +95,14 @@ impl<'a> JobView<'a> {
         Self { payload: Shown::Omitted, payload_encoding: Encoding::Omitted, ..self }
     }
 
+    /// Only which job it is and where it stands, for a token that may not read jobs.
+    pub fn without_contents(self) -> Self {
+        static NO_HEADERS: Headers = Headers::new();
+        let view = Self { headers: &NO_HEADERS, tags: &[], key: None, progress: None, error: None, ..self };
+        let view = Self { result: None, result_content_type: None, result_encoding: None, ..view };
+        Self { attempts: Some(&[]), flow: None, waiting_for: None, connection: None, ..view }.without_payload()
+    }
+
     fn new(queue: &'a Name, job: &'a Job, payload: Shown<'a>, fate: &'a Fate, last_error: Option<&'a str>) -> Self {
         let (body, error, due_at, finished_at) = match fate {
             Fate::Unfinished(standing) => (None, last_error, Some(standing.due_at), None),

@@ -15,7 +15,7 @@ use futures_util::FutureExt;
 use tokio::time::sleep;
 use utoipa_axum::router::OpenApiRouter;
 use wharfie_api::Intake;
-use wharfie_engine::{Engine, Result};
+use wharfie_engine::{Engine, Result, access::Actor};
 use wharfie_model::{BadInput, change::Effects, name::Name, policy::QueueSettings, time::Period};
 use wharfie_outbound::jwt::KeySets;
 
@@ -87,7 +87,9 @@ impl Records365 {
         for name in [DELIVERIES, POLLS] {
             let queue = self.engine.jobs.queue(&self.namespace, name).await.ok();
             if queue.is_none_or(|queue| queue.definition.overrides.as_ref().is_none_or(|set| set.retention.is_none())) {
-                self.engine.queues.amend(&self.namespace, &name.parse()?, kept_briefly).await?;
+                Actor::part(NAME)
+                    .perform(self.engine.queues.amend(&self.namespace, &name.parse()?, kept_briefly))
+                    .await?;
             }
         }
         Ok(())

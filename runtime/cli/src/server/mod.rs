@@ -109,7 +109,7 @@ async fn serve(
     };
     let engine = Engine::start(store.clone(), sandbox, given).await?;
     wharfie_connectors::Connectors::new(&engine).start();
-    let tokens = Tokens::new(&admin_token);
+    let tokens = Tokens::new(&engine, &admin_token, None);
     let bridges = bridges::open(settings, &Footing { engine: engine.clone(), outbound, tokens: tokens.clone() })?;
     let bridge_routes = bridges.iter().map(|bridge| bridge.clone().routes()).reduce(|all, next| all.merge(next));
     let routers = wharfie_api::routers(engine.clone(), tokens, public_url, bridge_routes.unwrap_or_default());

@@ -59,7 +59,7 @@ impl Connections {
         let known = self.definitions.current(namespace).await?;
         Ok(match worker {
             Some(worker) => known.connections_of(&known.worker(worker)?.manifest.name).cloned().collect(),
-            None => known.connections.values().cloned().collect(),
+            None => known.reached_connections().cloned().collect(),
         })
     }
 
@@ -82,6 +82,7 @@ impl Connections {
                 return Ok((Edit::default(), Err(earlier.clone())));
             }
             let before = known.connections.get(name).map(|connection| &connection.definition);
+            before.map(|before| known.worker(&before.worker)).transpose()?;
             let definition = self.grant(&known, namespace, name, before, wish(before)?)?;
             let edit =
                 if before == Some(&definition) { Edit::default() } else { edit_of(name, Some(definition.clone())) };

@@ -15,7 +15,7 @@ use wharfie_model::{
 use wharfie_store::JobSummary;
 
 use super::{Idempotency, InQueue, Jobs, intervene::is_orphan, read::SEARCH_PAGE};
-use crate::{Error, Result};
+use crate::{Error, Result, access};
 
 /// A step with its number, and its children that failed, each with the state that it ended in.
 type Failures = ((u32, Step), Vec<(JobSummary, JobState)>);
@@ -125,6 +125,11 @@ impl Jobs {
                 "worker \"{name}\" has no version {version}; pick one from 1 to {last}"
             )));
         }
+        // That version may have been given more than the active one.
+        let mut definition = worker.definition.clone();
+        definition.activate(version);
+        let target = self.definitions.read_worker(namespace.clone(), &worker.manifest.name, definition).await?;
+        access::check_reaches_worker(worker).and_then(|()| access::check_holds(&known, &target))?;
         let change = match item.fate {
             Fate::Unfinished(_) => Change::event(item.job.reference(), Event::Moved(version)),
             Fate::Finished(_) => Change::MoveFinished(item.job.reference(), version),

@@ -76,10 +76,10 @@ impl Jobs {
         Ok(InQueue { queue: self.queue_of(namespace, id, item.job.queue).await?, item })
     }
 
-    /// A job in another namespace's queue does not exist for this one.
+    /// A job in another namespace's queue does not exist for this one, nor one beyond the actor's token.
     async fn queue_of(&self, namespace: &Name, job: JobId, queue: QueueId) -> Result<Arc<Queue>> {
         self.definitions
-            .find(namespace, |known| known.queues_by_id.get(&queue).cloned().ok_or_else(|| no_such_job(job)))
+            .find(namespace, |known| known.reached_queue(queue).cloned().ok_or_else(|| no_such_job(job)))
             .await
     }
 
@@ -139,7 +139,7 @@ impl JobQuery<'_> {
     pub(super) fn filter(self, known: &Namespace) -> Result<JobFilter> {
         let mut queues = match self.queue {
             Some(name) => vec![known.queue(name)?],
-            None => known.queues.values().collect(),
+            None => known.reached_queues().collect(),
         };
         if let Some(worker) = self.worker {
             let consumed = &known.worker(worker)?.manifest.queues;

@@ -17,13 +17,14 @@ use wharfie_model::{
     name::Name,
     secret::{Secret, SecretValues},
     time::Time,
+    token::Noun,
 };
 use wharfie_store::Store;
 
 pub use self::key::SecretsKey;
 use self::{folder::Folder, vault::Vault};
 use crate::{
-    Error, Result, Worker,
+    Error, Result, Worker, access,
     catalog::{Namespace, not_found},
     definitions::{Definitions, Edit},
 };
@@ -111,6 +112,8 @@ impl Secrets {
         let mut needs = needs(&known);
         let mut sources = BTreeMap::from_iter(known.secrets.keys().map(|name| (name.clone(), SecretSource::Stored)));
         sources.extend(self.vault.provided(namespace));
+        sources.retain(|name, _| access::reaches(Noun::Secret, name));
+        needs.values_mut().for_each(|workers| workers.retain(|name| known.worker(name).is_ok()));
         let statuses = sources.into_iter().map(|(name, source)| SecretStatus {
             set_at: known.secrets.get(&name).filter(|_| source == SecretSource::Stored).map(|sealed| sealed.set_at),
             workers: needs.remove(&name).unwrap_or_default(),
@@ -151,7 +154,10 @@ impl Secrets {
             if !known.secrets.contains_key(name) {
                 return Err(match provided {
                     Some(source) => provided_elsewhere(name, source, "remove"),
-                    None => not_found("secret", name, known.secrets.keys(), "there is nothing to delete"),
+                    None => {
+                        let reached = known.secrets.keys().filter(|name| access::reaches(Noun::Secret, name));
+                        not_found("secret", name, reached, "there is nothing to delete")
+                    }
                 });
             }
             if let Some(workers) = needs(&known).get(name).filter(|_| !force && provided.is_none()) {

@@ -202,6 +202,7 @@ impl<'a> Ledger<'a, '_> {
                 return Err(Refusal::NotDrained(queue, unfinished));
             }
         }
+        self.write_guarded(&definitions.effects)?;
         self.writes.definitions = Some((Revision(definitions.based_on.0 + 1), &definitions.documents));
         self.writes.removed_artifacts = &definitions.removed_artifacts;
         Ok(Receipt::Plain)

@@ -1,7 +1,10 @@
 //! Takes what a request was verified by out of it, so that no job, log or guest holds it.
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header, request::Parts};
-use wharfie_model::hook::{Scheme, TokenPlace, Verify};
+use wharfie_model::{
+    hook::{Scheme, TokenPlace, Verify},
+    token::appears_in,
+};
 
 use super::{token, verify::signature_headers};
 use crate::{
@@ -12,14 +15,15 @@ use crate::{
 /// Where Wharfie's own routes take a token: the API's header, and that of Conductor's clients.
 static TOKEN_HEADERS: [HeaderName; 2] = [header::AUTHORIZATION, HeaderName::from_static("x-authorization")];
 
-/// Takes out Wharfie's tokens, which a client may well send to every path of the server.
+/// Takes out Wharfie's tokens, which a client may well send to every path of the server. Those that
+/// Wharfie makes are told by their form, in any header, so one that this node has yet to hear of goes too.
 pub fn own_tokens(headers: &mut HeaderMap, tokens: &Tokens) {
-    let holds_token =
-        |value: &HeaderValue| value.as_bytes().split(|byte| b" \t,".contains(byte)).any(|word| tokens.accepts(word));
-    for name in &TOKEN_HEADERS {
-        if headers.get_all(name).iter().any(holds_token) {
-            headers.remove(name);
-        }
+    let holds_token = |(name, value): &(&HeaderName, &HeaderValue)| {
+        let mut words = value.as_bytes().split(|byte| b" \t,".contains(byte));
+        appears_in(value.as_bytes()) || TOKEN_HEADERS.contains(name) && words.any(|word| tokens.is_chosen(word))
+    };
+    for name in Vec::from_iter(headers.iter().filter(holds_token).map(|(name, _)| name.clone())) {
+        headers.remove(name);
     }
 }
 

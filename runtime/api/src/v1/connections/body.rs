@@ -15,7 +15,7 @@ use wharfie_model::{
     secret::{self, Secret, Template},
 };
 
-use crate::{caller::Caller, json, problem::Result};
+use crate::{caller::Visitor, json, problem::Result};
 
 const EXAMPLE: &str = r#"A connection looks like {"worker": "crm", "config": {"region": "eu"}}"#;
 
@@ -55,7 +55,7 @@ fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Res
 }
 
 impl ConnectionBody {
-    pub async fn read(caller: &Caller, request: Request) -> Result<Self> {
+    pub async fn read(caller: &Visitor, request: Request) -> Result<Self> {
         let (head, body) = request.into_parts();
         let (body, _charge) =
             caller.intake().read("the connection", limits::CONNECTION_BYTES, &head.headers, body).await?;

@@ -1,45 +1,77 @@
 //! Reading a request: its token first, then its path, query and body.
 
-use std::{ops::Deref, sync::Arc};
+use std::{marker::PhantomData, net::IpAddr, ops::Deref, sync::Arc};
 
 use axum::{
-    extract::{FromRequestParts, Path, Request},
-    http::request::Parts,
+    extract::{FromRequestParts, Path, Request, State},
+    http::{Extensions, StatusCode, request::Parts},
+    middleware::Next,
+    response::Response,
 };
 use serde::de::DeserializeOwned;
-use wharfie_api::sized_work;
-use wharfie_model::BadInput;
+use wharfie_api::{Peer, Problem, need::Need, sized_work};
+use wharfie_engine::{Error, access::Actor};
+use wharfie_model::{BadInput, name::Name};
 
 use super::{
-    TaskApi,
+    BRIDGE, TaskApi,
     fault::{Fault, Result},
 };
 
 pub const TOKEN_HEADER: &str = "x-authorization";
 
-/// The sender of a request whose token has been checked.
-pub struct Caller(Arc<TaskApi>);
+/// Checks a request's token, and has the rest of the request done as its holder.
+pub async fn admit(State(api): State<Arc<TaskApi>>, request: Request, next: Next) -> Result<Response> {
+    let refuse = |cause: &str| {
+        let remedy = "set CONDUCTOR_AUTH_SECRET to a Wharfie token, and CONDUCTOR_AUTH_KEY to any name";
+        Fault::invalid_token(format!("{cause}; {remedy}"))
+    };
+    let token =
+        request.headers().get(TOKEN_HEADER).ok_or_else(|| refuse("the request has no X-Authorization header"))?;
+    let actor = match api.tokens.sign_in(token.as_bytes(), address_of(request.extensions())).await {
+        Err(Problem { status: StatusCode::UNAUTHORIZED, detail, .. }) => return Err(refuse(&detail)),
+        other => Actor { via: Some(BRIDGE), ..other? },
+    };
+    Ok(api.tokens.attend(actor, next.run(request)).await?)
+}
 
-impl Deref for Caller {
-    type Target = TaskApi;
+pub fn address_of(extensions: &Extensions) -> Option<IpAddr> {
+    extensions.get().map(|Peer(address)| *address)
+}
 
-    fn deref(&self) -> &TaskApi {
+/// The sender of a request whose token has been checked, and has what `N` asks for.
+pub struct Caller<N>(Visitor, PhantomData<fn() -> N>);
+
+impl<N> Deref for Caller<N> {
+    type Target = Visitor;
+
+    fn deref(&self) -> &Visitor {
         &self.0
     }
 }
 
-impl FromRequestParts<Arc<TaskApi>> for Caller {
+/// The task API in front of one caller's namespace: a stored token's own, or `default` for the operator.
+pub struct Visitor {
+    api: Arc<TaskApi>,
+    pub(super) namespace: Name,
+}
+
+impl Deref for Visitor {
+    type Target = TaskApi;
+
+    fn deref(&self) -> &TaskApi {
+        &self.api
+    }
+}
+
+impl<N: Need> FromRequestParts<Arc<TaskApi>> for Caller<N> {
     type Rejection = Fault;
 
-    async fn from_request_parts(parts: &mut Parts, api: &Arc<TaskApi>) -> Result<Self> {
-        let cause = match parts.headers.get(TOKEN_HEADER) {
-            Some(token) if api.tokens.accepts(token.as_bytes()) => return Ok(Self(api.clone())),
-            Some(_) => "the token in X-Authorization is not valid on this server",
-            None => "the request has no X-Authorization header",
-        };
-        Err(Fault::invalid_token(format!(
-            "{cause}; set CONDUCTOR_AUTH_SECRET to a Wharfie token, and CONDUCTOR_AUTH_KEY to any name"
-        )))
+    async fn from_request_parts(_: &mut Parts, api: &Arc<TaskApi>) -> Result<Self> {
+        let actor = Actor::current().ok_or_else(|| Error::Internal("the request's token was not checked".into()))?;
+        actor.pass().map(|pass| N::REQUIREMENT.check(pass.grant())).transpose()?;
+        let namespace = actor.pass().map_or(&api.home, |pass| &pass.namespace).clone();
+        Ok(Self(Visitor { api: api.clone(), namespace }, PhantomData))
     }
 }
 

@@ -2,16 +2,18 @@
 //! state, for the fields that mean nothing here and to tell its settings from an operator's.
 
 use axum::{extract::Request, http::StatusCode, response::Response};
-use wharfie_engine::{Error, Queue, QueueStatus};
+use wharfie_api::need::{Deploy, ReadOrConsume};
+use wharfie_engine::{Error, Queue, QueueStatus, access::check_reaches};
 use wharfie_model::{
     name::{Name, Scope},
     quoted,
     state::Write,
+    token::Noun,
 };
 
 use super::{
-    BRIDGE, TaskApi,
-    caller::{Caller, Segment},
+    BRIDGE,
+    caller::{Caller, Segment, Visitor},
     fault::{self, Fault, Result},
     names::Line,
     policy,
@@ -26,13 +28,13 @@ const MOST_AT_ONCE: usize = 1_000;
 /// Every queue that no worker consumes has one, which shows the policy in force.
 #[utoipa::path(
     get, path = "/conductor/api/metadata/taskdefs", operation_id = "conductor_definitions", tag = "conductor",
-    security(("conductor" = [])),
+    security(("conductor" = ["read"]), ("conductor" = ["consume"])),
     responses(
         (status = 200, description = "The definitions.", body = Vec<TaskDef>),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
-pub async fn list(caller: Caller) -> Result<Response> {
+pub async fn list(caller: Caller<ReadOrConsume>) -> Result<Response> {
     let mut definitions = Vec::new();
     for QueueStatus { queue, .. } in caller.outside_queues().await? {
         if Line::of(&queue.name).domain.is_none() {
@@ -47,13 +49,13 @@ pub async fn list(caller: Caller) -> Result<Response> {
 /// Each declares its type's queue, and sets the policy of that and of its domains' queues.
 #[utoipa::path(
     post, path = "/conductor/api/metadata/taskdefs", operation_id = "conductor_register_definitions", tag = "conductor",
-    security(("conductor" = [])), request_body = Vec<TaskDef>,
+    security(("conductor" = ["deploy"])), request_body = Vec<TaskDef>,
     responses(
         (status = 200, description = "They are registered."),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
-pub async fn register(caller: Caller, request: Request) -> Result<()> {
+pub async fn register(caller: Caller<Deploy>, request: Request) -> Result<()> {
     let (definitions, _charge) = caller.read_json("the array of task definitions", BODY_BYTES, request).await?;
     caller.register(definitions).await
 }
@@ -61,13 +63,13 @@ pub async fn register(caller: Caller, request: Request) -> Result<()> {
 /// Register or replace one task definition
 #[utoipa::path(
     put, path = "/conductor/api/metadata/taskdefs", operation_id = "conductor_replace_definition", tag = "conductor",
-    security(("conductor" = [])), request_body = TaskDef,
+    security(("conductor" = ["deploy"])), request_body = TaskDef,
     responses(
         (status = 200, description = "It is registered."),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
-pub async fn replace(caller: Caller, request: Request) -> Result<()> {
+pub async fn replace(caller: Caller<Deploy>, request: Request) -> Result<()> {
     // Conductor refuses one that does not exist, but this is all that the JavaScript SDK's workers call.
     let (definition, _charge) = caller.read_json("the task definition", BODY_BYTES, request).await?;
     caller.register(vec![definition]).await
@@ -76,13 +78,13 @@ pub async fn replace(caller: Caller, request: Request) -> Result<()> {
 /// Get a task definition
 #[utoipa::path(
     get, path = "/conductor/api/metadata/taskdefs/{type}", operation_id = "conductor_definition", tag = "conductor",
-    security(("conductor" = [])), params(("type" = String, Path)),
+    security(("conductor" = ["read"]), ("conductor" = ["consume"])), params(("type" = String, Path)),
     responses(
         (status = 200, description = "The definition, with the policy in force.", body = TaskDef),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
-pub async fn get(caller: Caller, Segment(task_type): Segment) -> Result<Response> {
+pub async fn get(caller: Caller<ReadOrConsume>, Segment(task_type): Segment) -> Result<Response> {
     let queue = caller.defined_queue(task_type).await?.queue;
     Ok(fault::json(&caller.definition(&queue).await?))
 }
@@ -92,14 +94,14 @@ pub async fn get(caller: Caller, Segment(task_type): Segment) -> Result<Response
 /// Its queue then takes no more jobs. Its domains' queues stay.
 #[utoipa::path(
     delete, path = "/conductor/api/metadata/taskdefs/{type}", operation_id = "conductor_delete_definition",
-    tag = "conductor", security(("conductor" = [])), params(("type" = String, Path)),
+    tag = "conductor", security(("conductor" = ["deploy"])), params(("type" = String, Path)),
     responses(
         (status = 200, description = "It is deleted."),
         (status = 409, description = "Its queue has unfinished jobs.", body = ErrorBody),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
-pub async fn delete(caller: Caller, Segment(task_type): Segment) -> Result<()> {
+pub async fn delete(caller: Caller<Deploy>, Segment(task_type): Segment) -> Result<()> {
     let name = caller.defined_queue(task_type).await?.queue.name.clone();
     caller.engine.queues.undeclare(&caller.namespace, &name).await?;
     Ok(caller.engine.state.write(&caller.scope(), &name, Write::Delete).await?)
@@ -109,7 +111,7 @@ fn is_outside(queue: &Queue) -> bool {
     queue.worker.is_none() && queue.is_declared()
 }
 
-impl TaskApi {
+impl Visitor {
     pub(super) async fn outside_queues(&self) -> Result<Vec<QueueStatus>> {
         let mut queues = self.engine.queues.list(&self.namespace).await?;
         queues.retain(|status| is_outside(&status.queue));
@@ -144,6 +146,7 @@ impl TaskApi {
         }
         let names = definitions.iter().map(|definition| Line::new(definition.name.clone(), None).queue());
         let names = names.collect::<Result<Vec<_>>>()?;
+        names.iter().try_for_each(|name| check_reaches(Noun::Queue, name))?;
         let queues = self.engine.queues.list(&self.namespace).await?;
         let queues = Vec::from_iter(queues.iter().map(|status| &status.queue));
         if let Some(queue) = queues.iter().find(|queue| queue.worker.is_some() && names.contains(&queue.name)) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use axum::response::Response;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use wharfie_api::sized_work;
+use wharfie_api::{need::ReadOrConsume, sized_work};
 use wharfie_engine::{Error, InQueue, JobRecord, LEASE_LAPSED};
 use wharfie_model::{
     BadInput,
@@ -15,8 +15,7 @@ use wharfie_model::{
 };
 
 use super::{
-    TaskApi,
-    caller::{Caller, Query, Segment},
+    caller::{Caller, Query, Segment, Visitor},
     fault::{self, Result},
     names::{Line, TaskId, no_such_task},
     task::{self, millis},
@@ -85,7 +84,7 @@ impl Found {
     }
 }
 
-impl TaskApi {
+impl Visitor {
     async fn find(&self, id: &str) -> Result<InQueue<Found>> {
         let TaskId(job, which) = id.parse()?;
         let job = self.engine.jobs.get(&self.namespace, job, None).await?;
@@ -108,13 +107,13 @@ fn waiting(counts: &Counts) -> u64 {
 /// Get a task
 #[utoipa::path(
     get, path = "/conductor/api/tasks/{id}", operation_id = "conductor_task", tag = "conductor",
-    security(("conductor" = [])), params(("id" = String, Path)),
+    security(("conductor" = ["read"]), ("conductor" = ["consume"])), params(("id" = String, Path)),
     responses(
         (status = 200, description = "The task.", body = Task),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
-pub async fn task(caller: Caller, Segment(id): Segment) -> Result<Response> {
+pub async fn task(caller: Caller<ReadOrConsume>, Segment(id): Segment) -> Result<Response> {
     let InQueue { queue, item: found } = caller.find(&id).await?;
     let output = match found.standing() {
         Some(standing) => caller.engine.leases.checkpoint(standing).await?,
@@ -134,14 +133,14 @@ pub async fn task(caller: Caller, Segment(id): Segment) -> Result<Response> {
 /// Get a task's log
 #[utoipa::path(
     get, path = "/conductor/api/tasks/{id}/log", operation_id = "conductor_log", tag = "conductor",
-    security(("conductor" = [])), params(("id" = String, Path)),
+    security(("conductor" = ["read"]), ("conductor" = ["consume"])), params(("id" = String, Path)),
     responses(
         (status = 200, description = "Its lines.", body = Vec<TaskLog>),
         (status = 204, description = "It has none."),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
-pub async fn log(caller: Caller, Segment(id): Segment) -> Result<Response> {
+pub async fn log(caller: Caller<ReadOrConsume>, Segment(id): Segment) -> Result<Response> {
     let found = caller.find(&id).await?.item;
     let recorded = found.attempts().1.iter().map(|attempt| &attempt.logs);
     let lines = recorded.chain(found.standing().and_then(|job| job.logs.as_deref())).flatten();
@@ -158,13 +157,13 @@ pub async fn log(caller: Caller, Segment(id): Segment) -> Result<Response> {
 /// For clients of Conductor 2. A poll needs no acknowledgement, so this changes nothing.
 #[utoipa::path(
     post, path = "/conductor/api/tasks/{id}/ack", operation_id = "conductor_ack", tag = "conductor",
-    security(("conductor" = [])), params(("id" = String, Path)),
+    security(("conductor" = ["read"]), ("conductor" = ["consume"])), params(("id" = String, Path)),
     responses(
         (status = 200, description = "Whether the task is in progress.", body = bool, content_type = "application/json"),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
-pub async fn ack(caller: Caller, Segment(id): Segment) -> Result<Response> {
+pub async fn ack(caller: Caller<ReadOrConsume>, Segment(id): Segment) -> Result<Response> {
     let found = caller.find(&id).await?.item;
     Ok(fault::json(&found.standing().is_some_and(|job| job.claim.is_some())))
 }
@@ -182,26 +181,26 @@ pub struct SizeQuery {
 /// Count the tasks of one type that wait
 #[utoipa::path(
     get, path = "/conductor/api/tasks/queue/size", operation_id = "conductor_queue_size", tag = "conductor",
-    security(("conductor" = [])), params(SizeQuery),
+    security(("conductor" = ["read"]), ("conductor" = ["consume"])), params(SizeQuery),
     responses(
         (status = 200, description = "How many, delayed ones too.", body = u64, content_type = "application/json"),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
-pub async fn size(caller: Caller, Query(query): Query<SizeQuery>) -> Result<Response> {
+pub async fn size(caller: Caller<ReadOrConsume>, Query(query): Query<SizeQuery>) -> Result<Response> {
     Ok(fault::json(&caller.size(Line::new(query.task_type, query.domain)).await?))
 }
 
 /// Count the tasks of several types that wait
 #[utoipa::path(
     get, path = "/conductor/api/tasks/queue/sizes", operation_id = "conductor_queue_sizes", tag = "conductor",
-    security(("conductor" = [])), params(("taskType" = Vec<String>, Query)),
+    security(("conductor" = ["read"]), ("conductor" = ["consume"])), params(("taskType" = Vec<String>, Query)),
     responses(
         (status = 200, description = "How many, by type.", body = BTreeMap<String, u64>),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
-pub async fn sizes(caller: Caller, Query(pairs): Query<Vec<(String, String)>>) -> Result<Response> {
+pub async fn sizes(caller: Caller<ReadOrConsume>, Query(pairs): Query<Vec<(String, String)>>) -> Result<Response> {
     let queues = caller.engine.queues.list(&caller.namespace).await?;
     let sizes = pairs.into_iter().filter(|(name, _)| name == "taskType").map(|(_, task_type)| {
         let name = Line::new(task_type.clone(), None).queue()?;
@@ -214,13 +213,13 @@ pub async fn sizes(caller: Caller, Query(pairs): Query<Vec<(String, String)>>) -
 /// Count the tasks of every type that wait
 #[utoipa::path(
     get, path = "/conductor/api/tasks/queue/all", operation_id = "conductor_all_queue_sizes", tag = "conductor",
-    security(("conductor" = [])),
+    security(("conductor" = ["read"]), ("conductor" = ["consume"])),
     responses(
         (status = 200, description = "How many, by `TYPE` or `DOMAIN:TYPE`.", body = BTreeMap<String, u64>),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
-pub async fn all_sizes(caller: Caller) -> Result<Response> {
+pub async fn all_sizes(caller: Caller<ReadOrConsume>) -> Result<Response> {
     let queues = caller.outside_queues().await?;
     let sizes = queues.iter().map(|status| (Line::of(&status.queue.name).to_string(), waiting(&status.counts)));
     Ok(fault::json(&BTreeMap::from_iter(sizes)))

@@ -18,7 +18,7 @@ mod update;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use axum::{Router, routing::any};
+use axum::{Router, middleware::from_fn_with_state, routing::any};
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, SecurityScheme};
 use utoipa_axum::{router::OpenApiRouter, routes};
 use wharfie_api::{Intake, Tokens};
@@ -36,18 +36,19 @@ pub struct TaskApi {
     engine: Engine,
     tokens: Tokens,
     intake: Intake,
-    namespace: Name,
+    /// The operator's namespace.
+    home: Name,
     undeclared: Undeclared,
 }
 
 impl TaskApi {
-    /// The task API in front of the `default` namespace.
+    /// The task API in front of each token's namespace.
     pub fn new(footing: &Footing) -> Self {
         Self {
             engine: footing.engine.clone(),
             tokens: footing.tokens.clone(),
             intake: Intake::default(),
-            namespace: Name::default_namespace(),
+            home: Name::default_namespace(),
             undeclared: Undeclared::new(footing.engine.clone()),
         }
     }
@@ -57,9 +58,6 @@ impl TaskApi {
 impl Bridge for TaskApi {
     fn routes(self: Arc<Self>) -> OpenApiRouter {
         let (router, mut spec) = OpenApiRouter::default()
-            .routes(routes!(service::token))
-            .routes(routes!(service::health))
-            .routes(routes!(service::version))
             .routes(routes!(poll::one))
             .routes(routes!(poll::batch))
             .routes(routes!(update::update))
@@ -72,6 +70,10 @@ impl Bridge for TaskApi {
             .routes(routes!(inspect::all_sizes))
             .routes(routes!(definitions::list, definitions::register, definitions::replace))
             .routes(routes!(definitions::get, definitions::delete))
+            .route_layer(from_fn_with_state(self.clone(), caller::admit))
+            .routes(routes!(service::token))
+            .routes(routes!(service::health))
+            .routes(routes!(service::version))
             .split_for_parts();
         let header = SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new(caller::TOKEN_HEADER)));
         spec.components.get_or_insert_default().add_security_scheme("conductor", header);
@@ -85,6 +87,6 @@ impl Bridge for TaskApi {
     }
 
     async fn run(self: Arc<Self>) {
-        self.engine.bridges.stopping().run_until_cancelled(self.undeclared.follow(&self.namespace)).await;
+        self.engine.bridges.stopping().run_until_cancelled(self.undeclared.follow(&self.home)).await;
     }
 }

@@ -5,13 +5,12 @@ use std::time::Duration;
 use axum::response::Response;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use wharfie_api::sized_work;
+use wharfie_api::{need::Consume, sized_work};
 use wharfie_engine::{Error, InQueue, Loan};
 use wharfie_model::BadInput;
 
 use super::{
-    TaskApi,
-    caller::{Caller, Query, Segment},
+    caller::{Caller, Query, Segment, Visitor},
     fault::{self, Fault, Result},
     names::Line,
     task,
@@ -51,14 +50,18 @@ pub struct Batch {
 /// Poll for one task
 #[utoipa::path(
     get, path = "/conductor/api/tasks/poll/{type}", operation_id = "conductor_poll", tag = "conductor",
-    security(("conductor" = [])), params(("type" = String, Path), Poller),
+    security(("conductor" = ["consume"])), params(("type" = String, Path), Poller),
     responses(
         (status = 200, description = "The task.", body = Task),
         (status = 204, description = "None came within 100 ms."),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
-pub async fn one(caller: Caller, Segment(task_type): Segment, Query(poller): Query<Poller>) -> Result<Response> {
+pub async fn one(
+    caller: Caller<Consume>,
+    Segment(task_type): Segment,
+    Query(poller): Query<Poller>,
+) -> Result<Response> {
     let (line, wait) = (Line::new(task_type, poller.domain), Duration::from_millis(USUAL_WAIT_MS));
     caller.poll(Poll { line, worker_id: poller.workerid, most: 1, wait }, first_or_nothing).await
 }
@@ -68,14 +71,14 @@ pub async fn one(caller: Caller, Segment(task_type): Segment, Query(poller): Que
 /// The answer comes as soon as there is one.
 #[utoipa::path(
     get, path = "/conductor/api/tasks/poll/batch/{type}", operation_id = "conductor_batch_poll", tag = "conductor",
-    security(("conductor" = [])), params(("type" = String, Path), Poller, Batch),
+    security(("conductor" = ["consume"])), params(("type" = String, Path), Poller, Batch),
     responses(
         (status = 200, description = "The tasks, or none.", body = Vec<Task>),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
 pub async fn batch(
-    caller: Caller,
+    caller: Caller<Consume>,
     Segment(task_type): Segment,
     Query(poller): Query<Poller>,
     Query(batch): Query<Batch>,
@@ -99,7 +102,7 @@ pub fn first_or_nothing(tasks: &[Task]) -> Response {
     tasks.first().map_or_else(fault::nothing, fault::json)
 }
 
-impl TaskApi {
+impl Visitor {
     /// Takes tasks, and gives the `reply` that is made of them.
     pub(super) async fn poll(&self, poll: Poll, reply: fn(&[Task]) -> Response) -> Result<Response> {
         let Poll { line, worker_id, most, wait } = poll;
@@ -110,7 +113,10 @@ impl TaskApi {
         };
         let InQueue { queue, item: loans } = match taking.await {
             Err(Error::NotFound(cause)) => {
-                self.undeclared.note(name, cause);
+                // The health board is the operator's, and a tenant must not fill it.
+                if self.namespace == self.home {
+                    self.undeclared.note(name, cause);
+                }
                 // An answer at once would make a long poller spin.
                 self.engine.bridges.stopping().run_until_cancelled(tokio::time::sleep(wait)).await;
                 return Ok(reply(&[]));

@@ -14,6 +14,7 @@ use wharfie_model::quoted;
 
 use super::{
     TaskApi,
+    caller::address_of,
     fault::{self, Fault, Result},
 };
 use crate::conductor::shapes::ErrorBody;
@@ -47,9 +48,13 @@ struct Token<'a> {
     ),
 )]
 pub async fn token(State(api): State<Arc<TaskApi>>, request: Request) -> Result<Response> {
+    let address = address_of(request.extensions());
     let (credentials, _) = api.read_json::<Credentials>("the key", CREDENTIALS_BYTES, request).await?;
     let token = credentials.key_secret.trim_ascii();
-    if !api.tokens.accepts(token.as_bytes()) {
+    if let Err(problem) = api.tokens.sign_in(token.as_bytes(), address).await {
+        if problem.status != StatusCode::UNAUTHORIZED {
+            return Err(problem.into());
+        }
         let message = "`keySecret` is not a token of this server; set CONDUCTOR_AUTH_SECRET to a Wharfie token";
         return Err(Fault::new(StatusCode::UNAUTHORIZED, message));
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use axum::{extract::Request, response::Response};
 use bytes::Bytes;
+use wharfie_api::need::Consume;
 use wharfie_engine::Answer;
 use wharfie_model::{
     attempt::{LogLevel, LogLine, Outcome},
@@ -13,8 +14,7 @@ use wharfie_model::{
 };
 
 use super::{
-    TaskApi,
-    caller::{Caller, Segment},
+    caller::{Caller, Segment, Visitor},
     fault::{self, Result},
     names::{Line, TaskId},
     poll::{Poll, first_or_nothing},
@@ -33,13 +33,13 @@ const FEWEST_MILLIS: i64 = 100_000_000_000;
 /// heartbeat. An update of a task that has ended is ignored, and answered like any other.
 #[utoipa::path(
     post, path = "/conductor/api/tasks", operation_id = "conductor_update", tag = "conductor",
-    security(("conductor" = [])), request_body = TaskResult,
+    security(("conductor" = ["consume"])), request_body = TaskResult,
     responses(
         (status = 200, description = "The task's id.", body = String, content_type = "text/plain"),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
-pub async fn update(caller: Caller, request: Request) -> Result<Response> {
+pub async fn update(caller: Caller<Consume>, request: Request) -> Result<Response> {
     let (id, _) = caller.update(request).await?;
     Ok(fault::text(id.to_string()))
 }
@@ -49,14 +49,14 @@ pub async fn update(caller: Caller, request: Request) -> Result<Response> {
 /// It polls the same type and domain, without waiting, unless the status is `IN_PROGRESS`.
 #[utoipa::path(
     post, path = "/conductor/api/tasks/update-v2", operation_id = "conductor_update_and_poll", tag = "conductor",
-    security(("conductor" = [])), request_body = TaskResult,
+    security(("conductor" = ["consume"])), request_body = TaskResult,
     responses(
         (status = 200, description = "The next task.", body = Task),
         (status = 204, description = "There is no next task."),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
-pub async fn update_and_poll(caller: Caller, request: Request) -> Result<Response> {
+pub async fn update_and_poll(caller: Caller<Consume>, request: Request) -> Result<Response> {
     let (_, Some(next)) = caller.update(request).await? else { return Ok(fault::nothing()) };
     // The update is made, so the worker must not be told to repeat it. Its next poll meets the fault.
     Ok(caller.poll(next, first_or_nothing).await.unwrap_or_else(|_| fault::nothing()))
@@ -67,14 +67,14 @@ pub async fn update_and_poll(caller: Caller, request: Request) -> Result<Respons
 /// A line for a task that has ended is ignored.
 #[utoipa::path(
     post, path = "/conductor/api/tasks/{id}/log", operation_id = "conductor_add_log", tag = "conductor",
-    security(("conductor" = [])), params(("id" = String, Path)),
+    security(("conductor" = ["consume"])), params(("id" = String, Path)),
     request_body(content = String, content_type = "text/plain"),
     responses(
         (status = 200, description = "The line is stored."),
         (status = "default", description = "An error.", body = ErrorBody),
     ),
 )]
-pub async fn add_log(caller: Caller, Segment(id): Segment, request: Request) -> Result<()> {
+pub async fn add_log(caller: Caller<Consume>, Segment(id): Segment, request: Request) -> Result<()> {
     let (TaskId(job, which), (head, body)) = (id.parse()?, request.into_parts());
     let (bytes, _charge) = caller.intake.read("the log line", ATTEMPT_LOG_BYTES, &head.headers, body).await?;
     let sent = String::from_utf8_lossy(&bytes);
@@ -89,7 +89,7 @@ pub async fn add_log(caller: Caller, Segment(id): Segment, request: Request) -> 
     Ok(())
 }
 
-impl TaskApi {
+impl Visitor {
     /// Gives the task's id and, if its worker is now free, the poll for its next one.
     async fn update(&self, request: Request) -> Result<(TaskId, Option<Poll>)> {
         let (mut result, _charge) = self.read_json::<TaskResult>("the task result", RESULT_BYTES, request).await?;

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use wharfie_engine::{Error, Queue};
+use wharfie_engine::{Error, Queue, access::Actor};
 use wharfie_model::{BadInput, change::Change, id::QueueId, name::Name, policy::QueueSettings, quoted, state::Version};
 
 use super::{Failure, Result, Zones, decode, set_json};
@@ -186,7 +186,8 @@ impl Zones {
         let (namespace, name): (_, Name) = (&self.scope.namespace, name.parse()?);
         match self.engine.jobs.queue(namespace, &name).await {
             Err(Error::NotFound(_)) => {
-                Ok(self.engine.queues.set_overrides(namespace, &name, QueueSettings::default()).await?.queue)
+                let declaring = self.engine.queues.set_overrides(namespace, &name, QueueSettings::default());
+                Ok(Actor::part(crate::dropzone::NAME).perform(declaring).await?.queue)
             }
             found => Ok(found?),
         }

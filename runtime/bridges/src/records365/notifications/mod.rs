@@ -11,7 +11,7 @@ mod shapes;
 use std::{sync::Arc, time::Duration};
 
 use foldhash::HashSet;
-use wharfie_engine::{Connection, Error, Result};
+use wharfie_engine::{Connection, Error, Result, access::Actor};
 use wharfie_model::{BadInput, id::JobId, name::Name, quoted, time::Time};
 
 pub(super) use self::push::routes;
@@ -70,7 +70,7 @@ impl Records365 {
         notification: &Notification,
         wait: Option<Duration>,
     ) -> Result<Handled> {
-        let handled = self.dispatch(sender, notification, wait).await;
+        let handled = Actor::part(NAME).perform(self.dispatch(sender, notification, wait)).await;
         let (kind, cause) = match &handled {
             Ok(Handled::UnderWay(_)) => return handled,
             Ok(Handled::Done) => ("handled", String::new()),

@@ -17,7 +17,7 @@ use tokio::{
     task::spawn_blocking,
     time::{sleep, timeout},
 };
-use wharfie_engine::Engine;
+use wharfie_engine::{Engine, access::Actor};
 
 use self::{
     environment::Environment,
@@ -51,7 +51,7 @@ impl Discovery {
     /// Follows the sources until the node stops. Returns once those that are there have been tried.
     pub async fn start(self, engine: &Engine) {
         let (started, first_pass) = oneshot::channel();
-        let following = follow(self.0, engine.clone(), started);
+        let following = Actor::part(NAME).perform(follow(self.0, engine.clone(), started));
         tokio::spawn(engine.bridges.stopping().clone().run_until_cancelled_owned(following));
         _ = timeout(START_WAIT, first_pass).await;
     }
