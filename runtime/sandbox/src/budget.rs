@@ -22,15 +22,30 @@ const CHARGES_PER_MEASURE: u64 = 256;
 /// The least time between two lines in the log about evictions.
 const LOG_EVERY: Duration = Duration::from_secs(10);
 
+/// What some shares take of the budget together. It changes only under the ledger's lock.
+#[derive(Default)]
+pub struct PartyUsage {
+    bytes: AtomicUsize,
+    /// How many of them have any bytes.
+    shares: AtomicUsize,
+}
+
 /// What one share takes of the budget.
 #[derive(Default)]
 pub struct Usage {
     /// Changed only under the ledger's lock.
     bytes: AtomicUsize,
+    party: Arc<PartyUsage>,
     was_evicted: AtomicBool,
     /// The age of its last evicted attempt, or 0. Its next attempt inherits that, and so comes to
     /// be the oldest in the end, however many long jobs others keep starting.
     inherited_since: AtomicU64,
+}
+
+impl Usage {
+    pub fn within(party: Arc<PartyUsage>) -> Self {
+        Self { party, ..Self::default() }
+    }
 }
 
 /// Why an account cannot grow.
@@ -57,8 +72,8 @@ struct Ledger {
     charges: u64,
     charged: usize,
     pool: usize,
-    /// How many shares have any bytes.
-    shares: usize,
+    /// How many parties have any bytes.
+    parties: usize,
     evictions: u64,
     logged_at: Option<Instant>,
 }
@@ -77,19 +92,26 @@ impl Budget {
         Self { total, measure_pool: Box::new(measure_pool), ledger: Mutex::default() }
     }
 
-    /// Waits until a new attempt of this share would not just be evicted. A share that uses less
-    /// than the average never waits, since room is made at a larger one's cost.
+    /// Waits until a new attempt of this share would not just be evicted. A party that uses less
+    /// than the average never waits, nor does such a share of a party, since room is made at a larger one's cost.
     pub async fn room_for(&self, usage: &Usage) {
-        while usage.was_evicted.load(Relaxed) || self.is_short_for(usage) {
+        while !self.has_room_for(usage) {
             sleep(PAUSE).await;
             usage.was_evicted.store(false, Relaxed);
         }
     }
 
+    pub fn has_room_for(&self, usage: &Usage) -> bool {
+        !usage.was_evicted.load(Relaxed) && !self.is_short_for(usage)
+    }
+
     fn is_short_for(&self, usage: &Usage) -> bool {
         let ledger = self.ledger.lock();
-        let own = usage.bytes.load(Relaxed);
-        ledger.charged + ledger.pool > self.total / 8 * 7 && own > 0 && own * ledger.shares >= ledger.charged
+        let (own, of_party) = (usage.bytes.load(Relaxed), usage.party.bytes.load(Relaxed));
+        ledger.charged + ledger.pool > self.total / 8 * 7
+            && own > 0
+            && of_party * ledger.parties >= ledger.charged
+            && own * usage.party.shares.load(Relaxed) >= of_party
     }
 
     /// An empty account for one attempt.
@@ -104,24 +126,29 @@ impl Ledger {
         let row = self.attempts.get_mut(&number)?;
         row.bytes += bytes;
         self.charged += bytes;
-        self.shares += usize::from(row.usage.bytes.fetch_add(bytes, Relaxed) == 0);
+        let Usage { bytes: own, party, .. } = &*row.usage;
+        party.shares.fetch_add(usize::from(own.fetch_add(bytes, Relaxed) == 0), Relaxed);
+        self.parties += usize::from(party.bytes.fetch_add(bytes, Relaxed) == 0);
         Some(())
     }
 
     fn strike_out(&mut self, number: u64) -> Option<Row> {
         let row = self.attempts.remove(&number)?;
         self.charged -= row.bytes;
-        self.shares -= usize::from(row.usage.bytes.fetch_sub(row.bytes, Relaxed) == row.bytes);
+        let Usage { bytes: own, party, .. } = &*row.usage;
+        party.shares.fetch_sub(usize::from(own.fetch_sub(row.bytes, Relaxed) == row.bytes), Relaxed);
+        self.parties -= usize::from(party.bytes.fetch_sub(row.bytes, Relaxed) == row.bytes);
         Some(row)
     }
 
-    /// Ends the youngest running attempt of the largest share, and says whether there was one.
+    /// Ends the youngest running attempt of the largest party's largest share, and says whether there was one.
     ///
     /// The oldest attempt is spared, or two that do not fit together would evict each other for ever.
     fn evict(&mut self) -> bool {
         let oldest = self.attempts.values().map(|row| row.since).min();
         let candidates = self.attempts.iter().filter(|(_, row)| row.eviction.is_some() && Some(row.since) != oldest);
-        let victim = candidates.map(|(number, row)| (row.usage.bytes.load(Relaxed), *number)).max();
+        let size = |usage: &Usage| (usage.party.bytes.load(Relaxed), usage.bytes.load(Relaxed));
+        let victim = candidates.map(|(number, row)| (size(&row.usage), *number)).max();
         let Some(Row { usage, since, eviction: Some(eviction), .. }) =
             victim.and_then(|(_, number)| self.strike_out(number))
         else {
@@ -258,6 +285,16 @@ mod tests {
         drop((early_sleeper, evicted));
         let _rerun = account(&budget, &first, 7 * MIB);
         assert_eq!(rival.cover(5 * MIB), Err(Shortage::Evicted));
+    }
+
+    #[test]
+    fn the_largest_party_pays_though_each_of_its_shares_is_small() {
+        let (budget, crowd) = (Arc::new(Budget::new(10 * MIB, |_| 0)), Arc::<PartyUsage>::default());
+        let mut small = [(); 7].map(|()| account(&budget, &Arc::new(Usage::within(crowd.clone())), MIB));
+        let lone = Arc::default();
+        let _larger_than_any = account(&budget, &lone, 4 * MIB);
+        assert!(budget.has_room_for(&lone));
+        assert_eq!(small[6].cover(2 * MIB), Err(Shortage::Evicted));
     }
 
     #[test]

@@ -22,14 +22,16 @@ mod reply;
 mod reuse;
 mod run;
 mod sections;
+mod share;
 mod slots;
 mod source;
 mod steps;
+mod stopwatch;
 mod task;
 mod ticker;
 mod turns;
 
-use std::{collections::HashSet, io, num::NonZero, path::PathBuf, sync::Arc, thread, time::Duration};
+use std::{collections::HashSet, io, num::NonZero, path::PathBuf, pin::pin, sync::Arc, thread, time::Duration};
 
 use bytes::Bytes;
 use tokio::runtime::{self, Handle, Runtime};
@@ -47,12 +49,14 @@ pub use crate::{
     reuse::{Circle, Reusable},
     run::{Task, TaskRun},
     sections::{embed_manifest, embedded_manifest},
-    slots::{Share, Slot},
+    share::{Party, Share},
+    slots::{Cost, Slot},
     steps::{BodyEnd, Leg, Pause, Steps},
+    turns::Pace,
 };
 use crate::{
     budget::Budget, cache::Cache, compiler::Compiler, guest::Guest, pool::Pool, program::Loader, reuse::Shelf,
-    slots::Slots, ticker::Ticker,
+    slots::Slots, ticker::Ticker, turns::Turns,
 };
 
 /// How to set up a [`Sandbox`].
@@ -97,6 +101,7 @@ struct Parts {
     slots: Arc<Slots>,
     shelf: Arc<Shelf>,
     ticker: Ticker,
+    turns: Turns,
     threads: Threads,
 }
 
@@ -121,6 +126,7 @@ impl Sandbox {
                 let in_instances = shelf.fit_in(room.saturating_sub(pool.idle_bytes()));
                 in_instances + pool.idle_bytes()
             })),
+            turns: Turns::new(threads.handle.metrics().num_workers()),
             threads,
         })))
     }
@@ -154,9 +160,19 @@ impl Sandbox {
         self.runtime().spawn_blocking(move || cache.prune(&kept, age)).await?
     }
 
-    /// A new party among which slots, memory and processor time are divided. Keep one per worker.
+    /// The only share of a new party with no ceiling.
     pub fn share(&self) -> Share {
-        Share::new(self.runtime().metrics().num_workers())
+        Party::new(None).share()
+    }
+
+    /// Changes how many attempts `party` may run at once. Those that are running go on.
+    pub fn set_ceiling(&self, party: &Party, ceiling: usize) {
+        self.0.slots.set_ceiling(party, ceiling);
+    }
+
+    /// The means for one task on [`Self::runtime`] to work within `share`'s part of the processor.
+    pub fn pace<'a>(&'a self, share: &'a Share) -> Pace<'a> {
+        Pace::new(&self.0.turns, share)
     }
 
     /// The most slots that one share can hold, which it gets only while no other holds any.
@@ -173,7 +189,12 @@ impl Sandbox {
         self.0.slots.take(share).await
     }
 
-    /// Runs one job, in a fresh instance unless it may share one. Poll it on [`Self::runtime`]; dropping it stops the guest.
+    /// Like [`Self::slot`], unless that would have to wait.
+    pub fn try_slot(&self, share: &Share) -> Option<Slot> {
+        self.0.budget.has_room_for(share.usage()).then(|| self.0.slots.try_take(share))?
+    }
+
+    /// Runs one job, in a fresh instance unless it may share one. Poll it through a [`Pace`]; dropping it stops the guest.
     /// A slot serves any number of runs, one after another.
     ///
     /// What the run gives stays charged to the budget until the slot is dropped or used again, so
@@ -182,9 +203,9 @@ impl Sandbox {
         // A run that is recorded must not depend on earlier ones.
         let may_share = task.limits.jobs_per_instance > 1 && host.ambient().is_none();
         if let Some(circle) = may_share.then(|| host.circle()).flatten() {
-            return Box::pin(task::run_reusing(self, slot, program, task, host, circle)).await;
+            return slot.timed(Box::pin(task::run_reusing(self, slot, program, task, host, circle)).as_mut()).await;
         }
-        task::run(&self.0.ticker, slot, program, self.new_store(slot, program, task, host)).await
+        slot.timed(pin!(task::run(&self.0.ticker, slot, program, self.new_store(slot, program, task, host)))).await
     }
 
     /// Like [`Self::run_task`], but has the guest answer `request`. If it does, the outcome is `Done`
@@ -198,7 +219,8 @@ impl Sandbox {
         host: Arc<dyn Host>,
     ) -> (TaskRun, Option<http::response::Parts>) {
         let store = self.new_store(slot, program, task, host);
-        reply::run(&self.0.ticker, slot, program, store, request, self.0.budget.open(slot.share().usage())).await
+        let account = self.0.budget.open(slot.share().usage());
+        slot.timed(pin!(reply::run(&self.0.ticker, slot, program, store, request, account))).await
     }
 
     /// Like [`Self::run_task`], but puts `call` to a connector. If it answers, the outcome is an empty
@@ -211,7 +233,8 @@ impl Sandbox {
         call: SourceCall,
         host: Arc<dyn Host>,
     ) -> (TaskRun, Option<SourceAnswer>) {
-        source::run(&self.0.ticker, slot, program, self.new_store(slot, program, task, host), call).await
+        let store = self.new_store(slot, program, task, host);
+        slot.timed(pin!(source::run(&self.0.ticker, slot, program, store, call))).await
     }
 
     fn new_store(&self, slot: &Slot, program: &Program, task: Task, host: Arc<dyn Host>) -> wasmtime::Store<Guest> {

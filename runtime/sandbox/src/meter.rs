@@ -50,6 +50,11 @@ impl Meter {
         self.guest + self.host
     }
 
+    /// The bytes in the guest's memories and tables, which never shrink.
+    pub fn guest_bytes(&self) -> usize {
+        self.guest
+    }
+
     /// Whether a quarter of the limit is left.
     pub fn has_room(&self) -> bool {
         self.guest <= self.limit / 4 * 3

@@ -70,7 +70,7 @@ pub(crate) async fn run(
         Ok(response.map(Ok).or_else(|| unconstrained(collecting).now_or_never()).unwrap_or_else(unfinished)?)
     };
     let mut head = None;
-    let answer = bounds.drive(ticker, slot, pin!(call)).await.map(|response| match response {
+    let answer = bounds.drive(ticker, pin!(call)).await.map(|response| match response {
         Ok((parts, bytes)) => {
             head = Some(parts);
             Outcome::Done(Body::json(bytes))

@@ -1,9 +1,11 @@
 //! One run of an instance, whichever export it enters by: its limits, and what it leaves.
 
 use std::{
+    future::poll_fn,
+    mem,
     pin::Pin,
     sync::Arc,
-    task::Poll,
+    task::{Context, Poll},
     time::{Duration, Instant},
 };
 
@@ -27,7 +29,6 @@ use crate::{
     reuse::Reusable,
     slots::Slot,
     ticker::Ticker,
-    turns::Pace,
 };
 
 /// A run that leaves no more than this many bytes in memory is not charged for them.
@@ -83,24 +84,27 @@ impl Bounds {
         Self { began: Instant::now(), timeout, halt: guest.meter.halt(), ambient }
     }
 
-    /// Polls a call into the guest, fairly, until it ends or must be stopped.
+    /// Polls a call into the guest until it ends or must be stopped.
     pub async fn drive<T>(
         self,
         ticker: &Ticker,
-        slot: &Slot,
         mut call: Pin<&mut impl Future<Output = wasmtime::Result<T>>>,
     ) -> wasmtime::Result<T> {
-        let mut pace = Pace::new(ticker, slot.share().turns());
-        match pace.start(call.as_mut()).await {
-            Poll::Ready(answer) => answer,
-            // A guest yields at least once a slice, so these end it whether it spins or waits.
-            Poll::Pending => tokio::select! {
-                biased;
-                () = self.halt.notified() => Err(Stop::Unspent.into()),
-                () = sleep(self.timeout.saturating_sub(self.began.elapsed())) => Err(Stop::TimedOut(self.timeout).into()),
-                () = time_is_up(self.ambient.as_deref()) => Err(Stop::TimedOut(self.timeout).into()),
-                answer = pace.finish(call) => answer,
-            },
+        let mut poll = |cx: &mut Context<'_>| ticker.keep_going(|| call.as_mut().poll(cx));
+        // One poll is all that most need, and they are spared the timer.
+        if let Poll::Ready(answer) = poll_fn(|cx| Poll::Ready(poll(cx))).await {
+            return answer;
+        }
+        let mut is_fresh = true;
+        // It has arranged its own wake-up, and a second poll at once would be a second slice.
+        let rest = poll_fn(|cx| if mem::take(&mut is_fresh) { Poll::Pending } else { poll(cx) });
+        // A guest yields at least once a slice, so these end it whether it spins or waits.
+        tokio::select! {
+            biased;
+            () = self.halt.notified() => Err(Stop::Unspent.into()),
+            () = sleep(self.timeout.saturating_sub(self.began.elapsed())) => Err(Stop::TimedOut(self.timeout).into()),
+            () = time_is_up(self.ambient.as_deref()) => Err(Stop::TimedOut(self.timeout).into()),
+            answer = rest => answer,
         }
     }
 }
@@ -116,6 +120,7 @@ pub(crate) fn gather(guest: Guest, answer: wasmtime::Result<Outcome>, slot: &Slo
     let Guest { task, state, children, blobs, page, log, meter, failure, .. } = guest;
     let logs = log.take_lines();
     let outcome = answer.map_or_else(|error| outcome_of(&error, &logs, open_call), Some);
+    slot.note_memory(meter.guest_bytes());
     let account = meter.into_account();
     let Some(Outcome::Done(Body { bytes: given, .. }) | Outcome::Again { checkpoint: given, .. }) = &outcome else {
         account.log_any_eviction(&task.queue);

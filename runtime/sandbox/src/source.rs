@@ -42,7 +42,7 @@ pub(crate) async fn run(
     call: SourceCall,
 ) -> (TaskRun, Option<SourceAnswer>) {
     let bounds = Bounds::of(store.data());
-    let ended = bounds.drive(ticker, slot, pin!(ask(program, &mut store, call))).await;
+    let ended = bounds.drive(ticker, pin!(ask(program, &mut store, call))).await;
     let is_stopped = matches!(ended, Ok(Err(_)));
     let mut answer = None;
     let outcome = ended.map(|ended| match ended.or_else(judge) {

@@ -26,7 +26,7 @@ use crate::{
 };
 
 pub(crate) async fn run(ticker: &Ticker, slot: &Slot, program: &Program, mut store: Store<Guest>) -> TaskRun {
-    let answer = call(ticker, slot, program, &mut store, &mut None).await;
+    let answer = call(ticker, program, &mut store, &mut None).await;
     conclude(store, answer, slot)
 }
 
@@ -51,7 +51,7 @@ pub(crate) async fn run_reusing(
         }
         None => (sandbox.new_store(slot, program, task, host), None, 0),
     };
-    let answer = call(ticker, slot, program, &mut store, &mut exports).await;
+    let answer = call(ticker, program, &mut store, &mut exports).await;
     let answer = answer.map_err(|error| if earlier_jobs > 0 { spare_job(shelf, job, error) } else { error });
     let jobs = earlier_jobs + 1;
     match exports {
@@ -79,7 +79,6 @@ fn spare_job(shelf: &Shelf, job: JobId, error: wasmtime::Error) -> wasmtime::Err
 /// Runs the store's job, and first makes the instance unless there are its `exports`.
 async fn call(
     ticker: &Ticker,
-    slot: &Slot,
     program: &Program,
     store: &mut Store<Guest>,
     exports: &mut Option<TaskWorker>,
@@ -97,7 +96,7 @@ async fn call(
         }
         Ok(checked(answer).unwrap_or_else(|fault| Outcome::Fatal(fault.to_string())))
     };
-    bounds.drive(ticker, slot, pin!(call)).await
+    bounds.drive(ticker, pin!(call)).await
 }
 
 fn checked(answer: Answer) -> Result<Outcome, BadInput> {

@@ -26,7 +26,6 @@ pub struct Ticker {
 
 #[derive(Default)]
 struct State {
-    ticks: AtomicU64,
     polls_begun: AtomicU64,
     polls_ended: AtomicU64,
     asleep: AtomicBool,
@@ -41,20 +40,13 @@ impl Ticker {
         Ok(Self { state, thread: thread.thread().clone() })
     }
 
-    /// The ticks so far.
-    fn now(&self) -> u64 {
-        self.state.ticks.load(SeqCst)
-    }
-
-    /// Keeps the clock going during `poll`, and adds the ticks that fell in it to `spent`.
-    pub fn time<T>(&self, spent: &mut u64, poll: impl FnOnce() -> T) -> T {
+    /// Keeps the clock going during `poll`.
+    pub fn keep_going<T>(&self, poll: impl FnOnce() -> T) -> T {
         self.state.polls_begun.fetch_add(1, SeqCst);
         if self.state.asleep.load(SeqCst) {
             self.thread.unpark();
         }
-        let began = self.now();
         let result = poll();
-        *spent += self.now() - began;
         self.state.polls_ended.fetch_add(1, SeqCst);
         result
     }
@@ -74,7 +66,6 @@ impl State {
             let ended = self.polls_ended.load(SeqCst);
             let nothing_ran = || self.polls_begun.load(SeqCst) == ended;
             thread::sleep(TICK);
-            self.ticks.fetch_add(1, SeqCst);
             engine.increment_epoch();
             idle = if nothing_ran() { idle + 1 } else { 0 };
             if idle >= IDLE_TICKS {

@@ -5,6 +5,9 @@
 //!
 //! A runner for each thread is enough for jobs that never pause. One whose job does pause is
 //! replaced, so runners grow to the queue's concurrency only where that helps.
+//!
+//! A job leaves the belt only with a slot. A runner that finds none ends, and the feeder stands in
+//! line for the queue, so jobs that are held back stay ready and are not claimed over and over.
 
 use std::{
     collections::VecDeque,
@@ -15,6 +18,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use wharfie_model::time::Time;
+use wharfie_sandbox::{Share, Slot};
 use wharfie_store::Claimed;
 
 use super::Consumer;
@@ -27,8 +31,10 @@ const MOST_UNCOMMITTED: usize = 8_192;
 
 pub(super) struct Belt {
     threads: usize,
+    share: Share,
     state: Mutex<State>,
     hungry: Notify,
+    held_back: Notify,
 }
 
 #[derive(Default)]
@@ -36,6 +42,10 @@ struct State {
     consumer: Option<Arc<Consumer>>,
     jobs: VecDeque<(Instant, Claimed)>,
     slots: usize,
+    /// Whether a job has found no slot.
+    is_held_back: bool,
+    /// The slot that the feeder has waited for.
+    admitted: Option<Slot>,
     runners: usize,
     /// Runners that have a job.
     busy: usize,
@@ -99,8 +109,10 @@ impl State {
         self.pace.advance(self.busy > 0 || !self.jobs.is_empty());
     }
 
-    fn demand(&self) -> usize {
-        let free = self.concurrency().saturating_sub(self.busy).min(MOST_SPARE);
+    fn demand(&self, share: &Share) -> usize {
+        // With no room it asks for one job, which sends the feeder for a slot.
+        let room = share.party().room().map_or(MOST_SPARE, |room| (room + usize::from(self.admitted.is_some())).max(1));
+        let free = self.concurrency().saturating_sub(self.busy).min(room).min(MOST_SPARE);
         // Jobs that a rate has let through must start now, and not in a bunch later.
         let rate = self.consumer.as_ref().and_then(|consumer| consumer.assignment.queue.policy.rate);
         let most_spare = rate.map_or(MOST_SPARE, |rate| MOST_SPARE.min(rate.allowed(Time(0), Time(0)) - 1));
@@ -113,8 +125,14 @@ impl State {
 
 impl Belt {
     /// No more than `slots` jobs are taken at once, whatever the queue's concurrency.
-    pub fn new(threads: usize, slots: usize) -> Self {
-        Self { threads, state: Mutex::new(State { slots, ..State::default() }), hungry: Notify::new() }
+    pub fn new(threads: usize, slots: usize, share: Share) -> Self {
+        let state = Mutex::new(State { slots, ..State::default() });
+        Self { threads, share, state, hungry: Notify::new(), held_back: Notify::new() }
+    }
+
+    /// The share that its jobs run in.
+    pub fn share(&self) -> &Share {
+        &self.share
     }
 
     /// Sets who runs the jobs that are taken from now on.
@@ -126,12 +144,39 @@ impl Belt {
     pub fn demand(&self) -> usize {
         let mut state = self.state.lock();
         state.advance();
-        state.demand()
+        state.demand(&self.share)
     }
 
     /// Waits until there may be demand.
     pub async fn hungry(&self) {
         self.hungry.notified().await;
+    }
+
+    /// Waits until a job may have found no slot.
+    pub async fn held_back(&self) {
+        self.held_back.notified().await;
+    }
+
+    /// Whether a job has found no slot, or else whether one that `is_wanted` now would find none.
+    pub fn lacks_slot(&self, is_wanted: bool) -> bool {
+        let state = self.state.lock();
+        let is_next = is_wanted && state.jobs.is_empty() && state.admitted.is_none();
+        state.is_held_back || (is_next && self.share.party().room() == Some(0))
+    }
+
+    /// Adds a slot for the next job, and gives the number of runners that the caller must start.
+    pub fn admit(&self, slot: Slot) -> usize {
+        let mut state = self.state.lock();
+        (state.admitted, state.is_held_back) = (Some(slot), false);
+        state.recruit(self.threads)
+    }
+
+    /// Gives back that slot, if there is no job for it.
+    pub fn free_idle_slot(&self) {
+        let mut state = self.state.lock();
+        if state.jobs.is_empty() {
+            state.admitted = None;
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -162,19 +207,22 @@ impl Belt {
         if is_stale { state.jobs.drain(..).map(|(_, job)| job).collect() } else { Vec::new() }
     }
 
-    /// Gives a runner its next job. A runner that gets none must end.
-    pub fn next(&self, last: LastJob) -> Option<(Arc<Consumer>, Claimed)> {
+    /// Gives a runner its next job, in `slot` if it has got one. A runner that gets none must end.
+    pub fn next(&self, last: LastJob, mut slot: Option<Slot>) -> Option<(Arc<Consumer>, Claimed, Slot)> {
         let mut state = self.state.lock();
         state.advance();
         state.busy -= usize::from(last != LastJob::None);
         state.pace.current += usize::from(last != LastJob::None);
         state.paused -= usize::from(last == LastJob::Paused);
         let is_needed = state.runners <= state.concurrency().min(state.paused + self.threads);
-        let next = state
-            .consumer
-            .clone()
-            .filter(|_| is_needed)
-            .and_then(|consumer| Some((consumer, state.jobs.pop_front()?.1)));
+        let next = state.consumer.clone().filter(|_| is_needed && !state.jobs.is_empty()).and_then(|consumer| {
+            let Some(slot) = state.admitted.take().or_else(|| slot.take()) else {
+                state.is_held_back = true;
+                self.held_back.notify_one();
+                return None;
+            };
+            Some((consumer, state.jobs.pop_front()?.1, slot))
+        });
         match next {
             Some(_) => state.busy += 1,
             None => state.runners -= 1,
@@ -190,7 +238,7 @@ impl Belt {
     }
 
     fn tell_feeder(&self, state: parking_lot::MutexGuard<'_, State>) {
-        let is_hungry = state.demand() > 0;
+        let is_hungry = state.demand(&self.share) > 0;
         drop(state);
         if is_hungry {
             self.hungry.notify_one();

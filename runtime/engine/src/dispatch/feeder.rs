@@ -1,11 +1,12 @@
 //! Claims one queue's jobs as fast as its runners take them, and no faster.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until},
 };
+use wharfie_sandbox::Slot;
 
 use super::{Assignment, Consumer, Dispatch, belt::Belt, runner};
 use crate::{intake::Taken, outcome::hand_back};
@@ -17,12 +18,16 @@ const RETRY_LOAD_AFTER: Duration = Duration::from_secs(5);
 
 /// Feeds the belt until the assignment's sender is dropped.
 pub(super) async fn feed(dispatch: Arc<Dispatch>, mut assignments: watch::Receiver<Assignment>) {
-    let belt = Arc::new(Belt::new(
-        dispatch.sandbox.runtime().metrics().num_workers(),
-        dispatch.sandbox.most_slots_per_share(),
-    ));
+    let new_belt = |assignment: &Assignment| {
+        let (sandbox, share) = (&dispatch.sandbox, assignment.resident.share.clone());
+        Arc::new(Belt::new(sandbox.runtime().metrics().num_workers(), sandbox.most_slots_per_share(), share))
+    };
+    let mut belt = new_belt(&assignments.borrow());
     while assignments.has_changed().is_ok() {
         let assignment = assignments.borrow_and_update().clone();
+        if *belt.share() != assignment.resident.share {
+            belt = new_belt(&assignment);
+        }
         let loading = dispatch.programs.get(&assignment.resident.worker.version.component);
         let loaded = tokio::select! {
             loaded = loading => loaded,
@@ -33,6 +38,7 @@ pub(super) async fn feed(dispatch: Arc<Dispatch>, mut assignments: watch::Receiv
                 let consumer = Consumer::new(assignment, program);
                 feed_until_reassigned(&dispatch, &belt, consumer, &mut assignments).await;
                 hand_back(&dispatch.store, belt.clear_if_older_than(Duration::ZERO)).await;
+                belt.free_idle_slot();
             }
             Err(error) => {
                 tracing::error!(worker = %assignment.resident.worker.manifest.name, "cannot load the worker, so its jobs wait: {error}");
@@ -58,11 +64,20 @@ async fn feed_until_reassigned(
         hand_back(&dispatch.store, belt.clear_if_older_than(STALE_AFTER)).await;
         let is_due = claim_at.is_some_and(|time| time <= Instant::now());
         let wanted = if is_due { belt.demand() } else { 0 };
+        if belt.lacks_slot(wanted > 0) {
+            let Some(slot) = Box::pin(wait_for_slot(dispatch, belt, assignments)).await else { return };
+            runner::start(dispatch, belt, belt.admit(slot));
+            // Jobs may have gone back meanwhile, and the slot must not be lost before they are claimed.
+            claim_at = Some(Instant::now());
+            continue;
+        }
         if wanted == 0 {
+            belt.free_idle_slot();
             tokio::select! {
                 biased;
                 () = ready.notified(), if claim_at.is_none() => claim_at = Some(Instant::now()),
                 () = belt.hungry(), if is_due => {}
+                () = belt.held_back() => {}
                 _ = assignments.changed() => return,
                 () = sleep_until(claim_at.unwrap_or_else(Instant::now)), if claim_at.is_some() && !is_due => {}
                 () = sleep(STALE_AFTER), if !belt.is_empty() => {}
@@ -76,11 +91,31 @@ async fn feed_until_reassigned(
             });
         claim_at = more_in.map(|pause| Instant::now() + pause);
         if !consumer.is_current(&dispatch.definitions) {
+            belt.free_idle_slot();
             hand_back(&dispatch.store, claimed).await;
             // Two changes that undo each other may leave the assignment as it was.
             _ = tokio::time::timeout(STALE_AFTER, assignments.changed()).await;
             return;
         }
         runner::start(dispatch, belt, belt.load(claimed));
+    }
+}
+
+/// Stands in line for a slot, unless the assignment changes first.
+async fn wait_for_slot(
+    dispatch: &Dispatch,
+    belt: &Belt,
+    assignments: &mut watch::Receiver<Assignment>,
+) -> Option<Slot> {
+    let mut slot = pin!(dispatch.sandbox.slot(belt.share()));
+    loop {
+        tokio::select! {
+            biased;
+            slot = &mut slot => return Some(slot),
+            _ = assignments.changed() => return None,
+            () = sleep(STALE_AFTER), if !belt.is_empty() => {
+                hand_back(&dispatch.store, belt.clear_if_older_than(STALE_AFTER)).await;
+            }
+        }
     }
 }

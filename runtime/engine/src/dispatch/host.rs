@@ -20,7 +20,7 @@ use wharfie_model::{
 };
 use wharfie_outbound::oauth::Bearer;
 use wharfie_sandbox::{Host, Outside, Refused, TaskRun, Unavailable};
-use wharfie_store::StoreError;
+use wharfie_store::{Store, StoreError};
 
 use super::{
     Dispatch,
@@ -28,6 +28,7 @@ use super::{
     runner::Reports,
     steps::RunSteps,
     turns::HeldTurns,
+    unpaced::unpaced,
 };
 use crate::Connection;
 
@@ -170,6 +171,14 @@ impl AttemptHost {
         notes.bearers.iter().flat_map(|it| [&it.token.mask, &it.mask]).chain([own]).cloned().collect()
     }
 
+    /// Reads the store for the guest.
+    pub async fn read<T: Send + 'static, F>(&self, read: impl FnOnce(Store) -> F) -> Result<T, Unavailable>
+    where
+        F: Future<Output = Result<T, StoreError>> + Send + 'static,
+    {
+        unpaced(&self.dispatch.store, read).await.map_err(|error| self.unavailable(&error))
+    }
+
     pub fn unavailable(&self, error: &StoreError) -> Unavailable {
         tracing::warn!(job = %self.job.id, "stopping an attempt at no cost to its job, because the store fails: {error}");
         Unavailable
@@ -201,7 +210,8 @@ impl Host for AttemptHost {
         let manifest = &self.resident.worker.manifest;
         self.before_reading(|held, _| held.writes_to(key)).await?;
         self.dispatch.turns.take_before_read(&self.scope, key, &self.turns, manifest.limits.timeout / 4).await;
-        let entry = self.dispatch.store.state(&self.scope, key).await.map_err(|error| self.unavailable(&error))?;
+        let (scope, owned_key) = (self.scope.clone(), key.to_owned());
+        let entry = self.read(|store| async move { store.state(&scope, &owned_key).await }).await?;
         if !manifest.upstreams.is_empty() {
             self.notes.lock().reads.push((key.to_owned(), entry.as_ref().map(|entry| entry.version)));
         }
@@ -210,11 +220,8 @@ impl Host for AttemptHost {
 
     async fn list_state(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<KeyPage, Unavailable> {
         self.before_reading(|held, _| held.writes_under(prefix)).await?;
-        self.dispatch
-            .store
-            .state_keys(&self.scope, prefix, after, limit)
-            .await
-            .map_err(|error| self.unavailable(&error))
+        let (scope, prefix, after) = (self.scope.clone(), prefix.to_owned(), after.map(str::to_owned));
+        self.read(|store| async move { store.state_keys(&scope, &prefix, after.as_deref(), limit).await }).await
     }
 
     fn prepare_job(&self, queue: &str, payload: Body, options: JobOptions) -> Result<NewJob, Refused> {

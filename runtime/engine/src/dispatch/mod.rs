@@ -9,6 +9,7 @@ mod consent;
 mod feeder;
 mod host;
 mod journal;
+mod observation;
 mod outside;
 mod pauses;
 mod pinned;
@@ -21,6 +22,7 @@ mod runner;
 mod source;
 mod steps;
 mod turns;
+mod unpaced;
 
 use std::{
     collections::HashSet,
@@ -142,6 +144,11 @@ impl Dispatch {
         folders::granted(&self.world.mounts, &worker.manifest).map(drop)
     }
 
+    /// Whether `namespace` runs as many attempts on this node as its ceiling allows.
+    pub fn is_at_ceiling(&self, namespace: &Name) -> bool {
+        self.residents.is_at_ceiling(namespace)
+    }
+
     /// Waits for running attempts, once claiming has stopped.
     pub async fn drain(&self, grace: Duration) {
         self.tasks.close();
@@ -169,7 +176,7 @@ impl Dispatch {
                 }
                 components.insert(worker.version.component.as_str());
                 let assignment =
-                    Assignment { queue: queue.clone(), resident: self.residents.of(worker, &self.sandbox) };
+                    Assignment { queue: queue.clone(), resident: self.residents.of(worker, &self.definitions) };
                 let feeder = before.remove(&queue.id()).unwrap_or_else(|| {
                     let (sender, receiver) = watch::channel(assignment.clone());
                     self.tasks.spawn(feeder::feed(self.clone(), receiver));
@@ -183,9 +190,7 @@ impl Dispatch {
                 feeders.insert(queue.id(), feeder);
             }
             drop(before);
-            self.residents.retain(|namespace, name| {
-                catalog.namespace(namespace).is_ok_and(|known| known.workers.contains_key(name))
-            });
+            self.residents.follow(&self.definitions, &self.sandbox);
             self.programs.retain(|digest| components.contains(digest));
             if !matches!(self.stopping.run_until_cancelled(catalogs.changed()).await, Some(Ok(()))) {
                 return;

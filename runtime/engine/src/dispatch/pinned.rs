@@ -1,6 +1,6 @@
 //! The consumers of jobs in mid-flow, which stay on the version that they began on.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -15,8 +15,17 @@ use crate::Result;
 pub(super) struct Pinned(Mutex<HashMap<u32, Arc<OnceCell<Arc<Consumer>>>>>);
 
 impl Consumer {
+    /// The consumer that is to run `job`, unless its version cannot be loaded.
+    pub async fn for_job<'a>(self: &'a Arc<Self>, dispatch: &Dispatch, job: &Standing) -> Option<Cow<'a, Arc<Self>>> {
+        let Some(version) = self.other_version_for(job) else { return Some(Cow::Borrowed(self)) };
+        let loaded = Box::pin(self.on_version(dispatch, version)).await.inspect_err(|error| {
+            tracing::error!(job = %job.id, "cannot load version {version}, which the job is on: {error}");
+        });
+        loaded.ok().map(Cow::Owned)
+    }
+
     /// The version that `job` must run on, unless that is this one.
-    pub fn other_version_for(&self, job: &Standing) -> Option<u32> {
+    fn other_version_for(&self, job: &Standing) -> Option<u32> {
         let worker = &self.assignment.resident.worker;
         let version = job.flow.as_ref()?.version?;
         // A queue may have passed to a worker that never had that version.
@@ -24,7 +33,7 @@ impl Consumer {
     }
 
     /// The same queue's consumer on another `version` of its worker.
-    pub async fn on_version(&self, dispatch: &Dispatch, version: u32) -> Result<Arc<Self>> {
+    async fn on_version(&self, dispatch: &Dispatch, version: u32) -> Result<Arc<Self>> {
         let Assignment { queue, resident } = &self.assignment;
         let load = || async {
             let active = &resident.worker;

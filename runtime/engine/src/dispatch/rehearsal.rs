@@ -1,6 +1,6 @@
 //! Calls to a connection's source that commit nothing.
 
-use std::{collections::BTreeMap, ops::Bound, sync::Arc};
+use std::{collections::BTreeMap, ops::Bound, pin::pin, sync::Arc};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -15,7 +15,11 @@ use wharfie_model::{
 };
 use wharfie_sandbox::{Host, Outside, Refused, Task, Unavailable};
 
-use super::{host::AttemptHost, source::Sources};
+use super::{
+    host::AttemptHost,
+    observation::{Observation, Occasion},
+    source::Sources,
+};
 use crate::{Error, Result, catalog::Connection};
 
 /// Bytes of state that one rehearsal keeps in memory.
@@ -50,7 +54,7 @@ impl Rehearsal {
         let (dispatch, worker) = (self.sources.0.clone(), self.sources.worker(&self.connection)?);
         dispatch.check_runs(&worker).map_err(Error::Unavailable)?;
         let program = dispatch.programs.get(&worker.version.component).await?;
-        let resident = dispatch.residents.of(&worker, &dispatch.sandbox);
+        let resident = dispatch.residents.of(&worker, &dispatch.definitions);
         let now = dispatch.store.now();
         let options = JobOptions { connection: Some(self.connection.name.clone()), ..JobOptions::default() };
         let job = NewJob::new(JobId(dispatch.store.mint(now)), QueueId(0), Body::json("{}"), options, None, now)?.job;
@@ -61,7 +65,10 @@ impl Rehearsal {
 
         let run = async move {
             let slot = dispatch.sandbox.slot(&resident.share).await;
-            let (mut ran, answer) = dispatch.sandbox.run_source(&slot, &program, task, call, host.clone()).await;
+            let mut observation = Observation::begin(&host.real, &slot, Occasion::default());
+            let run = pin!(dispatch.sandbox.run_source(&slot, &program, task, call, host.clone()));
+            let (mut ran, answer) = dispatch.sandbox.pace(&resident.share).run(run).await;
+            observation.ran(ran.outcome.as_ref());
             let writes = host.real.settle(&mut ran).state.map(|state| state.writes).unwrap_or_default();
             host.scratch.lock().apply(writes)?;
             let stopped = || Error::Unavailable("the store failed, or the node was short of memory; try again".into());

@@ -1,12 +1,12 @@
 //! Has a guest answer a request, and commits its effects before the answer is given.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Request, Response};
 use tokio::{sync::oneshot, time::timeout};
 use wharfie_model::{
-    attempt::{LogLine, Outcome},
+    attempt::{Ending, LogLine, Outcome},
     change::{Change, Refusal},
     id::{JobId, QueueId},
     job::{Body, JobOptions, NewJob},
@@ -15,7 +15,12 @@ use wharfie_model::{
 };
 use wharfie_sandbox::{Program, Slot, Task};
 
-use super::{Dispatch, host::AttemptHost, resident::Resident};
+use super::{
+    Dispatch,
+    host::AttemptHost,
+    observation::{Observation, Occasion},
+    resident::Resident,
+};
 use crate::catalog::{Connection, Worker};
 
 /// How long a request waits for its worker to be compiled, and then for a free sandbox.
@@ -79,18 +84,22 @@ impl Replies {
         if let Some(closed) = connection.as_ref().filter(|connection| !connection.definition.is_open()) {
             return unavailable(format!("connection \"{}\" is disabled or needs consent", closed.name)).into();
         }
-        let resident = dispatch.residents.of(worker, &dispatch.sandbox);
+        let resident = dispatch.residents.of(worker, &dispatch.definitions);
         let (mut sender, receiver) = oneshot::channel();
         let (dispatch, hook) = (dispatch.clone(), hook.clone());
         let serve = async move {
             let reply = tokio::select! {
                 biased;
                 admitted = admit(&dispatch, &resident) => match admitted {
-                    Ok((program, slot)) => tokio::select! {
-                        biased;
-                        reply = answer(&dispatch, &resident, connection, &program, &slot, hook, request) => reply,
-                        () = dispatch.out_of_time.cancelled() => return,
-                    },
+                    Ok((program, slot)) => {
+                        let answer = pin!(answer(&dispatch, &resident, connection, &program, &slot, hook, request));
+                        let mut pace = dispatch.sandbox.pace(&resident.share);
+                        tokio::select! {
+                            biased;
+                            reply = pace.run(answer) => reply,
+                            () = dispatch.out_of_time.cancelled() => return,
+                        }
+                    }
                     Err(failure) => failure.into(),
                 },
                 () = sender.closed() => return,
@@ -117,7 +126,11 @@ async fn admit(dispatch: &Dispatch, resident: &Resident) -> Result<(Program, Slo
         }
     };
     let slot = timeout(PATIENCE, dispatch.sandbox.slot(&resident.share)).await;
-    Ok((program, slot.map_err(|_| unavailable("the worker is using every sandbox that it may"))?))
+    let cause = || match resident.share.party().room() {
+        Some(0) => "its namespace runs as many attempts at once as its `concurrency` ceiling allows",
+        _ => "the worker is using every sandbox that it may",
+    };
+    Ok((program, slot.map_err(|_| unavailable(cause()))?))
 }
 
 fn is_deleted(dispatch: &Dispatch, Connection { namespace, name, definition }: &Connection) -> bool {
@@ -152,8 +165,13 @@ async fn answer(
         if !contested.is_empty() {
             Box::pin(turns.take_before_run(&host.scope, &contested, &host.turns)).await;
         }
+        let mut observation = Observation::begin(&host, slot, Occasion::default());
         let (mut run, head) = sandbox.run_reply(slot, program, task.clone(), request.clone(), host.clone()).await;
         let effects = host.settle(&mut run);
+        observation.ran(run.outcome.as_ref());
+        if head.as_ref().is_some_and(|head| !(200..500).contains(&head.status.as_u16())) {
+            observation.turned_out(Ending::Failed);
+        }
         let reply = |answer| Reply { answer, logs: run.logs };
         let stale = match (run.outcome, head) {
             (Some(Outcome::Done(_)), Some(head)) if !(200..600).contains(&head.status.as_u16()) => {
@@ -191,6 +209,7 @@ async fn answer(
                 None => return reply(Err(unavailable("the store failed, or the node was short of memory"))),
             },
         };
+        observation.turned_out(Ending::Conflict);
         turns.note_conflict(&host.scope, &stale);
         contested.extend(stale);
     }

@@ -10,13 +10,14 @@ use wharfie_model::{
     upstream::Upstream,
 };
 use wharfie_outbound::{Mask, Outbound, Upstreams, sql::Databases};
-use wharfie_sandbox::{Circle, Sandbox, Share};
+use wharfie_sandbox::{Circle, Party, Sandbox, Share};
 use wharfie_store::Store;
 
 use super::pauses::Pauses;
 use crate::{
     Blobs, Consents, Mounts, Secrets,
-    catalog::{Connection, Worker},
+    catalog::{Connection, Namespace, Worker},
+    definitions::Definitions,
 };
 
 /// How many connections' grants a worker keeps. Past that, one that is needed again is made anew.
@@ -116,25 +117,53 @@ impl Resident {
     }
 }
 
-/// The residents, by namespace and name.
+/// The residents, by namespace.
 #[derive(Default)]
-pub(super) struct Residents(Mutex<HashMap<(Name, Name), Arc<Resident>>>);
+pub(super) struct Residents(Mutex<HashMap<Name, Household>>);
+
+/// One namespace's part of this node, and its residents by name.
+struct Household {
+    party: Party,
+    residents: HashMap<Name, Arc<Resident>>,
+}
+
+fn ceiling_of(known: &Namespace) -> Option<usize> {
+    known.tenant.as_ref().map(|tenant| tenant.ceilings.concurrency as usize)
+}
 
 impl Residents {
-    pub fn of(&self, worker: &Arc<Worker>, sandbox: &Sandbox) -> Arc<Resident> {
-        let key = (worker.namespace.clone(), worker.manifest.name.clone());
-        let mut residents = self.0.lock();
-        let share = match residents.get(&key) {
+    pub fn of(&self, worker: &Arc<Worker>, definitions: &Definitions) -> Arc<Resident> {
+        let mut households = self.0.lock();
+        let Household { party, residents } = households.entry(worker.namespace.clone()).or_insert_with(|| {
+            // Nothing more starts in a namespace that has just been deleted.
+            let ceiling = definitions.known(&worker.namespace).map_or(Some(0), |known| ceiling_of(&known));
+            Household { party: Party::new(ceiling), residents: HashMap::default() }
+        });
+        let share = match residents.get(&worker.manifest.name) {
             Some(resident) if Arc::ptr_eq(&resident.worker, worker) => return resident.clone(),
             Some(earlier) => earlier.share.clone(),
-            None => sandbox.share(),
+            None => party.share(),
         };
         let resident = Resident::new(worker.clone(), share);
-        residents.insert(key, resident.clone());
+        residents.insert(worker.manifest.name.clone(), resident.clone());
         resident
     }
 
-    pub fn retain(&self, exists: impl Fn(&Name, &Name) -> bool) {
-        self.0.lock().retain(|(namespace, name), _| exists(namespace, name));
+    /// Whether a namespace runs as many attempts here as its ceiling allows.
+    pub fn is_at_ceiling(&self, namespace: &Name) -> bool {
+        self.0.lock().get(namespace).is_some_and(|household| household.party.room() == Some(0))
+    }
+
+    /// Lets go of what the catalog no longer has, and applies its ceilings.
+    pub fn follow(&self, definitions: &Definitions, sandbox: &Sandbox) {
+        let mut households = self.0.lock();
+        // Read under the lock, so that it is no older than what any household was made of.
+        let catalog = definitions.catalog();
+        households.retain(|namespace, Household { party, residents }| {
+            let Some(known) = catalog.namespaces.get(namespace) else { return false };
+            residents.retain(|name, _| known.workers.contains_key(name));
+            ceiling_of(known).into_iter().for_each(|ceiling| sandbox.set_ceiling(party, ceiling));
+            true
+        });
     }
 }

@@ -1,10 +1,6 @@
 //! Runners: each takes jobs off a belt, one at a time, and keeps the claim of the one that it has.
 
-use std::{
-    panic::AssertUnwindSafe,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
@@ -21,13 +17,10 @@ use wharfie_store::{Claimed, Interest, Store};
 
 use super::{
     Consumer, Dispatch,
-    attempt::{End, attempt},
+    attempt::{End, Station, attempt},
     belt::{Belt, LastJob},
 };
 use crate::outcome::{commit_outcome, hand_back};
-
-/// A runner whose jobs never pause lets other queues' runners have its thread this often.
-const SLICE: Duration = Duration::from_micros(500);
 
 /// The least time between two writes of one attempt's progress.
 const REPORT_EVERY: Duration = Duration::from_millis(200);
@@ -53,35 +46,45 @@ pub(super) fn start(dispatch: &Arc<Dispatch>, belt: &Arc<Belt>, runners: usize) 
 }
 
 async fn run(dispatch: Arc<Dispatch>, belt: Arc<Belt>) {
-    let (mut last, mut yielded_at) = (LastJob::None, Instant::now());
+    let Dispatch { store, sandbox, .. } = &*dispatch;
+    let (mut pace, mut last) = (sandbox.pace(belt.share()), LastJob::None);
     let mut reports = Arc::<Reports>::default();
-    while let Some((consumer, claimed)) = belt.next(last) {
+    loop {
+        pace.turn().await;
+        let Some((consumer, claimed, slot)) = belt.next(last, sandbox.try_slot(belt.share())) else { return };
         if reports.latest.lock().is_some() {
             reports = Arc::default();
         }
         last = LastJob::RanThrough;
+        // This needs no turn, so a claim is renewed however long its attempt stands in line.
         let meanwhile = async {
             // This is reached only if the attempt does not end in its first poll.
             last = LastJob::Paused;
             start(&dispatch, &belt, belt.pause());
             tokio::select! {
-                () = Box::pin(keep_claim(&dispatch.store, &claimed, &reports)) => End::Reported,
+                () = Box::pin(keep_claim(store, &claimed, &reports)) => End::Reported,
                 () = dispatch.out_of_time.cancelled() => End::Unspent,
             }
         };
-        let ended = tokio::select! {
-            biased;
-            ended = AssertUnwindSafe(attempt(&dispatch, &consumer, &claimed, &belt, &reports)).catch_unwind() => ended,
-            end = meanwhile => Ok(end),
+        let ended = {
+            let station = Station { dispatch: &dispatch, belt: &belt, reports: &reports };
+            let attempt = pin!(AssertUnwindSafe(attempt(station, &consumer, &claimed, slot)).catch_unwind());
+            tokio::select! {
+                biased;
+                ended = pace.run(attempt) => ended,
+                end = meanwhile => Ok(end),
+            }
         };
         match ended {
             Ok(End::Reported) => {}
-            Ok(End::Unspent) => Box::pin(hand_back(&dispatch.store, vec![claimed])).await,
-            Err(_) => Box::pin(fail_for_panic(&dispatch.store, &consumer, &claimed)).await,
-        }
-        if yielded_at.elapsed() >= SLICE {
-            tokio::task::yield_now().await;
-            yielded_at = Instant::now();
+            Ok(End::Unspent) => {
+                pace.end_turn();
+                Box::pin(hand_back(store, vec![claimed])).await;
+            }
+            Err(_) => {
+                pace.end_turn();
+                Box::pin(fail_for_panic(store, &consumer, &claimed)).await;
+            }
         }
     }
 }

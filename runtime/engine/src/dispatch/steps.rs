@@ -65,7 +65,8 @@ impl AttemptHost {
         if count == 0 {
             return Ok(Recalled::default());
         }
-        let steps = Box::pin(self.dispatch.store.steps(self.job.id)).await.map_err(|error| self.unavailable(&error))?;
+        let job = self.job.id;
+        let steps = self.read(|store| async move { store.steps(job).await }).await?;
         let size =
             |step: &Step| size_of::<Step>() + step.name.len() + step.value.as_ref().map_or(0, |it| it.bytes.len());
         let weight = steps.iter().map(size).sum();
@@ -155,8 +156,8 @@ impl Steps for AttemptHost {
     }
 
     async fn children(&self, number: u32, from: u32) -> Result<Vec<Child>, Unavailable> {
-        let children = self.dispatch.store.children(self.job.id, number, from, PAGE_ENTRIES).await;
-        children.map_err(|error| self.unavailable(&error))
+        let job = self.job.id;
+        self.read(|store| async move { store.children(job, number, from, PAGE_ENTRIES).await }).await
     }
 
     fn is_throttled(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
+    pin::pin,
     process::{self, ExitCode},
     sync::{Arc, LazyLock},
     time::Duration,
@@ -95,7 +96,8 @@ impl Rig {
         let host = gate.clone();
         let run = self.sandbox.runtime().spawn(async move {
             let slot = sandbox.slot(&share).await;
-            sandbox.run_task(&slot, &program, task("{}", limits), host).await.outcome
+            let run = pin!(sandbox.run_task(&slot, &program, task("{}", limits), host));
+            sandbox.pace(&share).run(run).await.outcome
         });
         Running { gate, run }
     }

@@ -1,0 +1,69 @@
+//! The one place where a run is observed, be it a task's, a source's or a reply hook's.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use wharfie_model::attempt::{Ending, Outcome};
+use wharfie_sandbox::Slot;
+
+use super::host::AttemptHost;
+use crate::catalog::Queue;
+
+/// Counts a run when it is dropped, so that one which is cancelled or cut off counts too.
+pub(super) struct Observation<'a> {
+    host: &'a AttemptHost,
+    slot: &'a Slot,
+    occasion: Occasion<'a>,
+    began: Instant,
+    /// Absent while it runs.
+    duration: Option<Duration>,
+    ending: Ending,
+    bytes_out: usize,
+}
+
+/// What a run was for.
+#[derive(Default)]
+pub(super) struct Occasion<'a> {
+    /// Absent for a reply hook and a rehearsal.
+    pub queue: Option<&'a Arc<Queue>>,
+    /// How long its job had been due. Absent for a rerun.
+    pub wait: Option<Duration>,
+}
+
+impl<'a> Observation<'a> {
+    pub fn begin(host: &'a AttemptHost, slot: &'a Slot, occasion: Occasion<'a>) -> Self {
+        Self { host, slot, occasion, began: Instant::now(), duration: None, ending: Ending::Interrupted, bytes_out: 0 }
+    }
+
+    /// Notes that the guest has ended, with no outcome if it was sent back.
+    pub fn ran(&mut self, outcome: Option<&Outcome>) {
+        self.duration = Some(self.began.elapsed());
+        self.ending = outcome.map_or(Ending::Interrupted, |outcome| outcome.recorded_as().0);
+        if let Some(Outcome::Done(result)) = outcome {
+            self.bytes_out = result.bytes.len();
+        }
+    }
+
+    /// Notes that the outcome did not stand as the guest gave it.
+    pub fn turned_out(&mut self, ending: Ending) {
+        self.ending = ending;
+    }
+}
+
+impl Drop for Observation<'_> {
+    fn drop(&mut self) {
+        let cost = self.slot.take_cost();
+        tracing::trace!(
+            worker = %self.host.resident.worker.manifest.name,
+            queue = self.occasion.queue.map(|queue| &*queue.name),
+            ending = ?self.ending,
+            wait = ?self.occasion.wait,
+            duration = ?self.duration.unwrap_or_else(|| self.began.elapsed()),
+            ?cost,
+            bytes_out = self.bytes_out,
+            "a run has ended"
+        );
+    }
+}
