@@ -16,10 +16,10 @@ use tokio::{
 use crate::support::{Db, Server, TOKEN, assert_mentions, guests, wharfie};
 
 /// A command that has ended.
-struct Ran {
-    status: i32,
-    stdout: String,
-    stderr: String,
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
 }
 
 impl From<Output> for Ran {
@@ -30,13 +30,13 @@ impl From<Output> for Ran {
 }
 
 impl Ran {
-    async fn of(command: &mut Command) -> Self {
+    pub async fn of(command: &mut Command) -> Self {
         command.output().await.unwrap().into()
     }
 
     /// What a command that must succeed printed.
     #[track_caller]
-    fn text(self) -> String {
+    pub fn text(self) -> String {
         assert_eq!(self.status, 0, "{}", self.stderr);
         self.stdout
     }
@@ -53,7 +53,7 @@ impl Ran {
     }
 
     #[track_caller]
-    fn assert_fails(&self, status: i32, parts: &[&str]) {
+    pub fn assert_fails(&self, status: i32, parts: &[&str]) {
         assert_eq!((self.status, &*self.stdout), (status, ""), "{}", self.stderr);
         assert_mentions(&json!(self.stderr), parts);
     }
@@ -73,7 +73,7 @@ fn client(server: &Server) -> Command {
 }
 
 /// Runs a command line in which no argument holds a space.
-async fn run(server: &Server, line: &str) -> Ran {
+pub async fn run(server: &Server, line: &str) -> Ran {
     Ran::of(client(server).args(line.split(' '))).await
 }
 

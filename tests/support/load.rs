@@ -15,6 +15,10 @@ const COUNTERS: usize = 16;
 pub struct Accepted(RefCell<Vec<String>>);
 
 impl Accepted {
+    pub fn so_far(&self) -> Vec<String> {
+        self.0.borrow().clone()
+    }
+
     pub async fn until_more(&self, more: usize) {
         let wanted = self.0.borrow().len() + more;
         eventually("more jobs are accepted", async || (self.0.borrow().len() >= wanted).then_some(())).await;

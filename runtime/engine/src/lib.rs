@@ -4,6 +4,7 @@
 
 pub mod access;
 mod audit;
+mod backups;
 mod blobs;
 mod bridges;
 mod catalog;

@@ -18,6 +18,7 @@ use crate::{
     node::Membership,
     signals::News,
     sql::{Row, Statement},
+    transfer::Source,
 };
 
 /// Bodies up to this size travel with claims and listings. A larger one is read when it is needed,
@@ -114,6 +115,12 @@ pub(crate) trait Backend: Send + Sync {
     fn settling_time(&self) -> Duration {
         Duration::ZERO
     }
+
+    /// Begins a backup, unless another is under way.
+    async fn source(&self) -> Result<Option<Box<dyn Source>>>;
+
+    /// Whether any node is making a backup.
+    async fn is_backup_under_way(&self) -> Result<bool>;
 
     async fn close(&self);
 }

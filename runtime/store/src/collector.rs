@@ -47,6 +47,9 @@ impl Collector {
     /// Looks at some of the blobs that are due, and says whether there may be more.
     pub async fn pass(&self) -> Result<bool> {
         let due = self.store.due_blobs(BLOBS_PER_PASS).await?;
+        if due.is_empty() || self.store.backend.is_backup_under_way().await? {
+            return Ok(false);
+        }
         let is_full = due.len() == BLOBS_PER_PASS;
         let looks = stream::iter(due).map(|(record, has_hints)| self.look_at(record, has_hints));
         looks.buffer_unordered(BLOBS_AT_ONCE).try_collect::<()>().await.map(|()| is_full)
@@ -104,6 +107,10 @@ impl Collector {
 
     /// Removes what is left of a doomed blob. If its bytes cannot be removed, it comes up again later.
     async fn purge(&self, record: &BlobRecord, may_have_hints: bool) -> Result<()> {
+        // Asked after the doom is committed: a backup that begins any later does not want these bytes.
+        if self.store.backend.is_backup_under_way().await? {
+            return Ok(());
+        }
         let id = record.blob.id;
         let removed = self.objects.remove(&record.blob, record.upload.as_deref()).await;
         if may_have_hints || removed.is_err() {

@@ -49,7 +49,10 @@ pub enum OpenError {
     )]
     Locked(PathBuf),
     /// A later release has migrated the data.
-    #[error("the data has schema version {0}, which this release does not know; run a newer Wharfie")]
+    #[error(
+        "the data is from a newer release (schema version {0}), and was left untouched; run a newer Wharfie, \
+         or restore a backup from before the upgrade"
+    )]
     Newer(i64),
     /// Anything else. The text never holds a password.
     #[error("cannot open {place}: {cause}")]

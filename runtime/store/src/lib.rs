@@ -23,6 +23,7 @@ mod signals;
 mod snapshot;
 mod sql;
 mod sqlite;
+mod transfer;
 mod writes;
 
 use std::{path::PathBuf, sync::Arc};
@@ -46,6 +47,7 @@ pub use crate::{
     objects::{ObjectError, Objects, Parts},
     read::{JobCursor, JobFilter, JobPage, JobRecord, JobSummary, LoggedAttempt, ReadyJob, Strand},
     signals::{Ended, Interest, Signals, Watch},
+    transfer::{Contents, Ending, Loaded, Outline, Target, TransferError},
 };
 use crate::{
     backend::{Backend, Context},

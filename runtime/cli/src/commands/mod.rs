@@ -19,6 +19,7 @@ mod replay;
 mod schedules;
 mod secrets;
 mod state;
+mod transfer;
 mod upstreams;
 mod workers;
 
@@ -93,6 +94,10 @@ enum Local {
     },
     /// Serve, build, deploy and show logs, again on every save
     Dev(Box<dev::Dev>),
+    /// Fill an empty data folder or database from a backup
+    Restore(Box<transfer::Restore>),
+    /// Move a stopped SQLite installation to PostgreSQL
+    Migrate(Box<transfer::Migrate>),
     /// Print a script that completes commands in a shell
     #[command(display_order = 100)]
     Completions {
@@ -144,6 +149,8 @@ enum Remote {
     /// Show the health of the bridges to other systems
     #[command(subcommand)]
     Bridges(bridges::Verb),
+    /// Save a running server's database, components and blobs to a file
+    Backup(transfer::Backup),
     /// List the servers that share a database
     #[command(subcommand)]
     Nodes(nodes::Verb),
@@ -222,6 +229,8 @@ impl Local {
             Self::Build { dir } => output::line(project::build(&dir).await?.path.display()),
             Self::Wit { dir } => output::line(project::write_wit(&dir)?.display()),
             Self::Dev(dev) => dev.run().await,
+            Self::Restore(restore) => restore.run().await,
+            Self::Migrate(migrate) => migrate.run().await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::definition(), "wharfie", &mut script);
@@ -250,6 +259,7 @@ impl Remote {
             Self::Upstreams(verb) => verb.run(client, format).await,
             Self::Blobs(verb) => verb.run(client, format).await,
             Self::Bridges(verb) => verb.run(client, format).await,
+            Self::Backup(backup) => backup.run(client, format).await,
             Self::Nodes(verb) => verb.run(client, format).await,
             Self::Logs(logs) => logs.run(client, format).await,
         }

@@ -25,7 +25,26 @@ fn as_url(location: &Path) -> Option<&str> {
     location.to_str().filter(|text| text.contains("://"))
 }
 
+/// Opens a folder, which is created if need be, or a URL.
+pub fn blob_store(place: &Path) -> Result<Objects> {
+    Ok(as_url(place).map_or_else(|| Objects::in_folder(place), Objects::at_url)?)
+}
+
+/// False for a folder that is yet to be created.
+pub fn blob_store_exists(place: &Path) -> bool {
+    as_url(place).is_some() || place.is_dir()
+}
+
 impl BlobOptions {
+    pub fn at(location: Option<PathBuf>) -> Self {
+        Self { location, grace: None }
+    }
+
+    /// Where they are on SQLite.
+    pub fn location(&self, data: &Path) -> PathBuf {
+        self.location.clone().unwrap_or_else(|| data.join("blobs"))
+    }
+
     /// Lays these over the `file`'s, whose relative paths start from `file_folder`.
     pub fn over(self, file: Self, file_folder: &Path) -> Self {
         let from_file =
@@ -41,8 +60,7 @@ impl BlobOptions {
             "--blobs-grace is 0, so a blob could go while an attempt reads it; leave it out for 15m"
         );
         // One node's own folder would hold blobs that the others cannot read.
-        let location = self.location.clone().or_else(|| (!is_shared).then(|| data.join("blobs")));
-        let objects = location.map(|place| as_url(&place).map_or_else(|| Objects::in_folder(&place), Objects::at_url));
+        let objects = (self.location.is_some() || !is_shared).then(|| blob_store(&self.location(data)));
         Ok(BlobSettings { objects: objects.transpose()?, grace })
     }
 }

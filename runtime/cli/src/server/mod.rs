@@ -14,6 +14,7 @@ use std::{
     fs::DirBuilder,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     os::unix::fs::DirBuilderExt,
+    path::Path,
     time::Duration,
 };
 
@@ -29,12 +30,18 @@ use wharfie_outbound::Outbound;
 use wharfie_sandbox::{CompilerCommand, Sandbox};
 use wharfie_store::{Clock, Location, NodeProfile, Store};
 
-pub use self::bridges::conductor::ConductorOptions;
+pub use self::{
+    blobs::{blob_store, blob_store_exists},
+    bridges::conductor::ConductorOptions,
+    secrets::{KEY_FILE, save_key},
+};
 use self::{discovery::Discovery, listeners::Bound, settings::Settings};
 use crate::{output, token_record::TokenRecord};
 
 /// Where the server listens, and the client looks for it, unless they are told otherwise.
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
+/// The generated admin token's file in the data folder.
+pub const TOKEN_FILE: &str = "admin-token";
 /// Requests in flight get at least this long at shutdown, however short the jobs' grace is.
 const LEAST_REQUEST_GRACE: Duration = Duration::from_secs(2);
 /// How long bridges get to deliver the last results, once the last job has ended.
@@ -56,9 +63,7 @@ pub async fn run(settings: &Settings, alongside: impl AsyncFnOnce(Access) -> Res
     );
     let stop = process::stop_on_signal()?;
     process::raise_open_files_limit();
-    DirBuilder::new().recursive(true).mode(0o700).create(&settings.data).with_context(|| {
-        format!("cannot create the data folder {}; choose another with --data", settings.data.display())
-    })?;
+    create_data_folder(&settings.data)?;
 
     // The profile needs the real port. A failure to get one is told after the store's, because for
     // a second server on the same data another port is not the remedy.
@@ -154,8 +159,13 @@ async fn serve(
     ended
 }
 
+pub fn create_data_folder(data: &Path) -> Result<()> {
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(data);
+    created.with_context(|| format!("cannot create the data folder {}; choose another with --data", data.display()))
+}
+
 fn generated_token(settings: &Settings, address: SocketAddr) -> Result<(String, Option<TokenRecord>)> {
-    let path = settings.data.join("admin-token");
+    let path = settings.data.join(TOKEN_FILE);
     let token = admin_token::from_file(&path)?;
     tracing::info!("the admin token is in {}", path.display());
     let record = TokenRecord::publish(address, &token).inspect_err(|error| {

@@ -16,7 +16,7 @@ use wharfie_model::secret::{self, SecretValues};
 const KEY_VARIABLE: &str = "WHARFIE_SECRETS_KEY";
 const VALUE_PREFIX: &str = "WHARFIE_SECRET_";
 /// The generated key's file in the data folder.
-const KEY_FILE: &str = "secrets-key";
+pub const KEY_FILE: &str = "secrets-key";
 
 /// Flags and variables, or the `[secrets]` table of the settings file.
 #[derive(Args, Default, Deserialize)]
@@ -92,7 +92,7 @@ fn read_key(path: &Path) -> Result<SecretsKey> {
     fs::read_to_string(path).with_context(place)?.parse().with_context(place)
 }
 
-fn save_key(text: &str, path: &Path) -> io::Result<()> {
+pub fn save_key(text: &str, path: &Path) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     let save = || {
         // A temporary file is private from its first moment, and a crash cannot leave half a key.

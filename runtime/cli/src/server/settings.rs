@@ -102,6 +102,35 @@ pub struct Given {
     amqp: AmqpOptions,
 }
 
+/// The settings that say where an installation is, for the commands that work on one that is not running.
+#[derive(Args)]
+#[command(next_help_heading = "Server settings")]
+pub struct Storage {
+    /// The data folder [default: ./wharfie-data]
+    #[arg(long, env = "WHARFIE_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// A PostgreSQL database [default: SQLite in the data folder]
+    #[arg(long, env = "WHARFIE_DATABASE", hide_env_values = true, value_name = "URL")]
+    database: Option<String>,
+    /// Where blobs are kept [default on SQLite: in the data folder]
+    #[arg(long, env = "WHARFIE_BLOBS", value_name = "DIR|URL")]
+    blobs: Option<PathBuf>,
+    /// The server's TOML file, for these settings
+    #[arg(long, env = "WHARFIE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Storage {
+    pub fn resolve(self) -> Result<Settings> {
+        let Self { data, database, blobs, config } = self;
+        Given { data, database, config, blobs: BlobOptions::at(blobs), ..Given::default() }.resolve()
+    }
+}
+
+pub fn is_postgres(url: &str) -> bool {
+    url.starts_with("postgres://") || url.starts_with("postgresql://")
+}
+
 /// An address to serve on.
 pub struct Listener {
     pub address: String,
@@ -154,7 +183,7 @@ impl Given {
         let data = path(self.data, file.data).unwrap_or_else(|| "wharfie-data".into());
         let store = match self.database.or(file.database) {
             None => Location::Sqlite(data.join("wharfie.db")),
-            Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => Location::Postgres(url),
+            Some(url) if is_postgres(&url) => Location::Postgres(url),
             Some(_) => bail!(
                 "the database setting is not a PostgreSQL URL; write it like postgres://USER:PASSWORD@HOST/NAME, \
                  or leave it out to use SQLite in the data folder"

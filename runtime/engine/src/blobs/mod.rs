@@ -80,7 +80,7 @@ impl Blobs {
         })
     }
 
-    fn objects(&self) -> Result<&Objects> {
+    pub(crate) fn objects(&self) -> Result<&Objects> {
         Ok(&self.collector()?.objects)
     }
 

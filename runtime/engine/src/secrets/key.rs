@@ -39,6 +39,11 @@ impl SecretsKey {
         hex::encode(&self.derive("key id")[..8])
     }
 
+    /// The key itself, as it is read.
+    pub(super) fn text(&self) -> String {
+        hex::encode(self.0.expose_secret())
+    }
+
     pub(super) fn seal(&self, namespace: &str, name: &Name, value: &Secret, now: Time) -> Result<SealedSecret> {
         let nonce: [u8; NONCE_BYTES] = rand::random();
         let payload = Payload { msg: value.expose_secret().as_bytes(), aad: &place(namespace, name) };

@@ -4,6 +4,7 @@
 //! the store for one.
 
 mod connections;
+mod export;
 mod folder;
 mod key;
 mod places;

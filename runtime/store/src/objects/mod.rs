@@ -112,6 +112,15 @@ impl Objects {
         }
     }
 
+    /// Whether the blob's bytes are there, all of them.
+    pub async fn has(&self, blob: &Blob) -> Result<bool> {
+        let (store, path) = self.locate(blob)?;
+        match store.head(&path).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(false),
+            found => Ok(found?.size == blob.size),
+        }
+    }
+
     /// Streams a range that lies within the blob and is not empty.
     pub async fn read(&self, blob: &Blob, range: Range<u64>) -> Result<BoxStream<'static, Result<Bytes>>> {
         let (store, path) = self.locate(blob)?;

@@ -8,6 +8,7 @@ mod dialect;
 mod open;
 mod peers;
 mod sessions;
+mod transfer;
 mod turns;
 mod upkeep;
 
@@ -28,12 +29,13 @@ use wharfie_model::{
     time::Time,
 };
 
-pub(crate) use self::open::open;
-use self::{commit::Writer, peers::Peers, sessions::Sessions};
+use self::{commit::Writer, open::MIGRATIONS, peers::Peers, sessions::Sessions};
+pub(crate) use self::{open::open, transfer::draft};
 use crate::{
     Claimed, Demand, Result,
     backend::{Backend, Context, SharedTurn},
     sql::{Row, Statement},
+    transfer::Source,
 };
 
 /// How long a claim holds unless it is renewed, and so how long a dead node's jobs wait.
@@ -99,6 +101,14 @@ impl Backend for Postgres {
     /// Another node's commit may be this much older than ours and still come after it.
     fn settling_time(&self) -> Duration {
         if self.peers.exist.load(Relaxed) { Duration::from_millis(500) } else { Duration::ZERO }
+    }
+
+    async fn source(&self) -> Result<Option<Box<dyn Source>>> {
+        transfer::begin_backup(&self.sessions).await
+    }
+
+    async fn is_backup_under_way(&self) -> Result<bool> {
+        transfer::is_backup_under_way(&self.sessions).await
     }
 
     async fn close(&self) {

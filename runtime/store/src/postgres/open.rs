@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sqlx::{ConnectOptions, Connection, PgConnection, postgres::PgConnectOptions};
+use sqlx::{ConnectOptions, Connection, PgConnection, migrate::Migrator, postgres::PgConnectOptions};
 use tokio_util::sync::CancellationToken;
 use wharfie_model::time::Time;
 
@@ -20,6 +20,7 @@ use crate::{
     sql::{Link, Statement, only},
 };
 
+pub(super) static MIGRATIONS: Migrator = sqlx::migrate!("migrations/postgres");
 /// Pooled connections for reads, claims and background work.
 const POOL_CONNECTIONS: u32 = 10;
 
@@ -28,26 +29,10 @@ pub(crate) async fn open(
     profile: NodeProfile,
     clock: Clock,
 ) -> Result<(Arc<Context>, Arc<dyn Backend>), OpenError> {
-    let options = parse(url)?.disable_statement_logging();
-    let place = format!(
-        "PostgreSQL database \"{}\" at {}:{} as user \"{}\"",
-        options.get_database().unwrap_or(options.get_username()),
-        options.get_host(),
-        options.get_port(),
-        options.get_username()
-    );
-    let failed = |error: StoreError| {
-        let cause = error.cause();
-        OpenError::failed(
-            &place,
-            format!("{cause}; check that the server is running, and the URL's host, database, user and password"),
-        )
-    };
-    let mut connection = Sessions::new(options.clone(), 1).connect().await.map_err(failed)?;
+    let (mut connection, options, place) = connect(url).await?;
     // The migrator holds an advisory lock, so nodes that start together take turns.
-    let migrations = sqlx::migrate!("migrations/postgres");
-    migrations.run_direct(None, &mut connection, false).await.map_err(|error| OpenError::migrating(&place, error))?;
-    let context = join(&mut connection, profile, clock).await.map_err(failed)?;
+    MIGRATIONS.run_direct(None, &mut connection, false).await.map_err(|error| OpenError::migrating(&place, error))?;
+    let context = join(&mut connection, profile, clock).await.map_err(|error| failed(&place, &error))?;
     _ = connection.close().await;
 
     let options = options.application_name(&format!("{}{}", name_prefix(context.node.installation), context.node.id));
@@ -67,6 +52,25 @@ pub(crate) async fn open(
         background.closed.run_until_cancelled(work).await;
     });
     Ok((context, backend))
+}
+
+/// Gives a first connection, how to make more, and what to call the database in a message.
+pub(super) async fn connect(url: &str) -> Result<(PgConnection, PgConnectOptions, String), OpenError> {
+    let options = parse(url)?.disable_statement_logging();
+    let place = format!(
+        "PostgreSQL database \"{}\" at {}:{} as user \"{}\"",
+        options.get_database().unwrap_or(options.get_username()),
+        options.get_host(),
+        options.get_port(),
+        options.get_username()
+    );
+    let connection = Sessions::new(options.clone(), 1).connect().await.map_err(|error| failed(&place, &error))?;
+    Ok((connection, options, place))
+}
+
+fn failed(place: &str, error: &StoreError) -> OpenError {
+    let remedy = "check that the server is running, and the URL's host, database, user and password";
+    OpenError::failed(place, format!("{}; {remedy}", error.cause()))
 }
 
 /// No error quotes the URL, or a part that may be a piece of its password.

@@ -5,6 +5,7 @@ mod lines;
 mod marks;
 mod open;
 mod repeats;
+mod transfer;
 mod wal;
 
 use std::{fs::File, sync::Arc, time::Duration};
@@ -23,13 +24,17 @@ use wharfie_model::{
     time::Time,
 };
 
-pub(crate) use self::open::open;
 use self::{
     dialect::{classify, transact},
     lines::{Lines, Waiting},
     marks::RecentMarks,
-    repeats::Repeats,
+    transfer::Backups,
     wal::Wal,
+};
+pub(crate) use self::{
+    open::{MIGRATIONS, lapse_claims, open},
+    repeats::{REPEATS, Repeats},
+    transfer::{draft, stopped_source},
 };
 use crate::{
     Claimed, Demand, Result, StoreError,
@@ -37,6 +42,7 @@ use crate::{
     rows::{self, Bodies, Place, STANDING},
     snapshot,
     sql::{Link, Row, Statement, only},
+    transfer::Source,
     writes,
 };
 
@@ -51,6 +57,7 @@ struct Sqlite {
     lines: Mutex<Lines>,
     /// After an unclean exit every claim is written down for a while, to catch a job that causes them.
     wary_until: Time,
+    backups: Backups,
 }
 
 struct Writer {
@@ -126,6 +133,10 @@ impl Backend for Sqlite {
     }
 
     async fn after_commit(&self) {
+        // Each try would hold up commits, and fail.
+        if self.backups.has_snapshot() {
+            return;
+        }
         if let Some(Writer { connection, wal, .. }) = &mut *self.writer.lock().await {
             wal.fold_if_long(connection).await;
         }
@@ -192,6 +203,14 @@ impl Backend for Sqlite {
     /// Claims end with the process, and the next start sees to them.
     fn claim_lapses_at(&self, _now: Time) -> Time {
         Time::LATEST
+    }
+
+    async fn source(&self) -> Result<Option<Box<dyn Source>>> {
+        self.backups.begin().await
+    }
+
+    async fn is_backup_under_way(&self) -> Result<bool> {
+        Ok(self.backups.is_under_way())
     }
 
     async fn close(&self) {

@@ -16,10 +16,11 @@ use wharfie_model::{
 
 use crate::{
     Result,
-    rows::{from_json, to_json},
+    rows::{from_json, mark_path, to_json},
     sql::{Batch, Link, Statement},
 };
 
+pub(crate) const REPEATS: &str = "repeats";
 /// How many are gathered before they are moved. Half as many again may arrive during the move.
 const GATHERED: usize = 32_768;
 /// The mark of a larger batch goes straight to `state`, which keeps this memory bounded.
@@ -29,7 +30,7 @@ const MOST_JOBS: usize = 4;
 type Entry = (i64, Arc<str>, i64, Mark);
 
 #[derive(Default)]
-pub(super) struct Repeats {
+pub(crate) struct Repeats {
     marks: HashMap<Subject, (Mark, Time)>,
     gathering: Vec<Subject>,
     /// Highest first. They leave from the end.
@@ -41,7 +42,7 @@ pub(super) struct Repeats {
 
 /// What one commit does to the marks here, to be applied once it has succeeded.
 #[derive(Default)]
-pub(super) struct Step {
+pub(crate) struct Step {
     added: Vec<Entry>,
     moved: usize,
 }
@@ -58,6 +59,16 @@ impl Repeats {
 
     pub fn get(&self, subject: &Subject, now: Time) -> Option<Mark> {
         self.marks.get(subject).filter(|(_, expiry)| *expiry > now).map(|(mark, _)| mark.clone())
+    }
+
+    /// Moves them all to `state`, for a database that keeps none apart.
+    pub fn into_state(self, now: Time) -> Statement<'static> {
+        Batch::of(self.marks.iter().filter(|(_, (_, expiry))| *expiry > now))
+            .column("path", |(subject, _)| mark_path(subject))
+            .column("version", |_| 0_i64)
+            .column("expires_at", |(_, (_, expiry))| *expiry)
+            .column("value", |(_, (mark, _))| to_json(mark))
+            .upsert_into("state", 1)
     }
 
     /// Takes a commit's new marks out of `writes`, and puts twice as many older ones in their place.

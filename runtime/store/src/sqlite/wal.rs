@@ -30,11 +30,15 @@ pub(super) struct Wal {
     failed_at: Option<Instant>,
 }
 
+pub(super) fn path_of(database: &Path) -> PathBuf {
+    let mut path = database.as_os_str().to_owned();
+    path.push("-wal");
+    path.into()
+}
+
 impl Wal {
     pub fn of(database: &Path) -> Self {
-        let mut path = database.as_os_str().to_owned();
-        path.push("-wal");
-        Self { path: path.into(), is_out_of_room: false, is_written: false, failed_at: None }
+        Self { path: path_of(database), is_out_of_room: false, is_written: false, failed_at: None }
     }
 
     pub async fn fold_if_long(&mut self, connection: &mut SqliteConnection) {
