@@ -11,7 +11,12 @@ use utoipa::IntoParams;
 use wharfie_model::{audit::Deed, name::Name};
 
 use super::Routes;
-use crate::{caller::{Caller, need::Operator, routes}, extract::Query, problem::{Problem, Result}, reply};
+use crate::{
+    caller::{Caller, need::Operator, routes},
+    extract::Query,
+    problem::{Problem, Result},
+    reply,
+};
 
 pub fn routes() -> Routes {
     Routes::default().routes(routes!(get_backup))
