@@ -26,7 +26,7 @@ pub(crate) use self::need::routes;
 use self::need::{Need, Operator, Requirement};
 use crate::{
     Origin, Peer, Tokens,
-    intake::Intake,
+    intake::{Intake, Reader},
     namespace::Namespace,
     problem::{Problem, Result},
     tokens::lapsed,
@@ -99,8 +99,8 @@ impl Visitor {
         &self.gate.engine
     }
 
-    pub fn intake(&self) -> &Intake {
-        &self.gate.intake
+    pub fn intake(&self) -> Reader<'_> {
+        self.gate.intake.of(self.namespace())
     }
 
     pub fn tokens(&self) -> &Tokens {

@@ -38,6 +38,7 @@ impl Connectors {
     }
 
     async fn start_all(&self, connections: &[Arc<Connection>]) -> Result<()> {
+        let mut refused = Ok(());
         for connections in connections.chunks(CONNECTIONS_AT_ONCE) {
             let notes = Vec::from_iter(connections.iter().map(|connection| Notes::of(connection)));
             let stored =
@@ -55,8 +56,9 @@ impl Connectors {
                 commits.push(self.engine.bridges.commit(Change::Apply(notes.into_effects())));
             }
             // A conflict means that another node was first, perhaps with an older definition.
-            try_join_all(commits).await?.into_iter().try_for_each(|verdict| verdict.map(drop))?;
+            // One namespace's quota must not keep the others' connections from starting.
+            refused = refused.and(try_join_all(commits).await?.into_iter().try_for_each(|verdict| verdict.map(drop)));
         }
-        Ok(())
+        Ok(refused?)
     }
 }

@@ -195,6 +195,7 @@ impl Definitions {
         }
         let catalog = Arc::new(Catalog { revision, namespaces });
         self.store.set_rules(catalog.rulebook());
+        self.store.set_tenancy(crate::quotas::tenancy(&catalog));
         self.observers.lock().iter().for_each(|observer| observer(&catalog));
         self.catalog.send_replace(catalog.clone());
         Ok(catalog)

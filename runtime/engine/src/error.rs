@@ -51,6 +51,10 @@ impl From<Refusal> for Error {
         match refusal {
             Refusal::BadWrite(bad) => Self::Bad(bad),
             Refusal::KeyReused => Self::KeyReused,
+            Refusal::OverQuota(excess) => match excess.retry_in() {
+                Some(wait) => Self::OverQuota(excess.to_string(), wait),
+                None => Self::Forbidden(excess.to_string()),
+            },
             Refusal::BlobGone(_) => Self::Unavailable(refusal.to_string()),
             other => Self::Conflict(other.to_string()),
         }

@@ -43,6 +43,9 @@ impl Intake {
         if queue.definition.is_paused {
             return Ok(Taken { jobs: Vec::new(), more_in: None });
         }
+        if let Some((_, pause)) = self.store.stall(queue.id()).await? {
+            return Ok(Taken { jobs: Vec::new(), more_in: Some(pause) });
+        }
         // Waking halfway into the allowance makes for batches at high rates, and loses none of it.
         let pause_until = |next: Time| Some(next.before(EARLY_BY / 2).since(self.store.now()));
         if let Some(rate) = queue.policy.rate {

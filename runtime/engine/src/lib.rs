@@ -27,10 +27,12 @@ mod outcome;
 mod overrides;
 mod programs;
 mod queues;
+mod quotas;
 mod recordings;
 mod retire;
 mod schedules;
 mod secrets;
+mod shares;
 mod state;
 mod workers;
 
@@ -70,8 +72,10 @@ pub use crate::{
     oauth::{Authorized, ConsentLink, Consents, Revocation},
     overrides::Overrides,
     queues::{QueueStatus, Queues},
+    quotas::Quotas,
     schedules::{ScheduleHistory, ScheduleStatus, Schedules},
     secrets::{SecretSource, SecretSources, SecretStatus, Secrets, SecretsKey},
+    shares::Shares,
     state::State,
     workers::{Deployment, Upload, Workers},
 };
@@ -110,6 +114,8 @@ pub struct Parts {
     pub namespaces: Namespaces,
     /// Queues and their policies.
     pub queues: Queues,
+    /// What namespaces hold.
+    pub quotas: Quotas,
     /// Lending jobs to outside processes.
     pub leases: Leases,
     /// Schedules.
@@ -183,6 +189,7 @@ impl Engine {
         Ok(Self(Shared::new(Parts {
             namespaces: Namespaces { store: store.clone(), definitions: definitions.clone() },
             queues: Queues { store: store.clone(), definitions: definitions.clone() },
+            quotas: Quotas { store: store.clone(), definitions: definitions.clone() },
             leases: Leases::new(jobs.clone(), dispatch.intake.clone()),
             tokens: StoredTokens::start(store.clone(), definitions.clone()).await,
             audit: Audit { store: store.clone(), definitions: definitions.clone() },

@@ -88,9 +88,12 @@ impl Workers {
             let mut definition = known.workers.get(name).map(|worker| worker.definition.clone()).unwrap_or_default();
             let (version, is_new_version) = definition.deploy(&component_digest, &manifest_digest, self.store.now());
             definition.start_schedules(&manifest.schedules, self.store.now());
+            let files = [(&component_digest, &component), (&manifest_digest, &manifest_file)];
+            definition.sizes.extend(files.map(|(digest, file)| (digest.clone(), file.len() as u64)));
             let worker =
                 Arc::new(Worker { namespace: namespace.clone(), definition, version, manifest: manifest.clone() });
             self.bridges.check(&worker)?;
+            crate::quotas::check_files(&self.store, &known, &worker).await?;
             Ok((self.activation(&known, &worker)?, Deployment { worker, is_new_version }))
         };
         let began = Version(self.store.mint(self.store.now()));

@@ -128,6 +128,17 @@ pub enum BlobStep {
         /// The upload in parts, once there is one.
         upload: Option<String>,
     },
+    /// Takes room in a tenant's storage, before bytes are written there.
+    Grow {
+        /// The tenant.
+        namespace: Name,
+        /// The writer's `created_at`.
+        writer: Time,
+        /// The room that the blob needs in all.
+        size: u64,
+        /// Whether an attempt writes it, which may use the room above the ceiling.
+        is_attempts: bool,
+    },
     /// Says that a writer has given up.
     Release {
         /// The writer's `created_at`.

@@ -15,6 +15,7 @@ use crate::{
     life::Event,
     mark::{self, Subject},
     name::Scope,
+    quota::Excess,
     rate::Rate,
     recording::SealedRecording,
     state::{StateChange, StoredKey, Version, Write},
@@ -190,6 +191,9 @@ pub enum Refusal {
     /// A counter would pass this ceiling.
     #[error("a counter would pass its ceiling of {}", .0.most)]
     PastCeiling(Ceiling),
+    /// Its namespace would pass a quota.
+    #[error(transparent)]
+    OverQuota(Excess),
     /// The idempotency key was first sent with another request.
     #[error("the idempotency key was first sent with another request")]
     KeyReused,
@@ -290,6 +294,16 @@ impl Change {
             Self::Batch(_, effects) => Some(effects),
             Self::Exchange(exchange) => Some(&exchange.effects),
             Self::Define(definitions) => Some(&definitions.effects),
+            _ => None,
+        }
+    }
+
+    /// What tells the change from its repeats.
+    pub(crate) fn once(&self) -> Option<&Once> {
+        match self {
+            Self::ApplyOnce(once, _) => Some(once),
+            Self::Signal(_, _, once) => once.as_deref(),
+            Self::Batch(part, _) => part.once.as_ref(),
             _ => None,
         }
     }

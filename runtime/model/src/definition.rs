@@ -71,6 +71,9 @@ pub struct WorkerDefinition {
     /// The URLs that the operator has set for upstreams, in place of the manifest's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub upstream_urls: BTreeMap<Name, Template>,
+    /// The bytes in its versions' components and manifests, by digest.
+    #[serde(default)]
+    pub sizes: BTreeMap<String, u64>,
 }
 
 /// An immutable pair of a component and a manifest.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    flow::StepKind, id::JobId, job::JobState, life::Standing, name::Name, policy::QueuePolicy, quoted, time::Time,
+    flow::StepKind, id::JobId, job::JobState, life::Standing, name::Name, policy::QueuePolicy, quota::Stall, quoted, time::Time,
     wait::Awaited,
 };
 
@@ -52,6 +52,8 @@ pub enum Reason {
     Concurrency,
     /// Its queue's rate.
     Rate,
+    /// Room in one of its namespace's quotas.
+    Quota,
     /// The jobs before it to be claimed.
     Turn,
     /// Its running attempt.
@@ -65,6 +67,8 @@ pub enum Consumer {
     Worker,
     /// A worker that is not running, for this reason.
     Absent(String),
+    /// One that a quota holds back.
+    Stalled(Stall),
     /// A bridge, for the worker that declares the queue.
     Bridge(Name),
     /// Outside processes, if there are any.
@@ -135,6 +139,7 @@ impl Hindrance {
             _ if queue.is_paused => because(Reason::Pause, "its queue is paused; resume it".into()),
             _ => match (&queue.consumer, policy.rate) {
                 (Consumer::Absent(cause), _) => because(Reason::Consumer, cause.clone().into()),
+                (Consumer::Stalled(stall), _) => because(Reason::Quota, stall.to_string().into()),
                 _ if queue.is_full => {
                     let detail = format!("its queue's concurrency of {} is in use", policy.concurrency);
                     because(Reason::Concurrency, detail.into())
@@ -161,6 +166,7 @@ fn explain_wait(job: JobId, awaited: &Awaited) -> (Reason, String) {
             Reason::Connection,
             format!("connection \"{name}\" is disabled or needs consent; `wharfie connections show {name}` says which"),
         ),
+        Awaited::Storage(cause) => (Reason::Quota, format!("it could not write a blob, and will try again: {cause}")),
         Awaited::Step(_, step) => match (&step.kind, quoted(&step.name)) {
             (StepKind::Run | StepKind::Failed | StepKind::Sleep(_), step) => {
                 (Reason::Sleep, format!("it sleeps in step {step}"))

@@ -13,9 +13,17 @@ use crate::{BadInput, limits::NAME_BYTES, quoted};
 pub struct Name(Arc<str>);
 
 impl Name {
+    /// The name of the operator's own namespace.
+    pub const DEFAULT: &str = "default";
+
     /// The namespace that applies when none is named.
     pub fn default_namespace() -> Self {
-        Self("default".into())
+        Self(Self::DEFAULT.into())
+    }
+
+    /// Whether this names that namespace.
+    pub fn is_default(&self) -> bool {
+        *self.0 == *Self::DEFAULT
     }
 }
 
@@ -84,6 +92,11 @@ impl Scope {
     /// No guest or caller can name it.
     pub fn reserved(namespace: Name, worker: Name, subject: &str) -> Self {
         Self { namespace, worker, connection: Some(Name(format!(".{subject}").into())) }
+    }
+
+    /// Whether it is a bridge's or the engine's, and not a worker's own.
+    pub fn is_reserved(&self) -> bool {
+        self.worker.starts_with('.') || self.connection.as_ref().is_some_and(|name| name.starts_with('.'))
     }
 }
 

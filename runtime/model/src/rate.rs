@@ -30,6 +30,20 @@ impl Rate {
         self.0.per
     }
 
+    /// How many it allows in that time.
+    pub fn count(self) -> u64 {
+        self.0.count.get().into()
+    }
+
+    /// How long until `more` fit, if a whole window's worth may come at once and those so far are
+    /// paid for at `next`.
+    pub fn wait_for(self, more: u64, next: Time, now: Time) -> Duration {
+        let taken = self.spacing().saturating_mul(u32::try_from(more).unwrap_or(u32::MAX));
+        let wait = next.since(now).saturating_add(taken).saturating_sub(self.window().0);
+        // Each charge is rounded up, which must not cost the last place in a window.
+        if wait < (self.spacing() / 2).min(EARLY_BY) { Duration::ZERO } else { wait }
+    }
+
     /// The time between two starts.
     pub fn spacing(self) -> Duration {
         (self.0.per.0 / self.0.count.get()).max(Duration::from_nanos(1))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::{id::JobId, time::Time};
+use crate::{id::{JobId, QueueId}, time::Time};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
@@ -37,6 +37,8 @@ impl Default for RecordingRules {
 pub struct SealedRecording {
     /// Its job.
     pub job: JobId,
+    /// That job's queue.
+    pub queue: QueueId,
     /// It counts as absent from this time on.
     pub expires_at: Time,
     /// The encrypted recording.

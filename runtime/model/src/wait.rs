@@ -24,6 +24,8 @@ pub enum Awaited {
         /// Whether more are to come.
         is_open: bool,
     },
+    /// Room for a blob, which its last attempt was refused in these words.
+    Storage(String),
 }
 
 impl Awaited {
@@ -31,7 +33,7 @@ impl Awaited {
     pub fn subject(&self) -> Option<String> {
         match self {
             Self::Connection(id, _) => Some(format!("c{id:x}")),
-            Self::Step(..) | Self::Batch { .. } => None,
+            Self::Step(..) | Self::Batch { .. } | Self::Storage(_) => None,
         }
     }
 }

@@ -15,6 +15,7 @@ use wharfie_model::{
 
 use crate::{
     Claimed, Clock, Demand, Result, Signals,
+    accounts::Accounts,
     node::Membership,
     signals::News,
     sql::{Row, Statement},
@@ -32,6 +33,7 @@ pub(crate) struct Context {
     pub signals: Signals,
     pub node: Membership,
     pub rules: RwLock<Arc<Rulebook>>,
+    pub accounts: Accounts,
 }
 
 impl Context {
@@ -42,6 +44,7 @@ impl Context {
             signals: Signals::default(),
             node,
             rules: RwLock::default(),
+            accounts: Accounts::default(),
         })
     }
 
@@ -61,6 +64,7 @@ impl Context {
 
     /// Raises the signals of a commit, and sums them up for other nodes.
     pub fn committed(&self, writes: &Writes<'_>) -> News {
+        self.accounts.committed(writes, self.clock.now());
         self.signals.committed(writes, &self.rules.read().clone())
     }
 }

@@ -1,18 +1,13 @@
 //! Gathers whatever changes are waiting into one commit, as soon as the previous commit ends.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{sync::Arc, time::Instant};
 
 use futures_util::FutureExt;
-use tokio::sync::{mpsc, oneshot};
+use tokio::{sync::{mpsc, oneshot}, time::timeout_at};
 use wharfie_model::change::{Change, Verdict};
 
-use crate::{Result, StoreError, backend::Backend};
+use crate::{Result, StoreError, backend::{Backend, Context}, line::Line};
 
-/// A commit stops taking changes at this weight, so that none of them waits long on the others.
-const COMMIT_WEIGHT: usize = 4 << 20;
-/// Changes of this weight wait in a line of their own, so that a heap of them delays no light one,
-/// such as a claim's renewal, by more than one commit.
-const HEAVY: usize = 1 << 20;
 /// More answers than this are given beside the next commit, and not before it.
 const MANY_ANSWERS: usize = 128;
 
@@ -32,9 +27,9 @@ enum Request {
 pub(crate) struct Committer(mpsc::UnboundedSender<Request>);
 
 impl Committer {
-    pub fn start(backend: Arc<dyn Backend>) -> Self {
+    pub fn start(backend: Arc<dyn Backend>, context: Arc<Context>) -> Self {
         let (requests, receiver) = mpsc::unbounded_channel();
-        let committing = tokio::spawn(run(backend, receiver));
+        let committing = tokio::spawn(run(backend, context, receiver));
         tokio::spawn(async {
             // What is in memory may no longer match the database, and a fresh start reads it again.
             if committing.await.is_err_and(|error| error.is_panic()) {
@@ -63,35 +58,33 @@ impl Committer {
     }
 }
 
-async fn run(backend: Arc<dyn Backend>, mut requests: mpsc::UnboundedReceiver<Request>) {
-    let (mut changes, mut replies, mut heavy, mut stop) = (Vec::new(), Vec::<Reply>::new(), VecDeque::new(), None);
-    while stop.is_none() || !heavy.is_empty() {
-        let first = if heavy.is_empty() { requests.recv().await } else { None };
-        if first.is_none() && heavy.is_empty() {
-            return;
+async fn run(backend: Arc<dyn Backend>, context: Arc<Context>, mut requests: mpsc::UnboundedReceiver<Request>) {
+    let (mut changes, mut replies, mut line, mut stop) = (Vec::new(), Vec::<Reply>::new(), Line::new(Instant::now()), None);
+    let mut first = None;
+    while stop.is_none() || !line.is_empty() {
+        if line.is_empty() {
+            let Some(request) = requests.recv().await else { return };
+            first = Some(request);
         }
-        let mut weight = 0;
-        for request in first.into_iter().chain(std::iter::from_fn(|| requests.try_recv().ok())) {
+        let (tenancy, waiting) = (context.accounts.tenancy(), requests.len());
+        for request in first.take().into_iter().chain(std::iter::from_fn(|| requests.try_recv().ok()).take(waiting)) {
             match request {
-                Request::Commit(change, reply) => match change.weight() {
-                    HEAVY.. => heavy.push_back((change, reply)),
-                    light => {
-                        weight += light;
-                        changes.push(change);
-                        replies.push(reply);
-                    }
-                },
+                Request::Commit(change, reply) => {
+                    let namespace = if tenancy.tenants.is_empty() { None } else { tenancy.namespace_of(&change).cloned() };
+                    line.push(namespace, change.weight(), (change, reply));
+                }
                 Request::Stop(reply) => stop = Some(reply),
             }
-            if weight >= COMMIT_WEIGHT {
-                break;
-            }
         }
-        let mut weight = 0;
-        while let Some((change, reply)) = heavy.pop_front_if(|_| weight < COMMIT_WEIGHT) {
-            weight += change.weight();
+        line.take(Instant::now(), |(change, reply)| {
             changes.push(change);
             replies.push(reply);
+        });
+        if changes.is_empty() {
+            if !line.is_empty() {
+                first = timeout_at(line.rest_until().into(), requests.recv()).await.ok().flatten();
+            }
+            continue;
         }
         let results = commit_apart_if_need_be(&*backend, &changes).await;
         let is_large = changes.len() > MANY_ANSWERS;
@@ -108,6 +101,7 @@ async fn run(backend: Arc<dyn Backend>, mut requests: mpsc::UnboundedReceiver<Re
             answer()
         }
         backend.after_commit().await;
+        line.committed(Instant::now());
     }
 }
 

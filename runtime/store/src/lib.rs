@@ -4,6 +4,7 @@
 //! It is written once for both databases. A back end adds what differs: how a batch is sent and
 //! committed, how jobs are claimed, and how other nodes hear of it.
 
+mod accounts;
 mod backend;
 mod blobs;
 mod claim;
@@ -13,6 +14,8 @@ mod committer;
 mod details;
 mod error;
 mod flows;
+mod holdings;
+mod line;
 mod node;
 mod objects;
 mod postgres;
@@ -78,7 +81,7 @@ impl Store {
             Location::Sqlite(path) => sqlite::open(path, profile, clock).await?,
             Location::Postgres(url) => postgres::open(url, profile, clock).await?,
         };
-        let committer = Committer::start(backend.clone());
+        let committer = Committer::start(backend.clone(), context.clone());
         Ok(Self { context: context.into(), backend, committer: Shared::new(committer) })
     }
 

@@ -16,6 +16,7 @@ use wharfie_model::{
 use crate::{
     backend::Context,
     blobs, details, flows,
+    holdings::Recount,
     rows::{fits_in_finished, mark_path, state_path, to_json},
     sql::{Batch, Statement},
 };
@@ -27,7 +28,8 @@ pub(crate) fn statements<'w>(
     context: &Context,
     now: Time,
 ) -> Vec<Statement<'w>> {
-    let mut statements = Vec::with_capacity(16);
+    let Recount { before: mut statements, after: recounts, .. } = Recount::of(writes, context.node.lane);
+    statements.reserve(16);
     statements.push(delete("finished", "id", &writes.revived));
     if !writes.added.is_empty() || !writes.replaced.is_empty() {
         statements.extend(added_jobs(writes));
@@ -49,6 +51,7 @@ pub(crate) fn statements<'w>(
         statements.extend(blobs::statements(writes));
     }
     statements.extend(definitions(writes));
+    statements.extend(recounts);
     // Last, since counts are the only rows that every commit of a lane locks.
     statements.push(
         Batch::of(writes.counts.iter().filter(|(_, change)| **change != 0))
@@ -147,9 +150,7 @@ fn finished_jobs<'w>(writes: &'w Writes<'_>, removed: &[JobId]) -> [Statement<'w
         .column("details", |(job, _)| details::of_finished(job))
         .column("result", |(job, _)| job.result.as_ref().map(|result| &*result.bytes));
     let jobs = writes.finished.iter().map(|(job, _)| job);
-    // A job that may be retried keeps its checkpoint.
-    let with_checkpoint =
-        Batch::of(jobs.clone().filter(|job| (job.round > 0 || job.attempts > 1) && job.state == JobState::Done));
+    let with_checkpoint = Batch::of(jobs.clone().filter(|job| drops_checkpoint(job)));
     [
         Batch::of(jobs.filter(|job| removed.binary_search(&job.id).is_err()))
             .column("id", |job| job.id)
@@ -157,6 +158,16 @@ fn finished_jobs<'w>(writes: &'w Writes<'_>, removed: &[JobId]) -> [Statement<'w
         with_checkpoint.column("job", |job| job.id).sql("DELETE FROM checkpoints WHERE job IN_BATCH"),
         finished.insert_into("finished"),
     ]
+}
+
+/// Whether a job may have a checkpoint that it no longer needs. One that may be retried keeps it.
+pub(crate) fn drops_checkpoint(job: &Finished) -> bool {
+    (job.round > 0 || job.attempts > 1) && job.state == JobState::Done
+}
+
+/// Whether the attempt that ended a job adds a row to `attempts`, or pushes one out.
+pub(crate) fn changes_history((_, last): &(Finished, Option<Attempt>)) -> bool {
+    last.as_ref().is_some_and(|last| !fits_in_finished(last) || last.number > HISTORY_ATTEMPTS)
 }
 
 fn attempts<'w>(writes: &'w Writes<'_>, context: &Context, now: Time) -> [Statement<'w>; 2] {

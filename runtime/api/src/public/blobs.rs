@@ -59,7 +59,7 @@ fn checked(lobby: &Lobby, request: &Parts, id: &str, terms: Terms, allows: LinkU
     Ok(link)
 }
 
-/// What the database said is not for strangers.
+/// What the database said is not for strangers, nor are a namespace's figures.
 fn discreet(error: Error) -> Problem {
     match error {
         Error::Store(cause) => {
@@ -67,6 +67,8 @@ fn discreet(error: Error) -> Problem {
             let detail = "the server cannot use its database at the moment; try again shortly";
             Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
         }
+        Error::OverQuota(_, wait) => Problem::too_many("the link's owner is past its `storage` quota; try again later", wait),
+        Error::Forbidden(_) => Problem::new(StatusCode::FORBIDDEN, "the link's owner cannot take this blob; ask them why"),
         other => other.into(),
     }
 }

@@ -66,6 +66,7 @@ impl Blobs {
         }
         self.objects()?;
         self.definitions.find(namespace, |_| Ok(())).await?;
+        self.check_room_for_record(namespace).await?;
         let (id, keep_millis) = (BlobId(rand::random()), u64::try_from(keep_for.as_millis()).unwrap_or(u64::MAX));
         let link = self.sign(namespace, id, LinkUse::Upload { most_bytes, keep_millis }, valid_for)?;
         // The link works for as long as this record is open, which makes it work once.
@@ -122,7 +123,7 @@ impl Blobs {
         let Some(before @ BlobRecord { phase: Phase::Open, .. }) = self.store.blob(link.id).await? else {
             return Err(Error::Gone("the link has been used, and works only once; ask for a new one".into()));
         };
-        let room = self.room_for(size, most_bytes).await?;
+        let room = self.room_for(&link.namespace, size, most_bytes).await?;
         let mut writer = self.writer(&link.namespace, link.id, content_type, UPLOAD_PATIENCE)?.holding(room);
         (writer.most_bytes, writer.open_until) = (most_bytes, link.expires_at);
         if !writer.take_over().await? {
@@ -132,6 +133,6 @@ impl Blobs {
             let removed = self.objects()?.remove(&before.blob, before.upload.as_deref()).await;
             removed.map_err(|error| failed("write", link.id, &error))?;
         }
-        Ok(writer)
+        writer.expecting(size).await
     }
 }

@@ -1,6 +1,7 @@
 //! Blobs: finding, reading, writing and deleting them, and running their collector.
 
 mod links;
+mod room;
 mod writer;
 
 use std::{ops::Range, sync::Arc, time::Duration};
@@ -10,7 +11,7 @@ use futures_util::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
-use tokio::{sync::Semaphore, time::sleep};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use wharfie_model::{
     blob::{Blob, BlobId, BlobRecord, Phase},
@@ -20,6 +21,8 @@ use wharfie_model::{
 };
 use wharfie_store::{Collector, Deletion, ObjectError, Objects, Store};
 
+pub(crate) use self::room::Shortage;
+use self::room::UploadBudget;
 pub use self::{
     links::{BlobLink, LinkUse},
     writer::BlobWriter,
@@ -27,8 +30,6 @@ pub use self::{
 use crate::{Error, Result, SecretsKey, definitions::Definitions};
 
 const COLLECT_EVERY: Duration = Duration::from_secs(1);
-/// The memory that uploads from outside share. Guests' writers are charged to their attempts.
-const UPLOAD_BUDGET_BYTES: usize = 512 << 20;
 
 /// Where blobs' bytes are kept, and for how long.
 #[derive(Clone, Default)]
@@ -51,7 +52,7 @@ pub struct Blobs {
     definitions: Definitions,
     collector: Option<Collector>,
     link_key: Option<[u8; 32]>,
-    upload_budget: Arc<Semaphore>,
+    upload_budget: Arc<UploadBudget>,
 }
 
 impl Blobs {
@@ -69,7 +70,7 @@ impl Blobs {
             tokio::spawn(stopping.run_until_cancelled_owned(collect(collector)));
         }
         let link_key = key.map(|key| key.derive("blob links"));
-        Self { store, definitions, collector, link_key, upload_budget: Arc::new(Semaphore::new(UPLOAD_BUDGET_BYTES)) }
+        Self { store, definitions, collector, link_key, upload_budget: Arc::default() }
     }
 
     fn collector(&self) -> Result<&Collector> {

@@ -3,24 +3,23 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::{sync::OwnedSemaphorePermit, time::timeout};
 use wharfie_model::{
     BadInput,
     blob::{Blob, BlobId, BlobRecord, BlobStep, Phase},
+    change::{Change, Refusal},
     job::Body,
     limits::{BLOB_BYTES, show_bytes},
     name::Name,
+    quota::ENTRY_BYTES,
     time::Time,
 };
 use wharfie_store::{Objects, Parts, Store};
 
-use super::{Blobs, failed};
-use crate::{Error, Result};
+use super::{Blobs, Shortage, failed, room::UploadRoom};
+use crate::{Error, Result, quotas};
 
 /// An upload from outside counts as lost when it has not moved for about this long.
 pub(super) const UPLOAD_PATIENCE: Duration = Duration::from_secs(300);
-/// How long an upload waits for room in memory.
-const LONGEST_QUEUEING: Duration = Duration::from_secs(60);
 
 /// A blob that is being written. Dropping it leaves nothing, and after an error that is all it is good for.
 pub struct BlobWriter {
@@ -36,7 +35,11 @@ pub struct BlobWriter {
     parts: Option<Parts>,
     /// Whether the record is still this writer's to give up.
     is_open: bool,
-    room: Option<OwnedSemaphorePermit>,
+    room: Option<UploadRoom>,
+    /// How much of its tenant's storage it has taken.
+    reserved: u64,
+    /// Present if an attempt writes it.
+    shortage: Option<Shortage>,
 }
 
 impl Blobs {
@@ -53,15 +56,20 @@ impl Blobs {
     /// Begins a blob that comes from outside, once there is room for it in the memory that those
     /// share. `size` is its length, if that is known.
     pub async fn receive(&self, namespace: &Name, content_type: &str, size: Option<u64>) -> Result<BlobWriter> {
-        let room = self.room_for(size, BLOB_BYTES).await?;
-        Ok(self.write(namespace, content_type, UPLOAD_PATIENCE).await?.holding(room))
+        self.definitions.find(namespace, |_| Ok(())).await?;
+        self.check_room_for_record(namespace).await?;
+        let room = self.room_for(namespace, size, BLOB_BYTES).await?;
+        self.write(namespace, content_type, UPLOAD_PATIENCE).await?.holding(room).expecting(size).await
     }
 
-    pub(super) async fn room_for(&self, size: Option<u64>, most_bytes: u64) -> Result<OwnedSemaphorePermit> {
+    pub(super) async fn check_room_for_record(&self, namespace: &Name) -> Result<()> {
+        quotas::check_storage(&self.store, namespace, &*self.definitions.known(namespace)?, ENTRY_BYTES).await
+    }
+
+    pub(super) async fn room_for(&self, namespace: &Name, size: Option<u64>, most_bytes: u64) -> Result<UploadRoom> {
         check_size(size.unwrap_or(0), most_bytes)?;
         let bytes = 2 * size.unwrap_or(most_bytes).min(self.objects()?.part_bytes() as u64);
-        let room = self.upload_budget.clone().acquire_many_owned(u32::try_from(bytes).unwrap_or(u32::MAX));
-        let room = timeout(LONGEST_QUEUEING, room).await.ok().and_then(|room| room.ok());
+        let room = self.upload_budget.take(namespace, bytes).await;
         room.ok_or_else(|| Error::Unavailable("the server is busy with other uploads".into()))
     }
 
@@ -86,6 +94,8 @@ impl Blobs {
             parts: None,
             is_open: true,
             room: None,
+            reserved: 0,
+            shortage: None,
         })
     }
 }
@@ -98,10 +108,47 @@ fn check_size(size: u64, most_bytes: u64) -> Result<(), BadInput> {
     Err(BadInput::TooLarge(format!("the blob is past the limit of {limit}; make it smaller, or split it")))
 }
 
+fn given_up(id: BlobId) -> Error {
+    Error::Gone(format!("{id} was given up because its writing stood still; write it again"))
+}
+
 impl BlobWriter {
-    pub(super) fn holding(mut self, room: OwnedSemaphorePermit) -> Self {
+    pub(super) fn holding(mut self, room: UploadRoom) -> Self {
         self.room = Some(room);
         self
+    }
+
+    /// Makes this an attempt's writer, which notes a refusal in `shortage`.
+    pub(crate) fn for_attempt(mut self, shortage: &Shortage) -> Self {
+        self.shortage = Some(shortage.clone());
+        self
+    }
+
+    /// Takes room for a length that is known, so that a refusal comes before the bytes.
+    pub(super) async fn expecting(mut self, size: Option<u64>) -> Result<Self> {
+        if let Err(error) = self.reserve(size.unwrap_or(0)).await {
+            self.abandon().await;
+            return Err(error);
+        }
+        Ok(self)
+    }
+
+    /// Has the blob count for `size` bytes in its tenant's storage.
+    async fn reserve(&mut self, size: u64) -> Result<()> {
+        let Blob { id, ref namespace, created_at: writer, .. } = self.blob;
+        if size <= self.reserved || namespace.is_default() {
+            return Ok(());
+        }
+        let step = BlobStep::Grow { namespace: namespace.clone(), writer, size, is_attempts: self.shortage.is_some() };
+        match self.store.commit(Change::Blob(id, Box::new(step))).await? {
+            Ok(_) => self.reserved = size,
+            Err(Refusal::OverQuota(excess)) => {
+                self.shortage.iter().for_each(|shortage| shortage.note(excess));
+                return Err(Refusal::OverQuota(excess).into());
+            }
+            Err(_) => return Err(given_up(id)),
+        }
+        Ok(())
     }
 
     /// Makes this the writer of a record that is already there. Says whether it may be.
@@ -138,6 +185,7 @@ impl BlobWriter {
     async fn send_part(&mut self) -> Result<()> {
         let id = self.blob.id;
         let failed = |error| failed("write", id, &error);
+        self.reserve(self.blob.size).await?;
         if self.parts.is_none() {
             let parts = self.parts.insert(self.objects.put_in_parts(&self.blob).await.map_err(failed)?);
             if parts.name().is_some() {
@@ -164,10 +212,7 @@ impl BlobWriter {
 
     fn step(&self, step: BlobStep) -> impl Future<Output = Result<()>> + use<> {
         let (store, id) = (self.store.clone(), self.blob.id);
-        async move {
-            let given_up = || Error::Gone(format!("{id} was given up because its writing stood still; write it again"));
-            store.step_blob(id, step).await?.then_some(()).ok_or_else(given_up)
-        }
+        async move { store.step_blob(id, step).await?.then_some(()).ok_or_else(|| given_up(id)) }
     }
 
     /// Syncs the bytes. The blob comes into being with a commit that has it in `Effects::blobs`, such
@@ -187,6 +232,7 @@ impl BlobWriter {
 
     async fn sync(&mut self) -> Result<()> {
         self.keep_alive().await?;
+        self.reserve(self.blob.size).await?;
         let last = std::mem::take(&mut self.buffer).into();
         let synced = match &mut self.parts {
             Some(parts) => async { parts.put(last).await.and(Ok(parts))?.complete().await }.await,

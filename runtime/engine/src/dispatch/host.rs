@@ -30,7 +30,7 @@ use super::{
     turns::HeldTurns,
     unpaced::unpaced,
 };
-use crate::Connection;
+use crate::{Connection, blobs::Shortage};
 
 pub(super) struct AttemptHost {
     pub dispatch: Arc<Dispatch>,
@@ -65,6 +65,8 @@ pub(super) struct Notes {
     is_recorded: bool,
     /// An upstream whose last answer was to ask for a pause, and the end of that.
     pub pause: Option<(String, Time)>,
+    /// Whether a quota has refused one of its blobs. Absent until it writes one.
+    pub shortage: Option<Shortage>,
     /// The customer's tokens that its calls have had.
     bearers: Vec<Bearer>,
 }
@@ -149,6 +151,9 @@ impl AttemptHost {
                         "upstream \"{target}\" asked for a pause until {until}, and the attempt failed: {error}"
                     );
                     run.outcome = Some(Outcome::Throttled { delay: until.since(self.now()), error });
+                }
+                if let Some(shortage) = self.notes.lock().shortage.take().filter(|_| self.hold.is_some()) {
+                    run.outcome = shortage.wait(self.now()).or(run.outcome.take());
                 }
             }
             Some(Outcome::Abandon(reason)) => self.mask(reason),

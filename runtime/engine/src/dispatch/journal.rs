@@ -20,6 +20,7 @@ use wharfie_model::{
     job::{Body, JobRef, NewJob},
     life::Event,
     name::Scope,
+    quota::Stall,
     state::Draft,
     time::Time,
 };
@@ -79,7 +80,7 @@ pub(super) enum Halt {
     /// These keys changed after they were read.
     Stale(Vec<String>),
     Failed(Outcome),
-    /// The job is no longer this node's.
+    /// The job is no longer this node's, or must wait for room in storage.
     Lost,
 }
 
@@ -154,7 +155,20 @@ impl OpenJournal {
 
     /// Comes before a step.
     pub async fn go_on(mut self) -> Result<(), Unavailable> {
-        if self.accept_failure()? { self.commit_when_due().await } else { Ok(()) }
+        let has_failure = self.accept_failure()?;
+        let Destination { store, job, .. } = &self.0.destination;
+        if matches!(store.stall(job.queue).await, Ok(Some((Stall::Storage { .. }, _)))) {
+            return self.stop().await;
+        }
+        if has_failure { self.commit_when_due().await } else { Ok(()) }
+    }
+
+    /// Commits the steps so far and ends the run, which the job takes up again from there.
+    async fn stop(self) -> Result<(), Unavailable> {
+        let journal = Journal(OwnedMutexGuard::mutex(&self.0).clone());
+        self.commit().await?;
+        journal.open().await?.0.halt = Some(Halt::Lost);
+        Err(Unavailable)
     }
 
     /// Has the next step commit as soon as it ends.

@@ -119,7 +119,8 @@ impl Outside for AttemptHost {
 
     async fn write_blob(&self, content_type: &str) -> Result<Box<dyn BlobSink>, Refused> {
         let within = self.resident.worker.manifest.limits.timeout.saturating_add(BLOB_GRACE);
-        Ok(Box::new(self.dispatch.world.blobs.write(&self.scope.namespace, content_type, within).await?))
+        let writer = self.dispatch.world.blobs.write(&self.scope.namespace, content_type, within).await?;
+        Ok(Box::new(writer.for_attempt(self.notes.lock().shortage.get_or_insert_default())))
     }
 }
 

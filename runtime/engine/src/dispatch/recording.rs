@@ -35,7 +35,7 @@ impl Recording {
         self.0.insert(Recorder::new(host.clone(), task.clone(), rules.max_size, allowance)).clone()
     }
 
-    /// Queues the recording of a failed run ahead of its outcome, so that whoever sees the one finds
+    /// Commits the recording of a failed run ahead of its outcome, so that whoever sees the one finds
     /// the other. `ran` must have been masked.
     pub async fn keep_if_failed(self, host: &AttemptHost, task: &Task, ran: Ran<'_>, started_at: Time) {
         if let Some(recorder) = self.0
@@ -68,13 +68,10 @@ async fn keep(
     let (recording, masks) = (recorder.finish(origin, outcome.into(), logs).await, Masks(host.masks()));
     let seal = move || cipher.seal(job, &recording.encode(&masks).map_err(|it| Error::Internal(it.to_string()))?);
     let sealed = tokio::task::spawn_blocking(seal).await.map_err(|error| Error::Internal(error.to_string()))??;
-    let sealed =
-        SealedRecording { job, expires_at: store.now() + worker.manifest.recording.keep, bytes: sealed.into() };
-    store.commit_then(Change::KeepRecording(Box::new(sealed)), move |(verdict, _)| {
-        if let Err(error) = verdict {
-            tracing::warn!(%job, "cannot keep the recording of a failed attempt: {error}");
-        }
-    });
+    let expires_at = store.now() + worker.manifest.recording.keep;
+    let sealed = SealedRecording { job, queue: task.job.queue, expires_at, bytes: sealed.into() };
+    // The outcome could overtake a large recording, and a job that has ended takes none.
+    _ = store.commit(Change::KeepRecording(Box::new(sealed))).await?;
     Ok(())
 }
 

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::{Request, Response};
 use tokio::{sync::oneshot, time::timeout};
 use wharfie_model::{
+    quota::Excess,
     attempt::{Ending, LogLine, Outcome},
     change::{Change, Refusal},
     id::{JobId, QueueId},
@@ -44,6 +45,8 @@ pub struct Reply {
 pub enum ReplyFailure {
     /// The guest trapped, passed a limit or gave no response. Nothing has committed.
     Guest(String),
+    /// The guest's effects would pass a quota. Nothing has committed.
+    OverQuota(Excess),
     /// The request may do better later, or on another node.
     Unavailable {
         /// The cause.
@@ -193,6 +196,7 @@ async fn answer(
                         Ok(Ok(_)) => return reply(Ok(response)),
                         Ok(Err(Refusal::Conflict(keys))) => keys,
                         Ok(Err(gone @ Refusal::BlobGone(_))) => return reply(Err(unavailable(gone))),
+                        Ok(Err(Refusal::OverQuota(excess))) => return reply(Err(ReplyFailure::OverQuota(excess))),
                         Ok(Err(refusal)) => return reply(Err(ReplyFailure::Guest(refusal.to_string()))),
                         Err(error) => return reply(Err(unavailable(error))),
                     },

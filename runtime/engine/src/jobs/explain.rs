@@ -30,7 +30,11 @@ impl Jobs {
             let (counts, nodes) =
                 (self.store.counts(&Vec::from_iter(ready.keys().copied())).await?, self.store.nodes().await?);
             for (id, queue) in ready {
-                surroundings.insert(id, self.surroundings(queue, counts[&id][&JobState::Running], &nodes));
+                let mut around = self.surroundings(queue, counts[&id][&JobState::Running], &nodes);
+                if let Some((stall, _)) = self.store.stall(id).await? {
+                    around.consumer = Consumer::Stalled(stall);
+                }
+                surroundings.insert(id, around);
             }
         }
         let hindrances = jobs.iter().map(|(queue, fate)| {

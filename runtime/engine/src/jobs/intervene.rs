@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use wharfie_model::{
     BadInput,
-    change::{Change, Removal},
+    change::{Change, Refusal, Removal},
     id::{JobId, QueueId},
     job::JobState::{self, Blocked, Cancelled, Dead, Done, Expired, Ready, Running, Scheduled, Waiting},
     life::Event,
@@ -171,7 +171,11 @@ impl Jobs {
             Action::Purge => vec![Change::Remove(references.collect(), Removal::Unfinished)],
         };
         for verdict in join_all(changes.into_iter().map(|change| self.store.commit(change))).await {
-            count += verdict?.map_or(0, |receipt| receipt.count() as u64);
+            count += match verdict? {
+                Ok(receipt) => receipt.count() as u64,
+                Err(refusal @ Refusal::OverQuota(_)) => return Err(refusal.into()),
+                Err(_) => 0,
+            };
         }
         Ok(count)
     }

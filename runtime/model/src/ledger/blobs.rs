@@ -10,6 +10,7 @@ use crate::{
     id::JobId,
     job::Job,
     life::Event,
+    name::Name,
     state::Write,
     time::Time,
 };
@@ -82,8 +83,9 @@ impl BlobRecord {
                 (self.blob.expires_at, self.due_at, self.upload) = (*until, self.due_at.max(*until), upload.clone());
             }
             BlobStep::Release { writer, until } if self.is_written_by(*writer) => {
-                (self.blob.expires_at, self.due_at) = (Time(0), *until);
+                (self.blob.expires_at, self.blob.size, self.due_at) = (Time(0), 0, *until);
             }
+            BlobStep::Grow { writer, size, .. } if self.is_written_by(*writer) => self.blob.size = *size,
             BlobStep::Review { is_held, grace, .. } if self.phase != Phase::Open => {
                 let wait = match self.phase {
                     Phase::Visible if !has_expired => self.blob.expires_at.since(now),
@@ -131,6 +133,8 @@ impl<'a> Ledger<'a, '_> {
     }
 
     fn set_blob(&mut self, id: BlobId, record: Option<BlobRecord>) {
+        let namespace = record.as_ref().or(self.stored.blobs.get(&id)).map(|record| &record.blob.namespace);
+        self.writes.counted_blobs.extend(namespace.filter(|it| !it.is_default()).map(|tenant| (id, tenant.clone())));
         match &record {
             Some(record) => self.stored.blobs.insert(id, record.clone()),
             None => self.stored.blobs.remove(&id),
@@ -138,15 +142,24 @@ impl<'a> Ledger<'a, '_> {
         self.writes.blobs.insert(id, record);
     }
 
-    /// Notes the blobs that the batch's rows name. An open one counts, since its upload may follow.
+    /// Notes the blobs of their own namespace that the batch's rows name. An open one counts, since its
+    /// upload may follow.
     pub(super) fn leave_hints(&mut self) {
         let (records, writes) = (&self.stored.blobs, &mut self.writes);
         if records.is_empty() {
             return;
         }
-        let mut note = |holder, named: &mut dyn Iterator<Item = BlobId>| {
-            let existing = named.filter(|id| records.get(id).is_some_and(|record| record.phase != Phase::Doomed));
-            writes.hints.extend(existing.map(|id| (id, holder)));
+        let mut note = |holder: Holder<'a>, named: &mut dyn Iterator<Item = BlobId>| {
+            let is_own = |namespace: &Name| match holder {
+                Holder::State((scope, _), _) => scope.namespace == *namespace,
+                // If this node has yet to hear of the job's queue, the blob may be one that the job needs.
+                Holder::Job(job) => match writes.counted.get(&job) {
+                    Some(queue) => writes.tenancy.queues.get(queue).is_none_or(|own| own == namespace),
+                    None => namespace.is_default(),
+                },
+            };
+            let is_kept = |record: &BlobRecord| record.phase != Phase::Doomed && is_own(&record.blob.namespace);
+            writes.hints.extend(named.filter(|id| records.get(id).is_some_and(is_kept)).map(|id| (id, holder)));
         };
         for (job, _) in &writes.added {
             note(Holder::Job(job.id), &mut named_by_job(job));

@@ -29,7 +29,7 @@ fn census_of(job: &mut Standing) -> Option<&mut Census> {
             }
         }
         Awaited::Batch { census, .. } => Some(census),
-        Awaited::Connection(..) => None,
+        Awaited::Connection(..) | Awaited::Storage(_) => None,
     }
 }
 

@@ -112,14 +112,19 @@ impl Ledger<'_, '_> {
         self.end_wait(job, Some(payload));
     }
 
+    /// Whether a job waits for the signal `name`.
+    pub(super) fn is_listening(&self, id: JobId, name: &str) -> bool {
+        let wait = self.stored.jobs.get(&id).and_then(|job| job.wait.as_deref());
+        // A wait whose time is up has timed out, whether or not its timer has been seen to.
+        wait.filter(|wait| wait.until.is_none_or(|until| until > self.now)).and_then(awaited_signal) == Some(name)
+    }
+
     pub(super) fn signal(&mut self, id: JobId, signal: &Signal, once: Option<&Once>) -> Verdict {
         if let Some(verdict) = once.and_then(|once| self.repeat(once)) {
             return verdict;
         }
         let mut job = self.stored.jobs.get(&id).ok_or(Refusal::JobMoved)?.clone();
-        // A wait whose time is up has timed out, whether or not its timer has been seen to.
-        let wait = job.wait.as_deref().filter(|wait| wait.until.is_none_or(|until| until > self.now));
-        let is_awaited = wait.and_then(awaited_signal) == Some(&signal.name);
+        let is_awaited = self.is_listening(id, &signal.name);
         if is_awaited {
             self.end_wait(job, Some(signal.payload.clone()));
         } else {

@@ -12,6 +12,7 @@ mod flows;
 mod jobs;
 mod keys;
 mod needs;
+mod quotas;
 mod recordings;
 
 use std::{
@@ -36,7 +37,9 @@ use crate::{
     job::{Job, JobState},
     life::{Finished, Standing},
     mark::{Kind, Mark, Subject},
+    name::Name,
     policy::Rulebook,
+    quota::{Account, Stall, Tenancy},
     rate::Rate,
     recording::SealedRecording,
     state::{Entry, StoredKey, Version},
@@ -90,6 +93,16 @@ pub struct Writes<'a> {
     pub hints: BTreeSet<(BlobId, Holder<'a>)>,
     /// Hints to remove, unless they have been renewed.
     pub dead_hints: Vec<(BlobId, &'a Hint)>,
+    /// Whose each queue is.
+    pub tenancy: Arc<Tenancy>,
+    /// The queue of each job that the rows above may belong to, unless that is one of `default`'s.
+    pub counted: HashMap<JobId, QueueId>,
+    /// The tenant of each blob whose record changes.
+    pub counted_blobs: BTreeMap<BlobId, Name>,
+    /// Where the batch's tenants stand after it, about.
+    pub accounts: HashMap<Name, Account>,
+    /// Queues that are to start nothing until a time.
+    pub stalls: HashMap<QueueId, (Stall, Time)>,
 }
 
 /// What every verdict of a batch is made under.
@@ -107,9 +120,15 @@ pub struct Setting<'s> {
 pub fn settle<'a>(batch: &'a [Change], stored: Snapshot<'a>, setting: Setting<'_>) -> (Vec<Verdict>, Writes<'a>) {
     let Setting { rules, mint, now } = setting;
     let followers = stored.jobs.values().filter_map(|job| Some((job.behind()?, job.id))).collect();
-    let mut ledger =
-        Ledger { stored, followers, added_at: HashMap::default(), writes: Writes::default(), rules, mint, now };
-    let verdicts = batch.iter().map(|change| ledger.enter(change)).collect();
+    let (tenancy, added_at, writes) = (stored.tenancy.clone(), HashMap::default(), Writes::default());
+    let mut ledger = Ledger { stored, followers, added_at, writes, unfinished: 0, rules, mint, now };
+    ledger.note_counted_jobs();
+    let verdicts = batch.iter().map(|change| match tenancy.tenant_of(change) {
+        Some((name, tenant)) => ledger.enter_for(name, &tenant.allowance, change),
+        None => ledger.enter(change),
+    });
+    let verdicts = verdicts.collect();
+    ledger.close_accounts();
     ledger.leave_hints();
     (verdicts, ledger.writes)
 }
@@ -122,6 +141,8 @@ struct Ledger<'a, 's> {
     /// Where in `writes.added` the new jobs are that a later change may touch.
     added_at: HashMap<JobId, usize>,
     writes: Writes<'a>,
+    /// How many more jobs are unfinished than before the batch.
+    unfinished: i64,
     rules: &'s Rulebook,
     mint: &'s Mint,
     now: Time,
@@ -218,6 +239,7 @@ impl<'a> Ledger<'a, '_> {
 
     fn count(&mut self, queue: QueueId, state: JobState, change: i64) {
         *self.writes.counts.entry((queue, state.counted_as())).or_default() += change;
+        self.unfinished += if state.is_finished() { 0 } else { change };
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a batch's verdicts depend on, and what the store found of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::{BTreeMap, BTreeSet}, sync::Arc};
 
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
@@ -14,7 +14,8 @@ use crate::{
     job::{Body, JobRef},
     life::{Event, Finished, Standing},
     mark::{Mark, Subject},
-    name::Scope,
+    name::{Name, Scope},
+    quota::{Account, Tenancy},
     state::{Entry, StoredKey, Write},
     wait::Awaited,
 };
@@ -229,4 +230,8 @@ pub struct Snapshot<'a> {
     pub blobs: HashMap<BlobId, BlobRecord>,
     /// Those of the changing blobs that have a hint, or may get one from this batch.
     pub hinted_blobs: HashSet<BlobId>,
+    /// Whose each queue is, and what tenants may write.
+    pub tenancy: Arc<Tenancy>,
+    /// The accounts of the tenants that have a change in the batch.
+    pub accounts: HashMap<Name, Account>,
 }

@@ -163,6 +163,15 @@ CREATE TABLE counts (
     PRIMARY KEY (queue, state, lane)
 ) WITH (fillfactor = 20, vacuum_truncate = false);
 
+CREATE TABLE holdings (
+    namespace TEXT COLLATE "C" NOT NULL,
+    queue     BIGINT NOT NULL,
+    lane      BIGINT NOT NULL,
+    backlog   BIGINT NOT NULL,
+    bytes     BIGINT NOT NULL,
+    PRIMARY KEY (namespace, queue, lane)
+) WITH (fillfactor = 20, vacuum_truncate = false);
+
 CREATE TABLE state (
     path       BYTEA PRIMARY KEY,
     version    BIGINT NOT NULL,

@@ -163,6 +163,17 @@ CREATE TABLE counts (
     PRIMARY KEY (queue, state, lane)
 ) STRICT, WITHOUT ROWID;
 
+-- What a tenant holds is the sum over lanes, and over the rows of its queues: a node that has yet to
+-- hear whose a queue is counts under the queue's id and an empty namespace.
+CREATE TABLE holdings (
+    namespace TEXT NOT NULL,
+    queue     INTEGER NOT NULL, -- 0 beside a namespace
+    lane      INTEGER NOT NULL,
+    backlog   INTEGER NOT NULL,
+    bytes     INTEGER NOT NULL,
+    PRIMARY KEY (namespace, queue, lane)
+) STRICT, WITHOUT ROWID;
+
 -- Workers' state, under namespace/worker/connection/key, and marks, under a dot, their kind, their
 -- queue and their name. A name holds no slash and starts with no dot.
 CREATE TABLE state (

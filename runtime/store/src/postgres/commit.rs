@@ -158,7 +158,8 @@ async fn write<'a>(
     let rows_removed = ending.0.len();
 
     let now = context.clock.now();
-    let stored = snapshot::load(connection, &needs, now, &mut ending).await?;
+    let mut stored = snapshot::load(connection, &needs, now, &mut ending).await?;
+    context.accounts.load(connection, batch, &mut stored).await?;
     let (verdicts, writes) = context.settle(batch, stored, now);
     if writes.finished.iter().filter(|(job, _)| removed.binary_search(&job.id).is_ok()).count() < rows_removed {
         run_script(connection, "ROLLBACK").await?;

@@ -114,6 +114,7 @@ impl Backend for Sqlite {
         };
         let mut stored = snapshot::load(&mut writer.connection, &needs, now, &mut memory).await?;
         let contents = memory.contents;
+        self.context.accounts.load(&mut writer.connection, batch, &mut stored).await?;
         self.lines.lock().pin(stored.jobs.values_mut());
 
         let (verdicts, mut writes) = self.context.settle(batch, stored, now);

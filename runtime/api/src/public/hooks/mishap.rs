@@ -48,6 +48,9 @@ impl From<Error> for Mishap {
         let problem = match error {
             Error::Bad(bad) => bad.into(),
             Error::NotFound(_) => no_such_hook(),
+            Error::OverQuota(_, wait) => {
+                Problem::too_many("the hook's owner is past a quota; send the request again later", wait)
+            }
             _ => {
                 let detail = "the server could not confirm that the request is stored; send it again later";
                 Problem::new(Problem::from(error).status, detail)

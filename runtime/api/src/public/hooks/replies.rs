@@ -12,7 +12,7 @@ use axum::{
     response::Response,
 };
 use bytes::Bytes;
-use wharfie_engine::{Reply, ReplyFailure};
+use wharfie_engine::{Error, model::change::Refusal, Reply, ReplyFailure};
 
 pub use self::outbox::Outbox;
 use super::{
@@ -40,6 +40,9 @@ pub(super) async fn answer(visit: Visit<'_>, mut head: Parts, body: Bytes) -> Re
     let (mut head, body) = match answer {
         Ok(response) => response.into_parts(),
         Err(ReplyFailure::Guest(reason)) => return Ok(visit.turn_away(Mishap::failed(reason), logs)),
+        Err(ReplyFailure::OverQuota(excess)) => {
+            return Ok(visit.turn_away(Error::from(Refusal::OverQuota(excess)).into(), logs));
+        }
         Err(ReplyFailure::Unavailable { cause, retry_in }) => {
             let mut response = visit.turn_away(Mishap::unavailable(cause), logs);
             response.headers_mut().extend(retry_in.map(|wait| (header::RETRY_AFTER, (wait.as_secs() + 1).into())));
