@@ -150,7 +150,8 @@ impl<'a> Charge<'a> {
     /// Ends once it is past `deadline` and another body waits for what this one holds.
     async fn is_in_the_way(&self, budget: &Budget, deadline: Instant) {
         sleep_until(deadline).await;
-        let holds_up_all = || budget.has_waiters() && (self.overdraft.is_some() || budget.bytes.available_permits() == 0);
+        let holds_up_all =
+            || budget.has_waiters() && (self.overdraft.is_some() || budget.bytes.available_permits() == 0);
         while !holds_up_all() && !self.share.as_deref().is_some_and(Budget::has_waiters) {
             sleep(LOOK_EVERY).await;
         }
@@ -321,6 +322,9 @@ mod tests {
         let mut slow = Box::pin(size_of(&intake, usize::MAX, Body::from_stream(chunks)));
         assert!(tokio::time::timeout(2 * LOOK_EVERY, &mut slow).await.is_err());
         let prompt = size_of(&intake, usize::MAX, vec![0; 2 * FREE_BYTES].into());
-        assert_eq!(tokio::time::timeout(PATIENCE / 2, async { tokio::join!(slow, prompt) }).await, Ok((Err(408), Ok(2 * FREE_BYTES))));
+        assert_eq!(
+            tokio::time::timeout(PATIENCE / 2, async { tokio::join!(slow, prompt) }).await,
+            Ok((Err(408), Ok(2 * FREE_BYTES)))
+        );
     }
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    flow::StepKind, id::JobId, job::JobState, life::Standing, name::Name, policy::QueuePolicy, quota::Stall, quoted, time::Time,
-    wait::Awaited,
+    flow::StepKind, id::JobId, job::JobState, life::Standing, name::Name, policy::QueuePolicy, quota::Stall, quoted,
+    time::Time, wait::Awaited,
 };
 
 /// What an unfinished job waits for.

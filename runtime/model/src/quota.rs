@@ -84,7 +84,9 @@ impl Tenancy {
             Change::Blob(_, step) if let BlobStep::Grow { namespace, .. } = &**step => return Some(namespace),
             _ => match change.effects()? {
                 Effects { jobs, .. } if let Some(first) = jobs.first() => first.job.queue,
-                Effects { state: Some(state), .. } if !state.scope.is_reserved() => return Some(&state.scope.namespace),
+                Effects { state: Some(state), .. } if !state.scope.is_reserved() => {
+                    return Some(&state.scope.namespace);
+                }
                 _ => return None,
             },
         };
@@ -152,7 +154,8 @@ impl Allowance {
 
     /// Why none of the namespace's jobs may start, if that is so.
     pub fn stall(&self, held: Held) -> Option<Stall> {
-        (held.storage > self.storage_for_attempts()).then_some(Stall::Storage { held: held.storage, ceiling: self.storage })
+        (held.storage > self.storage_for_attempts())
+            .then_some(Stall::Storage { held: held.storage, ceiling: self.storage })
     }
 }
 

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::{id::{JobId, QueueId}, time::Time};
+use crate::{
+    id::{JobId, QueueId},
+    time::Time,
+};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 

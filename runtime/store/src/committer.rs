@@ -3,10 +3,17 @@
 use std::{sync::Arc, time::Instant};
 
 use futures_util::FutureExt;
-use tokio::{sync::{mpsc, oneshot}, time::timeout_at};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::timeout_at,
+};
 use wharfie_model::change::{Change, Verdict};
 
-use crate::{Result, StoreError, backend::{Backend, Context}, line::Line};
+use crate::{
+    Result, StoreError,
+    backend::{Backend, Context},
+    line::Line,
+};
 
 /// More answers than this are given beside the next commit, and not before it.
 const MANY_ANSWERS: usize = 128;
@@ -59,7 +66,8 @@ impl Committer {
 }
 
 async fn run(backend: Arc<dyn Backend>, context: Arc<Context>, mut requests: mpsc::UnboundedReceiver<Request>) {
-    let (mut changes, mut replies, mut line, mut stop) = (Vec::new(), Vec::<Reply>::new(), Line::new(Instant::now()), None);
+    let (mut changes, mut replies, mut line, mut stop) =
+        (Vec::new(), Vec::<Reply>::new(), Line::new(Instant::now()), None);
     let mut first = None;
     while stop.is_none() || !line.is_empty() {
         if line.is_empty() {
@@ -70,7 +78,8 @@ async fn run(backend: Arc<dyn Backend>, context: Arc<Context>, mut requests: mps
         for request in first.take().into_iter().chain(std::iter::from_fn(|| requests.try_recv().ok()).take(waiting)) {
             match request {
                 Request::Commit(change, reply) => {
-                    let namespace = if tenancy.tenants.is_empty() { None } else { tenancy.namespace_of(&change).cloned() };
+                    let namespace =
+                        if tenancy.tenants.is_empty() { None } else { tenancy.namespace_of(&change).cloned() };
                     line.push(namespace, change.weight(), (change, reply));
                 }
                 Request::Stop(reply) => stop = Some(reply),

@@ -51,7 +51,8 @@ impl Table {
 /// What [`JOBS`] will say of a job.
 fn job_size(job: &Job) -> usize {
     let headers = if job.headers.is_empty() { 0 } else { to_json(&job.headers).len() };
-    let extras = details::of_job(job).map_or(0, |it| it.len()) + details::content_type(&job.payload).map_or(0, str::len);
+    let extras =
+        details::of_job(job).map_or(0, |it| it.len()) + details::content_type(&job.payload).map_or(0, str::len);
     ENTRY_BYTES as usize + extras + headers + job.payload.bytes.len()
 }
 
@@ -78,7 +79,8 @@ impl<'w> Recount<'w> {
         recount.state(writes);
         recount.blobs(writes);
         let documents = writes.definitions.iter().flat_map(|(_, documents)| *documents);
-        let deleted = Batch::of(documents.filter(|document| document.kind == Kind::Namespace && document.body.is_none()));
+        let deleted =
+            Batch::of(documents.filter(|document| document.kind == Kind::Namespace && document.body.is_none()));
         let deleted = deleted.column("namespace", |document| &*document.namespace);
         recount.after.push(deleted.sql("DELETE FROM holdings WHERE namespace IN_BATCH"));
         recount
@@ -120,7 +122,8 @@ impl<'w> Recount<'w> {
             writes.finished.iter().filter(move |job| has_rows(job)).map(|(job, _)| job.id)
         };
         let attempts = ended(crate::writes::changes_history).chain(writes.attempts.iter().map(|(job, ..)| *job));
-        let checkpoints = ended(|(job, _)| crate::writes::drops_checkpoint(job)).chain(writes.checkpoints.keys().copied());
+        let checkpoints =
+            ended(|(job, _)| crate::writes::drops_checkpoint(job)).chain(writes.checkpoints.keys().copied());
         let recordings = writes.recordings.keys().chain(&writes.swept_recordings).copied();
         self.whole(writes, &JOBS, "id", &jobs);
         self.whole(writes, &FINISHED, "id", &results);
@@ -132,7 +135,8 @@ impl<'w> Recount<'w> {
     /// A flow may have many rows, so all of them are read only if all may change.
     fn flows(&mut self, writes: &'w Writes<'_>) {
         let flows = &writes.flows;
-        let whole: BTreeSet<JobId> = [&flows.removed, &flows.started_over, &flows.deserting].into_iter().flatten().copied().collect();
+        let whole: BTreeSet<JobId> =
+            [&flows.removed, &flows.started_over, &flows.deserting].into_iter().flatten().copied().collect();
         for table in [&STEPS, &CHILDREN, &SIGNALS] {
             self.whole(writes, table, "job", &whole);
         }
@@ -146,7 +150,11 @@ impl<'w> Recount<'w> {
             self.measure(table.0, || table.size(), batch, rows.iter().map(|(owner, ..)| *owner));
         };
         single(&STEPS, &["number"], &mut flows.steps.keys().map(|&(job, number)| (job, [number, 0])));
-        single(&CHILDREN, &["step", "place"], &mut flows.children.keys().map(|&(job, step, place)| (job, [step, place])));
+        single(
+            &CHILDREN,
+            &["step", "place"],
+            &mut flows.children.keys().map(|&(job, step, place)| (job, [step, place])),
+        );
         single(&SIGNALS, &["number"], &mut flows.signals.keys().map(|&(job, number)| (job, [number, 0])));
     }
 

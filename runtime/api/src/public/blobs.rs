@@ -67,8 +67,12 @@ fn discreet(error: Error) -> Problem {
             let detail = "the server cannot use its database at the moment; try again shortly";
             Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
         }
-        Error::OverQuota(_, wait) => Problem::too_many("the link's owner is past its `storage` quota; try again later", wait),
-        Error::Forbidden(_) => Problem::new(StatusCode::FORBIDDEN, "the link's owner cannot take this blob; ask them why"),
+        Error::OverQuota(_, wait) => {
+            Problem::too_many("the link's owner is past its `storage` quota; try again later", wait)
+        }
+        Error::Forbidden(_) => {
+            Problem::new(StatusCode::FORBIDDEN, "the link's owner cannot take this blob; ask them why")
+        }
         other => other.into(),
     }
 }

@@ -6,13 +6,13 @@ use bytes::Bytes;
 use http::{Request, Response};
 use tokio::{sync::oneshot, time::timeout};
 use wharfie_model::{
-    quota::Excess,
     attempt::{Ending, LogLine, Outcome},
     change::{Change, Refusal},
     id::{JobId, QueueId},
     job::{Body, JobOptions, NewJob},
     life::{FREE_CONFLICTS, conflict_message},
     name::Name,
+    quota::Excess,
 };
 use wharfie_sandbox::{Program, Slot, Task};
 

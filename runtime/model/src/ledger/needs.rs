@@ -1,6 +1,9 @@
 //! What a batch's verdicts depend on, and what the store found of it.
 
-use std::{collections::{BTreeMap, BTreeSet}, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};

@@ -40,7 +40,13 @@ impl<'a> Ledger<'a, '_> {
         Ok(receipt)
     }
 
-    fn check_room(&self, allowance: &Allowance, account: Account, change: &Change, growth: Growth) -> Result<(), Excess> {
+    fn check_room(
+        &self,
+        allowance: &Allowance,
+        account: Account,
+        change: &Change,
+        growth: Growth,
+    ) -> Result<(), Excess> {
         match change {
             // These carry on with work that has been accepted.
             Change::Job(..) | Change::Rejoin(_) | Change::KeepRecording(_) => Ok(()),
@@ -57,7 +63,8 @@ impl<'a> Ledger<'a, '_> {
 
     /// Has a queue rest whose attempt has just enqueued past a quota.
     fn slow_down(&mut self, queue: QueueId, allowance: &Allowance, account: Account, has_grown: bool) {
-        let debt = allowance.enqueue_rate.map(|rate| (Stall::Rate(rate), rate.wait_for(0, account.rate_free_at, self.now)));
+        let debt =
+            allowance.enqueue_rate.map(|rate| (Stall::Rate(rate), rate.wait_for(0, account.rate_free_at, self.now)));
         let is_past = has_grown && account.held.backlog > allowance.backlog;
         let pauses = debt.into_iter().chain(is_past.then_some((Stall::Backlog(allowance.backlog), BACKLOG_PAUSE)));
         if let Some((stall, pause)) = pauses.filter(|(_, pause)| !pause.is_zero()).max_by_key(|(_, pause)| *pause) {
@@ -69,7 +76,8 @@ impl<'a> Ledger<'a, '_> {
     fn growth(&self, change: &Change) -> Growth {
         let mut growth = change.effects().map(|effects| self.growth_by(effects)).unwrap_or_default();
         match change {
-            Change::Job(_, Event::Ended(..) | Event::Answered(..) | Event::Stepped(_), _) | Change::KeepRecording(_) => {
+            Change::Job(_, Event::Ended(..) | Event::Answered(..) | Event::Stepped(_), _)
+            | Change::KeepRecording(_) => {
                 growth.bytes = change.weight() as u64;
             }
             Change::Signal(_, signal, _) => growth.bytes = ENTRY_BYTES + signal.payload.bytes.len() as u64,

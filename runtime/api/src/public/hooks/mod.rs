@@ -102,7 +102,8 @@ impl Visit<'_> {
         let proof = self.examine(&hook.verify, &head).await?;
 
         let limit = if hook.queue.is_some() { limits::PAYLOAD_BYTES } else { limits::REPLY_BYTES };
-        let (mut body, _charge) = self.lobby.intake.of(&self.endpoint.worker.namespace).read("the body", limit, &head.headers, body).await?;
+        let (mut body, _charge) =
+            self.lobby.intake.of(&self.endpoint.worker.namespace).read("the body", limit, &head.headers, body).await?;
         if let Some(proof) = proof {
             let sent = body.len();
             body = self.confirm(proof, body).await?;

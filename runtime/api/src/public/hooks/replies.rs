@@ -12,7 +12,7 @@ use axum::{
     response::Response,
 };
 use bytes::Bytes;
-use wharfie_engine::{Error, model::change::Refusal, Reply, ReplyFailure};
+use wharfie_engine::{Error, Reply, ReplyFailure, model::change::Refusal};
 
 pub use self::outbox::Outbox;
 use super::{
