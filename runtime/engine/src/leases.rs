@@ -33,6 +33,7 @@ use crate::{
     catalog::Queue,
     intake::{Intake, Taken},
     outcome::hand_back,
+    usage::Usage,
 };
 
 /// Lends jobs to outside processes.
@@ -41,6 +42,7 @@ pub struct Leases {
     jobs: Jobs,
     intake: Intake,
     recent: Arc<Recent>,
+    usage: Usage,
 }
 
 /// What an outside process shows to answer for one attempt of one job.
@@ -80,8 +82,8 @@ pub struct Loan {
 }
 
 impl Leases {
-    pub(crate) fn new(jobs: Jobs, intake: Intake) -> Self {
-        Self { jobs, intake, recent: Arc::default() }
+    pub(crate) fn new(jobs: Jobs, intake: Intake, usage: Usage) -> Self {
+        Self { jobs, intake, recent: Arc::default(), usage }
     }
 
     /// Lends up to `most` jobs for `length` each, or as long as the queue's terms allow. Waits up to
@@ -122,6 +124,7 @@ impl Leases {
             baton.0.take_if(|_| more_in.is_none());
             self.recent.note(jobs.iter().map(|(claimed, loan)| Particulars::of(&loan.job.job, Some(claimed.claim))));
             let loans = Vec::from_iter(jobs.into_iter().map(|(_, loan)| loan));
+            self.usage.record_loans(&queue, &loans);
             if !loans.is_empty() || Instant::now() >= deadline {
                 return Ok(InQueue { queue, item: loans });
             }

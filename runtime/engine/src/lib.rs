@@ -34,6 +34,7 @@ mod schedules;
 mod secrets;
 mod shares;
 mod state;
+pub mod usage;
 mod workers;
 
 use std::{ops::Deref, sync::Arc, time::Duration};
@@ -52,6 +53,7 @@ use crate::{
     definitions::Definitions,
     dispatch::{Dispatch, World},
     programs::Programs,
+    usage::Usage,
 };
 pub use crate::{
     audit::{Audit, AuditQuery},
@@ -142,6 +144,8 @@ pub struct Parts {
     pub audit: Audit,
     /// What bridges need beside all that.
     pub bridges: Bridges,
+    /// What jobs have done and used.
+    pub usage: Usage,
     store: Store,
     dispatch: Arc<Dispatch>,
     stopping: CancellationToken,
@@ -158,6 +162,7 @@ impl Engine {
         let secrets = Secrets::start(store.clone(), definitions.clone(), secrets, stopping.clone()).await?;
         let mounts = Arc::new(mounts);
         let consents = Consents::new(store.clone(), definitions.clone(), secrets.clone(), outbound.clone());
+        let usage = Usage::start(store.clone(), definitions.clone(), &stopping);
         let world = World::new(
             store.clone(),
             outbound.clone(),
@@ -165,6 +170,7 @@ impl Engine {
             consents.clone(),
             blobs.clone(),
             mounts.clone(),
+            usage.clone(),
         );
         let dispatch = Dispatch::start(
             store.clone(),
@@ -190,7 +196,7 @@ impl Engine {
             namespaces: Namespaces { store: store.clone(), definitions: definitions.clone() },
             queues: Queues { store: store.clone(), definitions: definitions.clone() },
             quotas: Quotas { store: store.clone(), definitions: definitions.clone() },
-            leases: Leases::new(jobs.clone(), dispatch.intake.clone()),
+            leases: Leases::new(jobs.clone(), dispatch.intake.clone(), usage.clone()),
             tokens: StoredTokens::start(store.clone(), definitions.clone()).await,
             audit: Audit { store: store.clone(), definitions: definitions.clone() },
             schedules,
@@ -211,6 +217,7 @@ impl Engine {
             blobs,
             jobs,
             state: State { store: store.clone(), definitions },
+            usage,
             store,
             dispatch,
             stopping,
@@ -245,5 +252,6 @@ impl Engine {
         self.dispatch.drain(grace).await;
         self.hooks.finish().await;
         self.consents.finish().await;
+        self.usage.finish().await;
     }
 }

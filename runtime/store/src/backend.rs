@@ -17,6 +17,7 @@ use crate::{
     Claimed, Clock, Demand, Result, Signals,
     accounts::Accounts,
     node::Membership,
+    pulse::Pulse,
     signals::News,
     sql::{Row, Statement},
     transfer::Source,
@@ -31,6 +32,7 @@ pub(crate) struct Context {
     pub clock: Clock,
     pub mint: Mint,
     pub signals: Signals,
+    pub pulse: Pulse,
     pub node: Membership,
     pub rules: RwLock<Arc<Rulebook>>,
     pub accounts: Accounts,
@@ -42,6 +44,7 @@ impl Context {
             clock,
             mint: Mint::new(node.id, node.id_floor),
             signals: Signals::default(),
+            pulse: Pulse::default(),
             node,
             rules: RwLock::default(),
             accounts: Accounts::default(),
@@ -65,6 +68,7 @@ impl Context {
     /// Raises the signals of a commit, and sums them up for other nodes.
     pub fn committed(&self, writes: &Writes<'_>) -> News {
         self.accounts.committed(writes, self.clock.now());
+        self.pulse.committed(writes);
         self.signals.committed(writes, &self.rules.read().clone())
     }
 }

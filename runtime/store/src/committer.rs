@@ -13,6 +13,7 @@ use crate::{
     Result, StoreError,
     backend::{Backend, Context},
     line::Line,
+    pulse::Pulse,
 };
 
 /// More answers than this are given beside the next commit, and not before it.
@@ -58,6 +59,10 @@ impl Committer {
         _ = self.0.send(Request::Commit(change, Box::new(then)));
     }
 
+    pub fn has_stopped(&self) -> bool {
+        self.0.is_closed()
+    }
+
     pub async fn stop(&self) {
         let (reply, stopped) = oneshot::channel();
         _ = self.0.send(Request::Stop(reply));
@@ -95,7 +100,7 @@ async fn run(backend: Arc<dyn Backend>, context: Arc<Context>, mut requests: mps
             }
             continue;
         }
-        let results = commit_apart_if_need_be(&*backend, &changes).await;
+        let results = commit_apart_if_need_be(&*backend, &context.pulse, &changes).await;
         let is_large = changes.len() > MANY_ANSWERS;
         let (made, replies) = (std::mem::take(&mut changes), std::mem::take(&mut replies));
         let answer = move || {
@@ -116,11 +121,14 @@ async fn run(backend: Arc<dyn Backend>, context: Arc<Context>, mut requests: mps
 
 /// Commits `changes`. If one of them may be what the database refuses, halves the batch until that
 /// one fails alone.
-async fn commit_apart_if_need_be(backend: &dyn Backend, changes: &[Change]) -> Vec<Result<Verdict>> {
+async fn commit_apart_if_need_be(backend: &dyn Backend, pulse: &Pulse, changes: &[Change]) -> Vec<Result<Verdict>> {
     let mut results = Vec::with_capacity(changes.len());
     let mut parts = vec![changes];
     while let Some(part) = parts.pop().filter(|part| !part.is_empty()) {
-        match backend.commit(part).await {
+        let started = Instant::now();
+        let committed = backend.commit(part).await;
+        pulse.tried(part.len(), started.elapsed(), committed.as_ref().err());
+        match committed {
             Ok(verdicts) => results.extend(verdicts.into_iter().map(Ok)),
             Err(StoreError::Rejected(_) | StoreError::Full(_)) if part.len() > 1 => {
                 let (first, second) = part.split_at(part.len() / 2);

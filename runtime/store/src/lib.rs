@@ -19,6 +19,7 @@ mod line;
 mod node;
 mod objects;
 mod postgres;
+mod pulse;
 mod read;
 mod recordings;
 mod rows;
@@ -48,6 +49,7 @@ pub use crate::{
     error::{OpenError, Result, StoreError},
     node::{Node, NodeProfile},
     objects::{ObjectError, Objects, Parts},
+    pulse::{Commits, Moves},
     read::{JobCursor, JobFilter, JobPage, JobRecord, JobSummary, LoggedAttempt, ReadyJob, Strand},
     signals::{Ended, Interest, Signals, Watch},
     transfer::{Contents, Ending, Loaded, Outline, Target, TransferError},

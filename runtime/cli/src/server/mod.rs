@@ -156,6 +156,8 @@ async fn serve(
     if tokio::join!(drained, requests).1.is_err() {
         tracing::warn!("some requests did not finish in time, and were dropped");
     }
+    // Requests and bridges may have outlasted the drain.
+    engine.usage.finish().await;
     ended
 }
 

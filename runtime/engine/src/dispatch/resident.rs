@@ -18,6 +18,7 @@ use crate::{
     Blobs, Consents, Mounts, Secrets,
     catalog::{Connection, Namespace, Worker},
     definitions::Definitions,
+    usage::Usage,
 };
 
 /// How many connections' grants a worker keeps. Past that, one that is needed again is made anew.
@@ -33,6 +34,7 @@ pub(crate) struct World {
     pub blobs: Blobs,
     pub mounts: Arc<Mounts>,
     pub recordings: wharfie_replay::Allowance,
+    pub usage: Usage,
 }
 
 impl World {
@@ -43,9 +45,10 @@ impl World {
         consents: Consents,
         blobs: Blobs,
         mounts: Arc<Mounts>,
+        usage: Usage,
     ) -> Self {
         let (databases, recordings) = Default::default();
-        Self { outbound, databases, pauses: Pauses::new(store), secrets, consents, blobs, mounts, recordings }
+        Self { outbound, databases, pauses: Pauses::new(store), secrets, consents, blobs, mounts, recordings, usage }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod blobs;
 mod definitions;
+mod figures;
 mod flows;
 mod front;
 mod id_runs;

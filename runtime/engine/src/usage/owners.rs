@@ -1,0 +1,71 @@
+//! Whose figures are whose, also for a namespace that has just been deleted or made anew.
+
+use std::{collections::BTreeSet, fmt, sync::Arc};
+
+use wharfie_model::{id::QueueId, name::Name, time::Time};
+
+use crate::{
+    Queue, Worker,
+    catalog::{Catalog, Namespace},
+};
+
+/// One life of a namespace. A later namespace of the same name is another owner.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Owner {
+    /// Its name.
+    pub namespace: Name,
+    /// When it was made. `default` never was.
+    pub created_at: Option<Time>,
+}
+
+impl Owner {
+    pub(crate) fn of(namespace: &Name, known: &Namespace) -> Self {
+        Self { namespace: namespace.clone(), created_at: known.tenant.as_ref().map(|tenant| tenant.created_at) }
+    }
+
+    /// Reads the two parts of a key that [`fmt::Display`] wrote.
+    pub(super) fn read(namespace: &str, created_at: &str) -> Option<Self> {
+        let created_at = Some(Time(created_at.parse().ok()?)).filter(|time| time.0 != 0);
+        Some(Self { namespace: namespace.parse().ok()?, created_at })
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.created_at.map_or(0, |time| time.0))
+    }
+}
+
+/// It is shown each catalog before the figures that were counted up to then.
+#[derive(Default)]
+pub(super) struct Owners {
+    /// The latest catalog, and the one before.
+    catalogs: [Arc<Catalog>; 2],
+    /// Runs may outlast their namespace.
+    seen: BTreeSet<Owner>,
+}
+
+impl Owners {
+    /// Says whether the catalog is a new one.
+    pub fn follow(&mut self, catalog: &Arc<Catalog>) -> bool {
+        if Arc::ptr_eq(&self.catalogs[0], catalog) {
+            return false;
+        }
+        self.catalogs[1] = std::mem::replace(&mut self.catalogs[0], catalog.clone());
+        self.seen.extend(catalog.namespaces.iter().map(|(name, known)| Owner::of(name, known)));
+        true
+    }
+
+    /// The namespace that there was when the worker's version was uploaded.
+    pub fn of_worker(&self, worker: &Worker) -> Option<Owner> {
+        let at = |created_at| Owner { namespace: worker.namespace.clone(), created_at };
+        let lives = || self.seen.range(at(None)..=at(Some(Time::LATEST)));
+        // Two nodes' clocks may differ by a little.
+        lives().rfind(|life| life.created_at <= Some(worker.version.created_at)).or_else(|| lives().next()).cloned()
+    }
+
+    pub fn of_queue(&self, id: QueueId) -> Option<(Owner, &Arc<Queue>)> {
+        let mut namespaces = self.catalogs.iter().flat_map(|catalog| &catalog.namespaces);
+        namespaces.find_map(|(name, known)| known.queues_by_id.get(&id).map(|queue| (Owner::of(name, known), queue)))
+    }
+}
