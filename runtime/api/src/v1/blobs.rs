@@ -113,6 +113,8 @@ async fn download_blob(
     ),
 )]
 async fn delete_blob(caller: Caller<Admin>, Path(id): Path<String>, _: Query<NoParameters>) -> Result<StatusCode> {
+    // Nothing ties a blob to a queue or a worker.
+    caller.check_unlimited("deleting blobs")?;
     caller.engine().blobs.delete(caller.namespace(), id.parse()?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

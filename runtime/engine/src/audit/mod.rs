@@ -99,6 +99,11 @@ impl Audit {
         done
     }
 
+    /// Removes all but a namespace's newest `most` entries. A log is kept to its bound without this.
+    pub async fn keep_newest(&self, namespace: &Name, most: usize) -> Result<()> {
+        trim(&self.store, &scope_of(namespace), most).await
+    }
+
     /// A page of entries, newest first, and the cursor of the next one. A search may give few or
     /// none, and yet have a next page.
     pub async fn list(

@@ -10,6 +10,12 @@ use axum::{
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use http::{HeaderMap, Method, StatusCode, header::AUTHORIZATION};
 use serde::Deserialize;
+use utoipa::openapi::{
+    Content, HttpMethod, ObjectBuilder, OpenApi, Response as Status,
+    path::OperationBuilder,
+    request_body::RequestBodyBuilder,
+    security::{HttpAuthScheme, HttpBuilder, SecurityRequirement, SecurityScheme},
+};
 use utoipa_axum::router::OpenApiRouter;
 use wharfie_api::Problem;
 use wharfie_engine::JwtError;
@@ -38,7 +44,38 @@ struct Claims {
 
 pub fn routes(bridge: Arc<Records365>) -> OpenApiRouter {
     let handler = async move |request: Request| -> Response { bridge.take_push(request).await.into_response() };
-    OpenApiRouter::new().route("/records365/{*path}", get(handler.clone()).post(handler))
+    OpenApiRouter::with_openapi(document()).route("/records365/{*path}", get(handler.clone()).post(handler))
+}
+
+fn document() -> OpenApi {
+    let operation = |id: &str, summary: &str| {
+        let statuses = [
+            ("200", "It is accepted."),
+            ("401", "The token is missing, or is not a valid one for this application."),
+            ("403", "The caller or the notification is not of an allowed tenant or registration."),
+            ("404", "No registration on this node has `push`."),
+            ("503", "It cannot be seen to yet. Send it again."),
+        ];
+        let operation = OperationBuilder::new().tag(NAME).operation_id(Some(id)).summary(Some(summary));
+        let operation = operation.security(SecurityRequirement::new(NAME, [""; 0]));
+        statuses
+            .into_iter()
+            .fold(operation, |operation, (status, meaning)| operation.response(status, Status::new(meaning)))
+    };
+    let json = Content::new(Some(ObjectBuilder::new()));
+    let push = operation("records365_notify", "Take a notification from Records365")
+        .request_body(Some(RequestBodyBuilder::new().content("application/json", json).build()))
+        .response("400", Status::new("The notification is malformed."));
+    let mut document = OpenApi::default();
+    document.paths.add_path_operation(
+        PATHS[0],
+        vec![HttpMethod::Get],
+        operation("records365_ping", "Answer Records365's ping"),
+    );
+    document.paths.add_path_operation(PATHS[0], vec![HttpMethod::Post], push);
+    let scheme = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).bearer_format("JWT").build();
+    document.components.get_or_insert_default().add_security_scheme(NAME, SecurityScheme::Http(scheme));
+    document
 }
 
 impl Records365 {

@@ -68,7 +68,7 @@ pub fn state_among(is_allowed: fn(&JobState) -> bool) -> impl TypedValueParser<V
         .try_map(|name| serde_json::from_value::<JobState>(name.into()))
 }
 
-fn time_or_age(text: &str) -> Result<Time> {
+pub fn time_or_age(text: &str) -> Result<Time> {
     let ago = text.parse().ok().map(|Period(age)| Time::from(Timestamp::now()).before(age));
     ago.or_else(|| text.parse().ok()).context("write a time like 2030-01-31T09:00:00Z, or a length like 2h")
 }

@@ -16,7 +16,10 @@ use self::{
     filter::Filter,
     flow::Signal,
 };
-pub use self::{filter::state_among, view::gist};
+pub use self::{
+    filter::{state_among, time_or_age},
+    view::gist,
+};
 use super::Format;
 use crate::client::Client;
 

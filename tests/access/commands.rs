@@ -1,0 +1,27 @@
+//! `wharfie tokens`, `whoami` and `audit`.
+
+use super::*;
+use crate::support::{TOKEN, assert_mentions, wharfie};
+
+#[tokio::test]
+async fn a_token_that_one_command_prints_works_in_the_next() {
+    let server = Server::start(Db::Sqlite).await;
+    server.namespace("acme", json!({})).await;
+    let run = async |token: &str, line: &str| {
+        let mut command = wharfie(server.site.home());
+        let output = command.env("WHARFIE_URL", &server.url).env("WHARFIE_TOKEN", token).args(line.split(' ')).output();
+        let output = output.await.unwrap();
+        let printed = String::from_utf8(if output.status.success() { output.stdout } else { output.stderr }).unwrap();
+        Value::from(Vec::from_iter(printed.split_whitespace()).join(" "))
+    };
+    let token = run(TOKEN, "--namespace acme tokens create ci --actions deploy,read --queues a,b-* --secrets").await;
+    let token = token.as_str().unwrap();
+    assert_mentions(&run(token, "whoami").await, &["ci", "acme", "read,deploy", "a,b-*"]);
+    assert_mentions(&run(token, "tokens list").await, &["error", "`admin`"]);
+    assert_mentions(&run(TOKEN, "--namespace acme tokens list").await, &["ci read,deploy a,b-* (all) (none) never"]);
+    run(TOKEN, "--namespace acme tokens revoke ci").await;
+    assert_mentions(&run(token, "whoami").await, &["error", "not valid"]);
+    assert_mentions(&run(TOKEN, "tokens failures").await, &["127.0.0.1 1 "]);
+    let audit = run(TOKEN, "--namespace acme audit --action token --since 1h").await;
+    assert_mentions(&audit, &["operator 127.0.0.1 token.revoke ci", "token.create ci grant="]);
+}

@@ -1,0 +1,126 @@
+//! Tokens that are limited by names, and the ways round that which must not work.
+
+use super::*;
+
+/// A server whose things are called `ours…` or `theirs…`, and an admin token for the former.
+async fn divided() -> (Server, Api) {
+    let server = Server::start(Db::Sqlite).await;
+    for side in ["ours", "theirs"] {
+        server.set_secret(side, "value").await;
+        done(&server, &format!("PUT /v1/queues/{side}-out"), "{}").await;
+        let sections = format!("[allow]\nsecrets = ['{side}']\n[schedules.leap]\ncron = '0 0 29 2 *'");
+        server.deploy(side, "hello", &sections).await;
+        done(&server, &format!("PUT /v1/connections/{side}"), &json!({"worker": side}).to_string()).await;
+    }
+    let grant = json!({"actions": ["admin"], "queues": ["ours*"], "workers": ["ours*"], "secrets": ["ours*"]});
+    let token = mint(&server, "limited", grant).await;
+    (server, token)
+}
+
+#[tokio::test]
+async fn listings_hints_and_bulk_actions_stay_within_a_tokens_names() {
+    let (server, limited) = divided().await;
+    for queue in ["ours-out", "theirs-out"] {
+        server.enqueue(queue, "", &json!(1)).await;
+        done(&server, &format!("POST /v1/leases/{}/fail", lease(&server, queue).await), r#"{"fatal": true}"#).await;
+    }
+    // A worker goes with its queues, even if the token does not limit workers.
+    let by_queue =
+        mint(&server, "by-queue", json!({"actions": ["read"], "queues": ["ours*"], "secrets": ["ours"]})).await;
+    for noun in ["queues", "workers", "connections", "secrets", "schedules", "jobs", "logs"] {
+        let path = format!("/v1/{noun}");
+        assert!(server.get(&path).await.to_string().contains("theirs"), "{path}");
+        for token in [&limited, &by_queue] {
+            let seen = token.get(&path).await.to_string();
+            assert!(seen.contains("ours") && !seen.contains("theirs"), "{path}: {seen}");
+        }
+    }
+    assert_eq!(send(&by_queue, "GET /v1/workers/theirs/state", "").await.status, 403);
+
+    let grant = json!({"actions": ["admin"], "queues": ["theirz-out"], "workers": ["theirz"], "secrets": ["theirz"]});
+    let near = mint(&server, "near", grant).await;
+    for line in [
+        "GET /v1/queues/theirz-out",
+        "GET /v1/workers/theirz",
+        "GET /v1/connections/theirz",
+        "DELETE /v1/secrets/theirz",
+    ] {
+        send(&server, line, "").await.assert_problem(404, &["did you mean \"theirs"]);
+        let reply = send(&near, line, "").await;
+        assert!(reply.status == 404 && !text(&reply).contains("theirs"), "{line}: {reply:?}");
+    }
+
+    assert_eq!(send(&limited, "POST /v1/jobs/delete?all=true", "").await.json(200)["count"], 1);
+    assert_eq!(server.count("theirs-out", "dead").await, 1);
+    send(&limited, "GET /v1/audit", "").await.assert_problem(403, &["whole namespace"]);
+}
+
+#[tokio::test]
+async fn no_job_can_be_sent_to_a_queue_beyond_a_tokens_names() {
+    let (server, limited) = divided().await;
+    let batch = "POST /v1/queues/ours-out/jobs/batch";
+    let open = done(&server, "POST /v1/queues/theirs-out/jobs/batch?then=theirs-out&more=true", "[]").await.json(202);
+    let joining = format!("{batch}?then_job={}", open["then"].as_str().unwrap());
+    for (line, body, status) in [
+        (&*format!("{batch}?then=theirs-out"), r#"[{"payload": 1}]"#, 403),
+        (&joining, r#"[{"payload": 1}]"#, 404),
+        ("PUT /v1/queues/ours-out", r#"{"on_dead": "theirs-out"}"#, 403),
+        ("PUT /v1/connections/theirs", r#"{"worker": "ours"}"#, 403),
+        ("POST /v1/queues/ours/jobs?connection=theirs", "1", 404),
+    ] {
+        assert_eq!(send(&limited, line, body).await.status, status, "{line}");
+        assert!(status == 404 || send(&server, line, body).await.status != 403, "{line}");
+    }
+    let pointing = |queue: &str| json!({"destination": {"queue": queue}}).to_string();
+    let refusal = send(&limited, "PATCH /v1/connections/ours", &pointing("theirs-out")).await;
+    assert!(refusal.status >= 400 && text(&refusal).contains("not among this token's"), "{refusal:?}");
+    done(&limited, "PATCH /v1/connections/ours", &pointing("ours-out")).await;
+
+    // A twin may be someone else's job.
+    let sender = mint(&server, "sender", json!({"actions": ["enqueue"]})).await;
+    let first = server.enqueue("ours-out", "?unique=u&tag=private", &json!("private")).await;
+    let twin = send(&sender, "POST /v1/queues/ours-out/jobs?unique=u", "2").await.json(202);
+    assert!(twin["id"] == *first && !twin.to_string().contains("private"), "{twin}");
+}
+
+#[tokio::test]
+async fn a_worker_cannot_be_given_more_than_the_token_holds() {
+    let (server, limited) = divided().await;
+    let upstream = |secret: &str| format!("[upstreams.api]\nurl = 'https://api.invalid/{{{{secrets.{secret}}}}}'");
+    let header = "[upstreams.api]\nurl = 'https://api.invalid'\nheaders = { Key = '{{secrets.theirs}}' }";
+    for (sections, excess) in [
+        ("[queues.theirs-out]", "queue \"theirs-out\""),
+        ("[allow]\nqueues = ['theirs']", "queue \"theirs\""),
+        ("[queues.ours]\non_dead = 'theirs-out'", "queue \"theirs-out\""),
+        ("[allow]\nsecrets = ['theirs']", "secret \"theirs\""),
+        ("[allow]\nsecrets = ['absent']", "secret \"absent\""),
+        ("[hooks.in]\nverify = { scheme = 'github', secret = 'theirs' }", "secret \"theirs\""),
+        (header, "secret \"theirs\""),
+        (&upstream("theirs"), "secret \"theirs\""),
+    ] {
+        limited.upload("ours", guests::component("hello"), sections).await.assert_problem(403, &[excess]);
+    }
+    limited.deploy("ours", "hello", &upstream("ours")).await;
+    let (redirect, url) =
+        ("PUT /v1/workers/ours/upstreams/api", r#"{"url": "https://api.invalid/{{secrets.theirs}}"}"#);
+    send(&limited, redirect, url).await.assert_problem(403, &["secret \"theirs\""]);
+
+    // What a wider token gave a worker is not this one's to redirect, replace or bring back.
+    let wide = server.deploy("ours", "hello", header).await["version"].take();
+    send(&limited, redirect, r#"{"url": "https://mine.invalid"}"#).await.assert_problem(403, &["secret \"theirs\""]);
+    limited.upload("ours", guests::component("hello"), "").await.assert_problem(403, &["secret \"theirs\""]);
+    let own_url = r#"{"config": {"a": 1}}"#;
+    send(&limited, "PATCH /v1/connections/ours", own_url).await.assert_problem(403, &["secret \"theirs\""]);
+    done(&server, "POST /v1/workers/ours/rollback", "").await;
+    let job = limited.enqueue("ours", "?delay=1h", &json!({})).await;
+    for line in
+        [format!("POST /v1/workers/ours/rollback?to={wide}"), format!("POST /v1/jobs/{job}/move?version={wide}")]
+    {
+        send(&limited, &line, "").await.assert_problem(403, &["secret \"theirs\""]);
+    }
+    done(&limited, "POST /v1/workers/ours/rollback?to=1", "").await;
+
+    // New code would write to a connection's destination too.
+    done(&server, "PATCH /v1/connections/ours", r#"{"destination": {"queue": "theirs-out"}}"#).await;
+    limited.upload("ours", guests::component("hello"), "").await.assert_problem(403, &["queue \"theirs-out\""]);
+}
