@@ -75,6 +75,7 @@ POST /v1/leases/{token}/fail | consume | lease | hidden | 204 | {"error": "zebra
 POST /v1/leases/{token}/complete | consume | lease | hidden | 204
 
 GET /v1/jobs | read | - | blank | 200
+GET /v1/jobs/errors | read | - | blank | 200
 GET /v1/logs | read | - | blank | 200
 GET /v1/jobs/{id} | read | job | hidden | 200
 GET /v1/jobs/{id}/payload | read | job | hidden | 200

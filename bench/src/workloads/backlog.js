@@ -225,7 +225,7 @@ async function flood(server, jobs, fillRate) {
  * @param {number} jobs
  * @param {(index: number) => object} optionsOf
  */
-async function fill(server, queue, jobs, optionsOf) {
+export async function fill(server, queue, jobs, optionsOf) {
   const started = performance.now();
   let sent = 0;
   await Promise.all(

@@ -30,6 +30,8 @@ macro_rules! with_job_filter {
             tag: Option<String>,
             /// Only those whose error holds this text.
             error: Option<String>,
+            /// Only those whose error has this `pattern`, as `GET /v1/jobs/errors` gives it.
+            error_group: Option<String>,
             /// Only those created at or after this time.
             since: Option<Time>,
             /// Only those created before this time.
@@ -46,6 +48,7 @@ macro_rules! with_job_filter {
                     state: self.state,
                     tag: self.tag.as_deref(),
                     error: self.error.as_deref(),
+                    error_group: self.error_group.as_deref(),
                     since: self.since,
                     until: self.until,
                 }
@@ -74,13 +77,14 @@ with_job_filter! {
 impl BulkQuery {
     /// The filter, unless it covers everything by what may be an accident.
     pub fn guarded_filter(&self) -> Result<JobQuery<'_>> {
-        let filter @ JobQuery { queue, worker, connection, state, tag, error, since, until } = self.filter();
+        let filter @ JobQuery { queue, worker, connection, state, tag, error, error_group, since, until } =
+            self.filter();
         if error == Some("") {
             return Err(Problem::invalid(
                 "`error` is empty, so any error would match; give some text, or leave it out",
             ));
         }
-        let text = queue.or(worker).or(connection).or(tag).or(error);
+        let text = queue.or(worker).or(connection).or(tag).or(error).or(error_group);
         if text.is_none() && state.is_none() && since.or(until).is_none() && !self.all {
             return Err(Problem::invalid(
                 "no filter is given, so this would cover every queue; narrow it with queue, worker, state, tag, \

@@ -1,5 +1,7 @@
 //! What a handler says of its failure for programs to act on, beside the text that is for people.
 
+pub mod groups;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;

@@ -91,10 +91,14 @@ pub(crate) fn place_of(job: &Standing) -> Place {
     [-i64::from(job.priority), job.due_at.0, job.id.0]
 }
 
+/// The most that a person would read on a page.
+const READABLE_BODY_BYTES: usize = 256 << 10;
+
 /// Which bodies a query reads.
 #[derive(Clone, Copy)]
 pub(crate) enum Bodies {
     All,
+    Readable,
     Small,
     None,
 }
@@ -104,6 +108,7 @@ impl Bodies {
         match self {
             Self::All => column.to_owned(),
             Self::None => format!("CASE WHEN false THEN {column} END"),
+            Self::Readable => format!("CASE WHEN {size} <= {READABLE_BODY_BYTES} THEN {column} END"),
             Self::Small => format!("CASE WHEN {size} <= {SMALL_BODY_BYTES} THEN {column} END"),
         }
     }

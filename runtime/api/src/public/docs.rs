@@ -22,7 +22,6 @@ const EXPLORER_PATH: &str = "/docs/";
 pub fn routes(spec: OpenApi) -> Router {
     let spec = Arc::new(spec);
     Router::new()
-        .route("/", get(async || Redirect::temporary("/docs")))
         .route("/docs", get(async || Redirect::temporary(EXPLORER_PATH)))
         .route(EXPLORER_PATH, get(explorer_file))
         .route("/docs/{file}", get(explorer_file))

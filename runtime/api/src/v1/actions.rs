@@ -55,8 +55,13 @@ fn deed(filter: JobQuery<'_>, action: Action) -> Deed {
         Action::Delete => "jobs.delete",
         Action::Purge => "jobs.purge",
     };
-    let texts =
-        [("worker", filter.worker), ("connection", filter.connection), ("tag", filter.tag), ("error", filter.error)];
+    let texts = [
+        ("worker", filter.worker),
+        ("connection", filter.connection),
+        ("tag", filter.tag),
+        ("error", filter.error),
+        ("error_group", filter.error_group),
+    ];
     let deed = Deed::new(action, &cut(filter.queue.unwrap_or("*"), FILTER_BYTES));
     let deed =
         texts.into_iter().fold(deed, |deed, (name, text)| deed.with(name, text.map(|text| cut(text, FILTER_BYTES))));

@@ -19,7 +19,7 @@ use crate::{
     options::Wait,
     problem::{Problem, Result},
     reply::{self, sized_work},
-    view::job::{JobView, job_size, record_size},
+    view::job::{JobView, attempt_size, job_size, record_size},
 };
 
 pub fn routes() -> Routes {
@@ -69,6 +69,9 @@ struct WaitQuery {
     /// How long to wait for the job to end before answering; at most 5m.
     #[param(value_type = Option<Period>)]
     wait: Option<Wait>,
+    /// Leaves out a payload or a result over 256 KiB. It does not go with `wait`.
+    #[serde(default)]
+    brief: bool,
 }
 
 /// Show a job
@@ -77,8 +80,16 @@ struct WaitQuery {
     responses((status = 200, description = "The job, whether or not it has ended.", body = JobView)),
 )]
 async fn get_job(caller: Caller<Read>, Path(id): Path<String>, Query(query): Query<WaitQuery>) -> Result<Response> {
-    let found = caller.engine().jobs.get(caller.namespace(), id.parse()?, query.wait.map(|wait| wait.0)).await?;
-    show(StatusCode::OK, found).await
+    let (jobs, id) = (&caller.engine().jobs, id.parse()?);
+    if !query.brief {
+        return show(StatusCode::OK, jobs.get(caller.namespace(), id, query.wait.map(|wait| wait.0)).await?).await;
+    }
+    if query.wait.is_some() {
+        return Err(Problem::invalid("both `brief` and `wait` are given; keep one"));
+    }
+    let (job, attempts) = jobs.get_brief(caller.namespace(), id).await?;
+    let size = job_size(&job.item.job, &job.item.fate) + attempts.iter().map(attempt_size).sum::<usize>();
+    sized_work(size, move || reply::json_of_size(StatusCode::OK, size, &JobView::brief(&job, &attempts))).await
 }
 
 /// Download a job's payload

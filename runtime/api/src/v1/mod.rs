@@ -10,6 +10,7 @@ mod consents;
 mod content;
 mod deploy;
 mod enqueue;
+mod errors;
 mod flows;
 mod hooks;
 mod jobs;
@@ -50,6 +51,7 @@ pub fn routes() -> Routes {
         content::routes(),
         deploy::routes(),
         enqueue::routes(),
+        errors::routes(),
         flows::routes(),
         hooks::routes(),
         jobs::routes(),

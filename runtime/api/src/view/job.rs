@@ -87,6 +87,10 @@ impl<'a> JobView<'a> {
         Self { waiting_for: waiting_for.as_ref(), ..view }
     }
 
+    pub fn brief(job: &'a JobStatus<JobSummary>, attempts: &'a [Attempt]) -> Self {
+        Self { attempts: Some(attempts), ..Self::listed(job) }
+    }
+
     pub fn lent(queue: &'a Name, record: &'a JobRecord) -> Self {
         Self::new(queue, &record.job, Shown::of(&record.job.payload), &record.fate, None)
     }

@@ -1,9 +1,13 @@
 //! A worker, as its active version describes it.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use utoipa::ToSchema;
 use wharfie_engine::Worker;
-use wharfie_model::{definition::WorkerVersion, hook::Hook, limits::show_bytes, name::Name, time::Period};
+use wharfie_model::{
+    definition::WorkerVersion, hook::Hook, limits::show_bytes, manifest::WantedAccess, name::Name, time::Period,
+};
 
 use crate::{Origin, namespace};
 
@@ -20,6 +24,7 @@ pub struct WorkerView<'a> {
     queues: Vec<&'a Name>,
     hooks: Vec<HookView<'a>>,
     limits: LimitsView,
+    grants: GrantsView<'a>,
     /// Every version, oldest first.
     versions: &'a [WorkerVersion],
 }
@@ -56,6 +61,36 @@ struct LimitsView {
     timeout: Period,
 }
 
+/// What a worker may touch beside its own queues and state.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Grants)]
+struct GrantsView<'a> {
+    /// Other queues that it may enqueue to.
+    queues: &'a [Name],
+    upstreams: Vec<&'a Name>,
+    /// Every secret that it needs.
+    secrets: Vec<&'a Name>,
+    /// Those of them whose values the guest may read.
+    readable_secrets: Vec<&'a Name>,
+    /// For each mounted folder: `read`, `write` or `as-mounted`.
+    #[schema(value_type = BTreeMap<String, String>)]
+    folders: &'a BTreeMap<Name, WantedAccess>,
+    bridges: Vec<&'a Name>,
+}
+
+impl<'a> GrantsView<'a> {
+    fn of(worker @ Worker { manifest, .. }: &'a Worker) -> Self {
+        Self {
+            queues: &manifest.allowed_queues,
+            upstreams: manifest.upstreams.keys().collect(),
+            secrets: worker.secrets().into_iter().collect(),
+            readable_secrets: manifest.readable_secrets.iter().collect(),
+            folders: &manifest.folders,
+            bridges: manifest.bridges.iter().collect(),
+        }
+    }
+}
+
 impl<'a> WorkerView<'a> {
     pub fn of(worker @ Worker { definition, version, manifest, .. }: &'a Worker, public_url: Option<&Origin>) -> Self {
         let hooks = manifest.hooks.iter().map(|(name, hook)| HookView::of(worker, name, hook, public_url));
@@ -66,6 +101,7 @@ impl<'a> WorkerView<'a> {
             queues: manifest.queues.keys().collect(),
             hooks: hooks.collect(),
             limits: LimitsView { memory: show_bytes(manifest.limits.memory), timeout: Period(manifest.limits.timeout) },
+            grants: GrantsView::of(worker),
             versions: &definition.versions,
         }
     }

@@ -3,6 +3,7 @@
 mod admin_token;
 mod blobs;
 mod bridges;
+mod dashboard;
 mod discovery;
 mod listeners;
 pub mod mounts;
@@ -125,10 +126,11 @@ async fn serve(
     }
     let public_line = public.as_ref().map(|public| format!("\nserving hooks on {}", public.url()));
     let greeting = format!("listening on {}{}", main.url(), public_line.unwrap_or_default());
+    let all_routes = dashboard::beside(routers.all, &main, &admin_token);
     let closing = CancellationToken::new();
     let serving = |bound: Bound, router| wharfie_api::serve(bound.listener, router, closing.clone().cancelled_owned());
     let public = OptionFuture::from(public.map(|public| serving(public, public_routes)));
-    let mut api = tokio::spawn(join(serving(main, routers.all), public));
+    let mut api = tokio::spawn(join(serving(main, all_routes), public));
 
     tracing::info!(release = env!("CARGO_PKG_VERSION"), node = store.node_id(), data = %settings.data.display(), "started");
     // A server has work to do even if nobody reads its output.

@@ -1,6 +1,7 @@
 //! Jobs, as a caller sees them: accepting them, reading them, and stepping in.
 
 mod accept;
+mod errors;
 mod explain;
 mod flows;
 mod intervene;

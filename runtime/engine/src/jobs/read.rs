@@ -3,6 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use wharfie_model::{
+    attempt::Attempt,
+    failure::groups::pattern,
     id::{JobId, QueueId},
     job::{JobState, check_label},
     life::Fate,
@@ -11,7 +13,7 @@ use wharfie_model::{
 };
 use wharfie_store::{Interest, JobCursor, JobFilter, JobPage, JobRecord, JobSummary, LoggedAttempt};
 
-use super::{InQueue, JobStatus, Jobs};
+use super::{InQueue, JobStatus, Jobs, errors::MOST_EXAMINED};
 use crate::{
     Error, Result,
     catalog::{Namespace, Queue},
@@ -36,6 +38,8 @@ pub struct JobQuery<'a> {
     pub tag: Option<&'a str>,
     /// Those whose error holds this text.
     pub error: Option<&'a str>,
+    /// Those whose error has this [`pattern`].
+    pub error_group: Option<&'a str>,
     /// Those created at or after this time.
     pub since: Option<Time>,
     /// Those created before this time.
@@ -70,6 +74,14 @@ impl Jobs {
         Ok(JobStatus { queue, item: record, waiting_for })
     }
 
+    /// One job with its history, but without bodies that are too large to read on a page.
+    pub async fn get_brief(&self, namespace: &Name, id: JobId) -> Result<(JobStatus<JobSummary>, Vec<Attempt>)> {
+        let (item, attempts) = self.store.brief_job(id).await?.ok_or_else(|| no_such_job(id))?;
+        let queue = self.queue_of(namespace, id, item.job.queue).await?;
+        let waiting_for = self.explain(&[(&queue, &item.fate)]).await?.pop().flatten();
+        Ok((JobStatus { queue, item, waiting_for }, attempts))
+    }
+
     /// One job, without its history or large bodies.
     pub(crate) async fn summary(&self, namespace: &Name, id: JobId) -> Result<InQueue<JobSummary>> {
         let item = self.store.summaries(&[id]).await?.pop().ok_or_else(|| no_such_job(id))?;
@@ -94,10 +106,12 @@ impl Jobs {
         let known = self.definitions.current(namespace).await?;
         let filter = query.filter(&known)?;
         let mut page = JobPage { jobs: Vec::new(), next: after };
-        let is_search = query.error.is_some()
+        let is_search = query.error.or(query.error_group).is_some()
             || query.since.is_some()
             || query.until.is_some()
             || query.tag.and(query.connection).is_some();
+        // A group is known from the latest dead letters, so the search for one need not go far.
+        let most_searched = if query.error_group.is_some() { 2 * MOST_EXAMINED } else { MOST_SEARCHED };
         let mut searched = 0;
         loop {
             // A cursor marks the end of a whole page, so a page is never larger than what is missing.
@@ -105,7 +119,7 @@ impl Jobs {
             let more = self.store.list_jobs(&filter, page.next, size).await?;
             page.jobs.extend(more.jobs.into_iter().filter(|job| query.matches(job)));
             (page.next, searched) = (more.next, searched + size.max(100));
-            if !is_search || page.next.is_none() || page.jobs.len() > limit / 2 || searched >= MOST_SEARCHED {
+            if !is_search || page.next.is_none() || page.jobs.len() > limit / 2 || searched >= most_searched {
                 break;
             }
         }
@@ -161,6 +175,7 @@ impl JobQuery<'_> {
             Fate::Unfinished(_) => &summary.last_error,
         };
         self.error.is_none_or(|text| error.as_ref().is_some_and(|error| error.contains(text)))
+            && self.error_group.is_none_or(|group| error.as_ref().is_some_and(|error| pattern(error) == group))
             && self.connection.is_none_or(|name| summary.job.connection.as_deref() == Some(name))
             && self.since.is_none_or(|since| summary.job.created_at >= since)
             && self.until.is_none_or(|until| summary.job.created_at < until)

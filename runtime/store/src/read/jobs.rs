@@ -7,12 +7,14 @@ use foldhash::HashMap;
 use wharfie_model::{
     attempt::Attempt,
     id::{JobId, QueueId},
-    job::Job,
+    job::{Job, JobState},
     life::Fate,
+    time::Time,
 };
 
 use crate::{
     Result, Store,
+    details::{self, FinishedDetails},
     rows::{self, Bodies, STANDING},
     sql::{Batch, Statement},
 };
@@ -44,12 +46,19 @@ pub struct JobSummary {
 impl Store {
     /// The job with this id.
     pub async fn job(&self, id: JobId) -> Result<Option<JobRecord>> {
-        let Some((JobSummary { job, fate, .. }, inline_attempt)) = self.job_rows(&[id], Bodies::All).await?.pop()
-        else {
-            return Ok(None);
-        };
+        let found = self.job_with_history(id, Bodies::All).await?;
+        Ok(found.map(|(JobSummary { job, fate, .. }, attempts)| JobRecord { job: Arc::new(job), fate, attempts }))
+    }
+
+    /// The same job and its history, without bodies over 256 KiB.
+    pub async fn brief_job(&self, id: JobId) -> Result<Option<(JobSummary, Vec<Attempt>)>> {
+        self.job_with_history(id, Bodies::Readable).await
+    }
+
+    async fn job_with_history(&self, id: JobId, bodies: Bodies) -> Result<Option<(JobSummary, Vec<Attempt>)>> {
+        let Some((summary, inline_attempt)) = self.job_rows(&[id], bodies).await?.pop() else { return Ok(None) };
         // Attempts that were committed after the first query would not fit with its answer.
-        let stored = fate.attempts() - u32::from(inline_attempt.is_some());
+        let stored = summary.fate.attempts() - u32::from(inline_attempt.is_some());
         let mut attempts = Vec::new();
         if stored > 0 {
             let sql = "SELECT record FROM attempts WHERE job = $1 AND number <= $2 ORDER BY number";
@@ -58,7 +67,19 @@ impl Store {
             }
         }
         attempts.extend(inline_attempt);
-        Ok(Some(JobRecord { job: Arc::new(job), fate, attempts }))
+        Ok(Some((summary, attempts)))
+    }
+
+    /// Up to `most` of a queue's dead letters, latest first, each with when it died and its error.
+    pub async fn latest_deaths(&self, queue: QueueId, most: usize) -> Result<Vec<(JobId, Time, String)>> {
+        let sql = "SELECT id, finished_at, details FROM finished WHERE queue = $1 AND state = $2 \
+                   ORDER BY finished_at DESC, id DESC LIMIT $3";
+        let rows = self.backend.fetch(Statement::new(sql).bind(queue).bind(JobState::Dead).bind(most)).await?;
+        let deaths = rows.into_iter().map(|row| {
+            let (id, at, FinishedDetails { error, .. }) = (JobId(row.next()?), Time(row.next()?), details::read(&row)?);
+            Ok((id, at, error.unwrap_or_default().into_owned()))
+        });
+        deaths.collect()
     }
 
     /// What was submitted for a job.

@@ -12,7 +12,14 @@ use wharfie_model::{
     name::Name,
 };
 
-use crate::{JobSummary, Result, Store, rows::place_of, sql::Statement};
+use crate::{
+    JobSummary, Result, Store,
+    rows::place_of,
+    sql::{Batch, Statement},
+};
+
+/// With more runs than this, one statement first finds where each begins, so that most need not be read.
+const FEW_RUNS: usize = 16;
 
 /// Which jobs to list.
 #[derive(Clone, Debug, Default)]
@@ -72,6 +79,11 @@ fn section(state: JobState) -> i64 {
 impl JobCursor {
     const FIRST: Self = Self([-i64::MAX; 4]);
 
+    /// A place that no job in `state` comes before.
+    fn start_of(state: JobState) -> Self {
+        Self([section(state), -i64::MAX, -i64::MAX, -i64::MAX])
+    }
+
     fn job(self) -> JobId {
         JobId(self.0[3].saturating_abs())
     }
@@ -106,18 +118,52 @@ impl Store {
             counts.iter().flat_map(|(queue, counts)| counts.iter().map(move |(state, count)| (*queue, *state, *count)));
         let is_wanted =
             |state: JobState| filter.state.is_none_or(|wanted| wanted == state) && section(state) >= after.0[0];
-        let mut runs = Vec::from_iter(runs.filter(|(_, state, count)| *count > 0 && is_wanted(*state)));
-        runs.sort_by_key(|(_, state, _)| section(*state));
+        let runs = runs.filter(|(_, state, count)| *count > 0 && is_wanted(*state));
+        let mut runs = Vec::from_iter(runs.map(|(queue, state, _)| (JobCursor::start_of(state), queue, state)));
+        if runs.len() > FEW_RUNS {
+            self.narrow_starts(&mut runs, after).await?;
+        }
+        runs.sort_by_key(|(start, ..)| *start);
 
         let mut places = BTreeSet::new();
-        for (queue, state, _) in runs {
-            if places.len() == most && places.last().is_some_and(|last: &JobCursor| last.0[0] < section(state)) {
+        for (start, queue, state) in runs {
+            if places.len() == most && places.last().is_some_and(|last: &JobCursor| *last < start) {
                 break;
             }
             let after = if section(state) == after.0[0] { after } else { JobCursor::FIRST };
             merge(&mut places, self.read_run(queue, state, after, most).await?, most);
         }
         Ok(places)
+    }
+
+    /// Moves each run's start up to its first job, or for finished ones to the first after `after`.
+    async fn narrow_starts(&self, runs: &mut [(JobCursor, QueueId, JobState)], after: JobCursor) -> Result<()> {
+        let until = if after.0[0] == section(JobState::Done) { after.0[2].saturating_neg() } else { i64::MAX };
+        let first = |column: &str| {
+            format!(
+                "(SELECT {column} FROM pending WHERE pending.queue = batch.queue AND pending.state = batch.state \
+                  ORDER BY rank, due_at LIMIT 1)"
+            )
+        };
+        let sql = format!(
+            "SELECT place, {}, {}, \
+               (SELECT -finished_at FROM finished WHERE finished.queue = batch.queue AND finished.state = batch.state \
+                AND finished_at <= batch.latest ORDER BY finished_at DESC LIMIT 1) FROM batch",
+            first("rank"),
+            first("due_at"),
+        );
+        // The database may not know yet that a job is running.
+        let known = Vec::from_iter((0..runs.len()).filter(|place| runs[*place].2 != JobState::Running));
+        let batch = Batch::of(known).column("place", |place| place).column("queue", |place| runs[place].1);
+        let statement = batch.column("state", |place| runs[place].2).column("latest", |_| until).sql(sql);
+        for row in self.backend.fetch(statement).await? {
+            let Some((start, _, state)) = runs.get_mut(row.next_number::<usize>()?) else { continue };
+            let (rank, due_at, ended): (Option<i64>, Option<i64>, Option<i64>) =
+                (row.next()?, row.next()?, row.next()?);
+            let [rank, time] = if state.is_finished() { [Some(0), ended] } else { [rank, due_at] };
+            *start = JobCursor([section(*state), rank.unwrap_or(i64::MAX), time.unwrap_or(i64::MAX), -i64::MAX]);
+        }
+        Ok(())
     }
 
     /// A tag's or a connection's jobs are one run for each queue, newest first.
