@@ -115,3 +115,25 @@ async fn while_the_store_fails_nothing_is_acknowledged_and_then_two_nodes_store_
     let jobs = nodes[0].all_jobs("queue=probe").await;
     assert!(jobs.iter().all(|job| job["key"].as_str() == Some(&job["result"][1].to_string())));
 }
+
+#[tokio::test]
+async fn a_tenant_subscribes_and_publishes_within_its_grant_and_not_while_it_is_suspended() {
+    let Some(broker) = rabbitmq::shared().await else { return };
+    let (client, server) = (Client::of(broker).await, start(&Site::new(Db::Sqlite).await, broker).await);
+    client.declare("acme.in", "#", table([])).await;
+    client.declare("acme.out", "#", table([])).await;
+    let acme = server.namespace("acme", json!({"bridges": ["amqp:default/acme.*"]})).await;
+    let sections = "[bridges.amqp.subscriptions.'acme.in']\n[bridges.amqp.queues.out]\nexchange = 'acme.out'";
+    acme.deploy("probe", "probe", sections).await;
+    client.publish("acme.in", [numbered(1)]).await;
+    acme.until_count("probe", "done", 1).await;
+    assert_eq!(acme.run("out", &json!(7)).await["state"], "done");
+    assert_eq!(client.take("acme.out").await.unwrap().data, b"7");
+
+    server.post("/v1/namespaces/acme/suspend", &json!({})).await.json(200);
+    client.until("acme.in", 0, 0).await;
+    client.publish("acme.in", [numbered(2)]).await;
+    client.until("acme.in", 0, 1).await;
+    server.post("/v1/namespaces/acme/resume", &json!({})).await.json(200);
+    acme.until_count("probe", "done", 2).await;
+}

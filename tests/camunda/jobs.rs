@@ -116,3 +116,16 @@ async fn only_free_slots_are_filled_and_running_jobs_are_extended() {
         assert_eq!(cluster.story(key).await[0][0], "completion");
     }
 }
+
+#[tokio::test]
+async fn a_tenant_takes_its_granted_job_types_and_can_start_no_process() {
+    let cluster = Cluster::start().await;
+    let node = cluster.node(&Site::new(Db::Sqlite).await).await;
+    let acme = node.namespace("acme", json!({"bridges": ["camunda:work"]})).await;
+    let starting = "[bridges.camunda.queues.start]\nprocess = 'work'";
+    let refused = acme.upload("hello", crate::support::guests::component("hello"), starting).await;
+    refused.assert_problem(400, &["only the default namespace's workers"]);
+    acme.deploy("hello", "hello", WORK).await;
+    assert_eq!(cluster.run(json!({}), json!({"name": "Ada"})).await[0][0], "completion");
+    assert_eq!(acme.count("hello", "done").await, 1);
+}

@@ -2,6 +2,7 @@
 
 mod client;
 mod files;
+mod namespaces;
 mod operations;
 mod serve;
 

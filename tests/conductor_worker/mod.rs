@@ -5,6 +5,7 @@ mod commands;
 mod faults;
 mod servers;
 mod tasks;
+mod tenants;
 
 use std::{
     io,

@@ -156,3 +156,13 @@ async fn the_commands_authorize_import_and_revoke() {
     provider.books().is_down = true;
     assert_mentions(&run("revoke acme --upstream second", 1).await[1], &["Deleted", "503"]);
 }
+
+#[tokio::test]
+async fn a_tenant_s_consent_comes_back_to_its_own_namespace() {
+    let (server, provider) = (Server::start(Db::Sqlite).await, Provider::start().await);
+    let tenant = server.namespace("tenant", json!({"private_addresses": ["127.0.0.1/32"]})).await;
+    deploy(&tenant, &provider, "").await;
+    connect(&tenant, "acme", json!({})).await;
+    authorize(&tenant, &provider, "acme", "ada").await;
+    assert_eq!(user_of(&tenant, &call(&tenant, "acme", 1).await).await, "ada");
+}

@@ -140,6 +140,7 @@ async fn keys_that_old_rules_held_are_freed_by_the_next_start(db: Db) {
         based_on,
         documents,
         require_drained: Vec::new(),
+        removed_queues: Vec::new(),
         removed_artifacts: Vec::new(),
         effects: Default::default(),
     };

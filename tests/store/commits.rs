@@ -131,6 +131,7 @@ async fn definitions_commit_only_on_the_revision_they_were_decided_on(db: Db) {
     };
     let define = |name, based_on, require_drained| {
         store.commit(Change::Define(Box::new(Definitions {
+            removed_queues: Vec::new(),
             based_on: Revision(based_on),
             documents: vec![document(name)],
             require_drained,

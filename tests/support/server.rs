@@ -184,6 +184,14 @@ impl Server {
         1024 * rest.split_whitespace().next().unwrap().parse::<usize>().unwrap()
     }
 
+    /// How many files of compiled code the process has mapped.
+    #[cfg(target_os = "linux")]
+    pub fn loaded_programs(&self) -> usize {
+        let maps = fs::read_to_string(format!("/proc/{}/maps", self.process.id().unwrap())).unwrap();
+        let files = maps.lines().filter(|line| line.ends_with(".cwasm")).filter_map(|line| line.rsplit(' ').next());
+        std::collections::BTreeSet::from_iter(files).len()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(self.pid(), signal).unwrap();
     }

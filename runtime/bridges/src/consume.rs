@@ -21,23 +21,24 @@ pub(crate) async fn consume_declared<H, F>(
     H: Fn(Loan) -> F + Send + Sync + 'static,
     F: Future<Output = (Outcome, Effects)> + Send + 'static,
 {
-    let (namespace, tasks) = (Name::default_namespace(), TaskTracker::new());
+    let tasks = TaskTracker::new();
     let follow_deploys = async {
-        let mut consumers = BTreeMap::<Name, (Arc<Worker>, DropGuard)>::new();
+        let mut consumers = BTreeMap::<(Name, Name), (Arc<Worker>, DropGuard)>::new();
         let mut changes = pin!(engine.bridges.definition_changes());
         while changes.next().await.is_some() {
             let mut before = std::mem::take(&mut consumers);
-            for worker in engine.bridges.known_workers(&namespace) {
+            for worker in engine.bridges.workers_of(bridge) {
                 for (queue, _) in worker.manifest.bridged_queues.iter().filter(|(_, name)| ***name == *bridge) {
-                    let unchanged = before.remove(queue).filter(|(known, _)| Arc::ptr_eq(known, &worker));
+                    let key = (worker.namespace.clone(), queue.clone());
+                    let unchanged = before.remove(&key).filter(|(known, _)| Arc::ptr_eq(known, &worker));
                     let consumer = unchanged.or_else(|| {
                         let (handle, until) = (handler_for(&worker, queue)?, CancellationToken::new());
                         let guard = until.clone().drop_guard();
-                        let (leases, namespace, queue) = (engine.leases.clone(), namespace.clone(), queue.clone());
+                        let (leases, (namespace, queue)) = (engine.leases.clone(), key.clone());
                         tasks.spawn(async move { leases.consume(&namespace, &queue, &until, handle).await });
                         Some((worker.clone(), guard))
                     });
-                    consumers.extend(consumer.map(|consumer| (queue.clone(), consumer)));
+                    consumers.extend(consumer.map(|consumer| (key, consumer)));
                 }
             }
         }

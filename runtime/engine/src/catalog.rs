@@ -19,12 +19,13 @@ use wharfie_model::{
     policy::{KeyRules, QueuePolicy, QueueRules, QueueSettings, Rulebook},
     quoted,
     secret::Template,
+    time::Time,
     token::{Noun, TokenDefinition},
     upstream::Upstream,
     wait::Awaited,
 };
 
-use crate::{Error, Result, Roster, access};
+use crate::{Error, Hold, Result, Roster, access, namespaces::Footprint};
 
 /// Among more connections than this, a name that is unknown gets no spelling hint. Anyone can ask a hook for one.
 const MOST_HINTED: usize = 200;
@@ -38,11 +39,18 @@ pub struct Worker {
     pub definition: WorkerDefinition,
     /// The active one.
     pub version: WorkerVersion,
-    /// That version's manifest, which holds the worker's name.
+    /// That version's manifest, which holds the worker's name. Its limits are within the namespace's ceilings.
     pub manifest: Manifest,
+    /// Why it may not run.
+    pub hold: Option<Hold>,
 }
 
 impl Worker {
+    /// A worker as it is in a namespace with no ceilings.
+    pub fn new(namespace: Name, definition: WorkerDefinition, version: WorkerVersion, manifest: Manifest) -> Self {
+        Self { namespace, definition, version, manifest, hold: None }
+    }
+
     /// Every secret that it needs, with the operator's URLs in place of the manifest's.
     pub fn secrets(&self) -> BTreeSet<&Name> {
         let Manifest { upstreams, hooks, readable_secrets, .. } = &self.manifest;
@@ -125,6 +133,8 @@ pub struct Queue {
     pub worker: Option<Arc<Worker>>,
     /// The overrides over the manifest over the defaults.
     pub policy: QueuePolicy,
+    /// Why none of its jobs may start, a pause aside.
+    pub hold: Option<Hold>,
 }
 
 impl Queue {
@@ -133,6 +143,7 @@ impl Queue {
         name: Name,
         definition: QueueDefinition,
         worker: Option<Arc<Worker>>,
+        tenant: Option<&NamespaceDefinition>,
     ) -> Arc<Self> {
         let unset = QueueSettings::default();
         let declared = worker.as_ref().and_then(|worker| worker.manifest.queues.get(&name));
@@ -142,7 +153,8 @@ impl Queue {
         {
             policy.retention = retention;
         }
-        Arc::new(Self { namespace, name, definition, worker, policy })
+        let hold = tenant.and_then(Hold::on_all_of).or_else(|| worker.as_ref()?.hold.clone());
+        Arc::new(Self { namespace, name, definition, worker, policy, hold })
     }
 
     /// What its jobs know it by.
@@ -168,6 +180,7 @@ impl Queue {
     /// What its definition alone says about why a job of its waits.
     pub(crate) fn surroundings(&self) -> Surroundings<'_> {
         let consumer = match (&self.worker, self.is_declared()) {
+            (Some(worker), _) if let Some(cause) = worker.held_because() => Consumer::Absent(cause),
             _ if let Some(bridge) = self.bridge() => Consumer::Bridge(bridge.clone()),
             (Some(_), _) => Consumer::Worker,
             (None, true) => Consumer::Outside,
@@ -175,7 +188,8 @@ impl Queue {
                 Consumer::Absent("its queue was dropped as it arrived; declare the queue again, or purge it".into())
             }
         };
-        Surroundings { policy: &self.policy, is_paused: self.definition.is_paused, consumer, is_full: false }
+        let (is_paused, is_suspended) = (self.definition.is_paused, self.hold == Some(Hold::Suspended));
+        Surroundings { policy: &self.policy, is_paused, is_suspended, consumer, is_full: false }
     }
 }
 
@@ -183,19 +197,40 @@ impl Queue {
 pub(crate) struct Catalog {
     pub revision: Revision,
     pub namespaces: BTreeMap<Name, Arc<Namespace>>,
+    /// Those that are being deleted. They exist only for what clears them away.
+    pub leaving: BTreeMap<Name, Arc<Namespace>>,
 }
 
 impl Catalog {
+    /// A namespace, even if it is being deleted.
+    pub fn any(&self, name: &Name) -> Option<&Arc<Namespace>> {
+        self.namespaces.get(name).or_else(|| self.leaving.get(name))
+    }
+
+    /// A namespace that is being deleted, and not a later one of its name.
+    pub fn leaving(&self, name: &Name, created_at: Option<Time>) -> Option<&Arc<Namespace>> {
+        self.leaving.get(name).filter(|known| known.created_at() == created_at)
+    }
+
+    /// The namespaces with a version that has this component or manifest.
+    pub fn holders_of<'a>(&'a self, digest: &'a str) -> impl Iterator<Item = &'a Name> {
+        let has_it = move |version: &WorkerVersion| version.component == digest || version.manifest == digest;
+        let all = self.namespaces.iter().chain(&self.leaving);
+        all.filter(move |(_, known)| known.versions().any(has_it)).map(|(name, _)| name)
+    }
+
     /// The digests of the components and manifests that one worker has, and no other.
     pub fn files_only_of(&self, namespace: &Name, name: &Name) -> Vec<String> {
-        let workers = self.namespaces.values().flat_map(|known| known.workers.values());
+        let workers = self.namespaces.values().chain(self.leaving.values()).flat_map(|known| known.workers.values());
         let (own, others): (Vec<_>, Vec<_>) =
             workers.partition(|worker| worker.namespace == *namespace && worker.manifest.name == *name);
         let [own, others] = [own, others].map(|workers| {
             let versions = workers.into_iter().flat_map(|worker| &worker.definition.versions);
-            versions.flat_map(|version| [&version.component, &version.manifest]).collect::<BTreeSet<_>>()
+            versions.flat_map(|version| [&version.component, &version.manifest])
         });
-        own.difference(&others).map(|digest| (*digest).clone()).collect()
+        let mut files = BTreeSet::from_iter(own);
+        others.for_each(|digest| _ = files.remove(digest));
+        files.into_iter().cloned().collect()
     }
 
     pub fn rulebook(&self) -> Rulebook {
@@ -207,9 +242,7 @@ impl Catalog {
     }
 
     pub fn namespace(&self, name: &Name) -> Result<&Arc<Namespace>> {
-        self.namespaces.get(name).ok_or_else(|| {
-            Error::NotFound(format!("there is no namespace \"{name}\"; leave the namespace out to use \"default\""))
-        })
+        self.namespaces.get(name).ok_or_else(|| no_namespace(name))
     }
 }
 
@@ -229,11 +262,13 @@ pub(crate) struct Namespace {
     pub connections: Roster,
     /// The deleted connections whose jobs and state are yet to be cleared away.
     pub departed: BTreeMap<Name, Arc<Connection>>,
+    pub footprint: Footprint,
 }
 
 impl Namespace {
     pub fn new(
         namespace: &Name,
+        tenant: Option<Arc<NamespaceDefinition>>,
         workers: BTreeMap<Name, Arc<Worker>>,
         queues: BTreeMap<Name, QueueDefinition>,
     ) -> Self {
@@ -242,11 +277,21 @@ impl Namespace {
         let consumers: HashMap<&Name, &Arc<Worker>> = consumed.collect();
         let queues = queues.into_iter().map(|(name, definition)| {
             let worker = consumers.get(&name).map(|worker| Arc::clone(worker));
-            (name.clone(), Queue::new(namespace.clone(), name, definition, worker))
+            (name.clone(), Queue::new(namespace.clone(), name, definition, worker, tenant.as_deref()))
         });
         let queues: BTreeMap<Name, Arc<Queue>> = queues.collect();
         let queues_by_id = queues.values().map(|queue| (queue.id(), queue.clone())).collect();
-        Self { workers, queues, queues_by_id, ..Self::default() }
+        Self { tenant, workers, queues, queues_by_id, ..Self::default() }
+    }
+
+    /// What tells a tenant's from an earlier one of its name.
+    pub fn created_at(&self) -> Option<Time> {
+        self.tenant.as_ref().map(|tenant| tenant.created_at)
+    }
+
+    /// Every version of every worker.
+    pub fn versions(&self) -> impl Iterator<Item = &WorkerVersion> {
+        self.workers.values().flat_map(|worker| &worker.definition.versions)
     }
 
     /// What [`Self::new`] made this of.
@@ -358,6 +403,10 @@ impl Namespace {
             "deploy a worker that consumes it, or declare it with a PUT of {} to its path",
         )
     }
+}
+
+pub(crate) fn no_namespace(name: &Name) -> Error {
+    Error::NotFound(format!("there is no namespace \"{name}\"; check its name, or have the operator create it"))
 }
 
 /// Says that there is no such thing, with the nearest name that there is.

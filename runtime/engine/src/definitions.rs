@@ -1,26 +1,29 @@
 //! Keeps the catalog in step with the store's documents, and writes changes to them.
 
+mod reading;
+
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde::{Serialize, de::DeserializeOwned};
-use tokio::sync::{Mutex, watch};
+use serde::Serialize;
+use tokio::sync::{Mutex, MutexGuard, OwnedMutexGuard, watch};
 use wharfie_model::{
     change::{self, Change, Effects, Refusal},
     connection::ConnectionDefinition,
-    definition::{Document, Kind, QueueDefinition, Revision, SealedSecret, WorkerDefinition, WorkerVersion},
+    definition::{Document, Kind, QueueDefinition, Revision, SealedSecret},
     id::QueueId,
-    manifest::Manifest,
     name::Name,
-    namespace::NamespaceDefinition,
+    namespace::{NamespaceDefinition, Status},
     shared::Shared,
+    time::Time,
     token::TokenDefinition,
 };
 use wharfie_store::Store;
 
 use crate::{
     Error, Result, access, audit,
-    catalog::{Catalog, Connection, Namespace, Worker},
-    connections,
+    catalog::{Catalog, Namespace, Worker},
+    connections, namespaces,
+    turnstile::Turnstile,
 };
 
 type Observer = Box<dyn Fn(&Catalog) + Send + Sync>;
@@ -32,6 +35,8 @@ pub(crate) struct Definitions {
     refreshing: Arc<Mutex<()>>,
     /// This node's edits take turns, so that only other nodes' can make one start over.
     editing: Arc<Mutex<()>>,
+    /// Each namespace has one edit in line for that.
+    editors: Turnstile,
     observers: Arc<parking_lot::Mutex<Vec<Observer>>>,
 }
 
@@ -50,6 +55,10 @@ pub(crate) struct Edit {
     /// Connections as they are to be, or nothing to delete them.
     pub connections: Vec<(Name, Option<ConnectionDefinition>)>,
     pub require_drained: Vec<QueueId>,
+    /// Dropped queues of which nothing is to be left.
+    pub forgotten_queues: Vec<Name>,
+    /// Files that were stored for a version that never came to be. They go unless another has them.
+    pub abandoned_files: Vec<String>,
     /// What the audit log calls the change to the worker, if that is no deploy or override.
     pub action: Option<&'static str>,
 }
@@ -57,7 +66,7 @@ pub(crate) struct Edit {
 impl Edit {
     /// Refuses an edit that is beyond its actor's token or would leave the namespace's definitions at
     /// odds with each other, and has each queue that it drops keep its retention.
-    pub fn complete(&mut self, namespace: &Name, before: &Namespace) -> Result<()> {
+    fn complete(&mut self, namespace: &Name, before: &Namespace) -> Result<()> {
         access::check_edit(self, before)?;
         if let Some((_, Some(worker))) = &self.worker {
             self.connections.extend(connections::under_changed_worker(before, worker)?);
@@ -69,7 +78,7 @@ impl Edit {
             None => {}
         }
         queues.extend(self.queues.iter().cloned());
-        let after = Namespace::new(namespace, workers, queues);
+        let after = Namespace::new(namespace, before.tenant.clone(), workers, queues);
         for (name, queue) in before.queues.iter().filter(|(_, queue)| queue.is_declared()) {
             if let Some(dropped) = after.queues.get(name).filter(|queue| !queue.is_declared()) {
                 self.queues.retain(|(other, _)| other != name);
@@ -96,6 +105,8 @@ impl Edit {
                 removed_artifacts = catalog.files_only_of(namespace, name);
             }
         }
+        removed_artifacts.extend(self.abandoned_files.into_iter().filter(|it| catalog.holders_of(it).next().is_none()));
+        documents.extend(self.forgotten_queues.iter().map(|name| document(Kind::Queue, name, None)));
         if let Some(tenant) = &self.tenant {
             documents.push(document(Kind::Namespace, namespace, tenant.as_ref().map(encode).transpose()?));
         }
@@ -117,6 +128,7 @@ impl Edit {
             require_drained: self.require_drained,
             removed_artifacts,
             effects,
+            removed_queues: queue_ids(catalog, namespace, &self.forgotten_queues),
         })
     }
 }
@@ -125,8 +137,14 @@ impl Definitions {
     pub async fn load(store: Store) -> Result<Self> {
         let namespaces = BTreeMap::from([(Name::default_namespace(), Arc::default())]);
         let catalog = Shared::new(watch::Sender::new(Arc::new(Catalog { namespaces, ..Catalog::default() })));
-        let definitions =
-            Self { store, catalog, refreshing: Arc::default(), editing: Arc::default(), observers: Arc::default() };
+        let definitions = Self {
+            store,
+            catalog,
+            refreshing: Arc::default(),
+            editing: Arc::default(),
+            editors: Turnstile::default(),
+            observers: Arc::default(),
+        };
         definitions.refresh().await?;
         Ok(definitions)
     }
@@ -188,68 +206,22 @@ impl Definitions {
         for document in documents {
             by_namespace.entry(document.namespace.clone()).or_default().push(document);
         }
-        let mut namespaces = known.namespaces.clone();
+        let (mut namespaces, mut leaving) = (known.namespaces.clone(), known.leaving.clone());
         for (name, documents) in by_namespace {
-            let namespace = namespaces.entry(name.clone()).or_default();
-            *namespace = Arc::new(self.updated(&name, namespace, documents).await?);
+            let before = namespaces.remove(&name).or_else(|| leaving.remove(&name)).unwrap_or_default();
+            let after = Arc::new(self.updated(&name, &before, documents).await?);
+            match after.tenant.as_ref().map(|tenant| tenant.status) {
+                Some(Status::Deleting) => _ = leaving.insert(name, after),
+                None if !name.is_default() => {}
+                _ => _ = namespaces.insert(name, after),
+            }
         }
-        let catalog = Arc::new(Catalog { revision, namespaces });
+        let catalog = Arc::new(Catalog { revision, namespaces, leaving });
         self.store.set_rules(catalog.rulebook());
         self.store.set_tenancy(crate::quotas::tenancy(&catalog));
         self.observers.lock().iter().for_each(|observer| observer(&catalog));
         self.catalog.send_replace(catalog.clone());
         Ok(catalog)
-    }
-
-    async fn updated(&self, namespace: &Name, before: &Namespace, documents: Vec<Document>) -> Result<Namespace> {
-        let (mut workers, mut queues) = before.parts();
-        let (mut secrets, mut connections) = (before.secrets.clone(), before.connections.clone());
-        let (mut departed, mut tenant, mut tokens) =
-            (before.departed.clone(), before.tenant.clone(), before.tokens.clone());
-        for Document { kind, name, body, .. } in documents {
-            match (kind, body) {
-                (Kind::Worker, Some(body)) => {
-                    let worker = self.read_worker(namespace.clone(), &name, decode(&name, &body)?).await?;
-                    workers.insert(name, Arc::new(worker));
-                }
-                (Kind::Queue, Some(body)) => _ = queues.insert(name.clone(), decode(&name, &body)?),
-                (Kind::Secret, Some(body)) => {
-                    _ = Arc::make_mut(&mut secrets).insert(name.clone(), decode(&name, &body)?)
-                }
-                (Kind::Secret, None) => _ = Arc::make_mut(&mut secrets).remove(&name),
-                (Kind::Connection, Some(body)) => {
-                    let (namespace, definition) = (namespace.clone(), decode(&name, &body)?);
-                    let connection = Arc::new(Connection { namespace, name: name.clone(), definition });
-                    if connection.definition.is_deleted {
-                        connections.remove(&name);
-                        departed.insert(name, connection);
-                    } else {
-                        departed.remove(&name);
-                        connections.insert(connection);
-                    }
-                }
-                (Kind::Connection, None) => {
-                    departed.remove(&name);
-                    connections.remove(&name);
-                }
-                (Kind::Namespace, body) => tenant = body.map(|body| decode(&name, &body)).transpose()?,
-                (Kind::Token, Some(body)) => _ = Arc::make_mut(&mut tokens).insert(name.clone(), decode(&name, &body)?),
-                (Kind::Token, None) => _ = Arc::make_mut(&mut tokens).remove(&name),
-                (Kind::Worker, None) => _ = workers.remove(&name),
-                (Kind::Queue, None) => _ = queues.remove(&name),
-            }
-        }
-        Ok(Namespace { tenant, tokens, secrets, connections, departed, ..Namespace::new(namespace, workers, queues) })
-    }
-
-    /// Reads the manifest of a definition's active version.
-    pub async fn read_worker(&self, namespace: Name, name: &Name, definition: WorkerDefinition) -> Result<Worker> {
-        let version: WorkerVersion =
-            definition.active().cloned().ok_or_else(|| unreadable(name, "it has no active version"))?;
-        let text = self.store.artifact(&version.manifest).await?;
-        let text = str::from_utf8(&text).map_err(|error| unreadable(name, error))?;
-        let manifest = Manifest::parse(text, Some(name)).map_err(|error| unreadable(name, error))?;
-        Ok(Worker { namespace, definition, version, manifest })
     }
 
     /// Commits the edit that `decide` makes of the current definitions. If another node changes
@@ -261,12 +233,12 @@ impl Definitions {
         self.edit_found(namespace, |catalog| catalog.namespace(namespace).cloned(), decide).await
     }
 
-    /// Like [`Self::edit`], where a namespace that does not exist is given as an empty one.
+    /// Like [`Self::edit`], for a namespace that may be leaving. One that does not exist is given as an empty one.
     pub async fn edit_any<T, F>(&self, namespace: &Name, decide: impl Fn(Arc<Namespace>) -> F) -> Result<T>
     where
         F: Future<Output = Result<(Edit, T)>>,
     {
-        let find = |catalog: &Catalog| Ok(catalog.namespaces.get(namespace).cloned().unwrap_or_default());
+        let find = |catalog: &Catalog| Ok(catalog.any(namespace).cloned().unwrap_or_default());
         self.edit_found(namespace, find, decide).await
     }
 
@@ -279,35 +251,82 @@ impl Definitions {
     where
         F: Future<Output = Result<(Edit, T)>>,
     {
-        let _one_at_a_time = self.editing.lock().await;
+        let _turn = self.turn_to_edit(namespace).await;
         loop {
             let catalog = self.refresh().await?;
             let before = &find(&catalog)?;
             let (mut edit, answer) = decide(before.clone()).await?;
-            edit.complete(namespace, before)?;
+            self.vet(namespace, before, &mut edit).await?;
             let entries = audit::of_edit(&self.store, namespace, before, &edit);
             let change = edit.into_change(namespace, &catalog, entries.effects()?)?;
             // Nodes learn of a revision only by its documents.
             if change.documents.is_empty() {
                 return Ok(answer);
             }
-            match self.store.commit(Change::Define(Box::new(change))).await? {
-                Ok(_) => {
-                    entries.committed(&self.store);
-                    // The change is made either way, and the chore that follows definitions tries again.
-                    if let Err(error) = self.refresh().await {
-                        tracing::warn!("cannot read back a change to definitions: {error}");
-                    }
-                    return Ok(answer);
-                }
-                Err(Refusal::StaleDefinitions) => {}
-                Err(Refusal::NotDrained(queue, unfinished)) => {
-                    return Err(not_drained(&before.queues_by_id[&queue].name, unfinished));
-                }
-                Err(other) => return Err(other.into()),
+            before.check_footprint(&change.documents)?;
+            if self.commit(change, before).await? {
+                entries.committed(&self.store);
+                return Ok(answer);
             }
         }
     }
+
+    /// Completes an edit, or refuses it.
+    pub async fn vet(&self, namespace: &Name, before: &Namespace, edit: &mut Edit) -> Result<()> {
+        edit.complete(namespace, before)?;
+        namespaces::make_room(&self.store, before, edit).await
+    }
+
+    /// Deletes documents of a namespace that is leaving, with no regard for what is left. Gives false if
+    /// the namespace is gone already.
+    pub async fn forget(&self, namespace: &Name, created_at: Option<Time>, kind: Kind, names: &[Name]) -> Result<bool> {
+        let _turn = self.turn_to_edit(namespace).await;
+        let of_kind = |wanted: Kind| if kind == wanted { names } else { &[] };
+        loop {
+            let catalog = self.refresh().await?;
+            let Some(before) = catalog.leaving(namespace, created_at) else { return Ok(false) };
+            let deletion =
+                |name: &Name| Document { kind, namespace: namespace.clone(), name: name.clone(), body: None };
+            let files = of_kind(Kind::Worker).iter().flat_map(|name| catalog.files_only_of(namespace, name));
+            let change = change::Definitions {
+                based_on: catalog.revision,
+                documents: names.iter().map(deletion).collect(),
+                require_drained: Vec::new(),
+                removed_artifacts: files.collect(),
+                effects: Effects::default(),
+                removed_queues: queue_ids(&catalog, namespace, of_kind(Kind::Queue)),
+            };
+            if self.commit(change, before).await? {
+                return Ok(true);
+            }
+        }
+    }
+
+    async fn turn_to_edit(&self, namespace: &Name) -> (OwnedMutexGuard<()>, MutexGuard<'_, ()>) {
+        (self.editors.turn(namespace).await, self.editing.lock().await)
+    }
+
+    /// Gives false if another node has changed the definitions first.
+    async fn commit(&self, change: change::Definitions, before: &Namespace) -> Result<bool> {
+        match self.store.commit(Change::Define(Box::new(change))).await? {
+            Ok(_) => {
+                // The change is made either way, and the chore that follows definitions tries again.
+                if let Err(error) = self.refresh().await {
+                    tracing::warn!("cannot read back a change to definitions: {error}");
+                }
+                Ok(true)
+            }
+            Err(Refusal::StaleDefinitions) => Ok(false),
+            Err(Refusal::NotDrained(queue, unfinished)) => {
+                Err(not_drained(&before.queues_by_id[&queue].name, unfinished))
+            }
+            Err(other) => Err(other.into()),
+        }
+    }
+}
+
+fn queue_ids(catalog: &Catalog, namespace: &Name, names: &[Name]) -> Vec<QueueId> {
+    names.iter().filter_map(|name| Some(catalog.any(namespace)?.queues.get(name)?.id())).collect()
 }
 
 pub(crate) fn not_drained(queue: &Name, unfinished: u64) -> Error {
@@ -319,14 +338,4 @@ pub(crate) fn not_drained(queue: &Name, unfinished: u64) -> Error {
 
 fn encode(definition: &impl Serialize) -> Result<Vec<u8>> {
     serde_json::to_vec(definition).map_err(|error| Error::Internal(error.to_string()))
-}
-
-fn decode<T: DeserializeOwned>(name: &Name, body: &[u8]) -> Result<T> {
-    serde_json::from_slice(body).map_err(|error| unreadable(name, error))
-}
-
-fn unreadable(name: &Name, cause: impl std::fmt::Display) -> Error {
-    Error::Internal(format!(
-        "cannot read the stored definition of \"{name}\"; if a newer release wrote it, upgrade this node: {cause}"
-    ))
 }

@@ -40,7 +40,7 @@ impl Intake {
         mut most: usize,
         outside_for: Option<Duration>,
     ) -> Result<Taken, StoreError> {
-        if queue.definition.is_paused {
+        if queue.is_stopped() {
             return Ok(Taken { jobs: Vec::new(), more_in: None });
         }
         if let Some((_, pause)) = self.store.stall(queue.id()).await? {

@@ -34,6 +34,7 @@ mod schedules;
 mod secrets;
 mod shares;
 mod state;
+mod turnstile;
 pub mod usage;
 mod workers;
 
@@ -58,7 +59,7 @@ use crate::{
 pub use crate::{
     audit::{Audit, AuditQuery},
     blobs::{BlobLink, BlobSettings, BlobWriter, Blobs, LinkUse},
-    bridges::{Activity, Bridges, DestinationCheck, Health, HealthBoard, RelayEnd, SectionCheck},
+    bridges::{Activity, Bridges, ClaimsOf, DestinationCheck, Health, HealthBoard, RelayEnd, SectionCheck},
     catalog::{Connection, Queue, Worker},
     connections::{Connections, Roster, Wish},
     dispatch::{Rehearsal, Replies, Reply, ReplyFailure, Seen, SourceHandler, SourceRun, Sources},
@@ -70,7 +71,7 @@ pub use crate::{
         Sequel, SequelJob, Signalled, StepStatus, Submission,
     },
     leases::{Answer, Consumed, LEASE_LAPSED, LeaseToken, Leases, Loan},
-    namespaces::{NamespaceStatus, Namespaces},
+    namespaces::{Hold, NamespaceStatus, Namespaces},
     oauth::{Authorized, ConsentLink, Consents, Revocation},
     overrides::Overrides,
     queues::{QueueStatus, Queues},
@@ -157,7 +158,7 @@ impl Engine {
         let Settings { only_workers, outbound, secrets, blobs, mounts } = settings;
         let stopping = CancellationToken::new();
         let definitions = Definitions::load(store.clone()).await?;
-        let programs = Programs::new(store.clone(), sandbox.clone());
+        let programs = Programs::new(store.clone(), sandbox.clone(), definitions.clone());
         let blobs = Blobs::start(store.clone(), definitions.clone(), blobs, secrets.key.as_ref(), stopping.clone());
         let secrets = Secrets::start(store.clone(), definitions.clone(), secrets, stopping.clone()).await?;
         let mounts = Arc::new(mounts);
@@ -183,8 +184,6 @@ impl Engine {
         );
         let bridges = Bridges::new(store.clone(), definitions.clone(), stopping.clone());
         let schedules = Schedules { store: store.clone(), definitions: definitions.clone() };
-        let chores = chores::run(store.clone(), sandbox, definitions.clone(), schedules.clone());
-        tokio::spawn(stopping.clone().run_until_cancelled_owned(chores));
         let jobs = Jobs {
             store: store.clone(),
             definitions: definitions.clone(),
@@ -192,8 +191,8 @@ impl Engine {
             mounts,
             stopping: stopping.clone(),
         };
-        Ok(Self(Shared::new(Parts {
-            namespaces: Namespaces { store: store.clone(), definitions: definitions.clone() },
+        let engine = Self(Shared::new(Parts {
+            namespaces: Namespaces { store: store.clone(), definitions: definitions.clone(), bridges: bridges.clone() },
             queues: Queues { store: store.clone(), definitions: definitions.clone() },
             quotas: Quotas { store: store.clone(), definitions: definitions.clone() },
             leases: Leases::new(jobs.clone(), dispatch.intake.clone(), usage.clone()),
@@ -209,6 +208,7 @@ impl Engine {
                 jobs: jobs.clone(),
                 dispatch: dispatch.clone(),
                 bridges: bridges.clone(),
+                deploying: Default::default(),
             },
             bridges,
             hooks: Hooks::start(jobs.clone(), secrets.clone(), Replies::new(dispatch.clone()), outbound),
@@ -221,7 +221,9 @@ impl Engine {
             store,
             dispatch,
             stopping,
-        })))
+        }));
+        tokio::spawn(engine.stopping.clone().run_until_cancelled_owned(chores::run(engine.clone(), sandbox)));
+        Ok(engine)
     }
 
     /// The nodes that share this one's store, and so serve `namespace`.
@@ -230,10 +232,10 @@ impl Engine {
         Ok(self.store.nodes().await?)
     }
 
-    /// How the bridges are doing that serve `namespace` on this node.
+    /// How the bridges are doing on this node. Reports name the operator's servers, so a tenant gets none.
     pub async fn bridge_health(&self, namespace: &Name) -> Result<Vec<Health>> {
-        self.jobs.definitions.find(namespace, |_| Ok(())).await?;
-        Ok(self.bridges.health.all())
+        let is_tenant = self.jobs.definitions.find(namespace, |known| Ok(known.tenant.is_some())).await?;
+        Ok(if is_tenant { Vec::new() } else { self.bridges.health.all() })
     }
 
     /// Fails if this node should not be sent work at the moment.

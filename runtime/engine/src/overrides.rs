@@ -93,7 +93,7 @@ impl Overrides {
             let mut definition = before.definition.clone();
             change(before, &mut definition)?;
             let (version, manifest) = (before.version.clone(), before.manifest.clone());
-            let after = Arc::new(Worker { namespace: namespace.clone(), definition, version, manifest });
+            let after = Arc::new(Worker::new(namespace.clone(), definition, version, manifest));
             Ok((Edit { worker: Some((after.manifest.name.clone(), Some(after.clone()))), ..Edit::default() }, after))
         };
         self.definitions.edit(namespace, decide).await

@@ -87,7 +87,8 @@ impl Queues {
         let decide = |known: Arc<Namespace>| {
             std::future::ready(define(&known).map(|definition| {
                 let worker = known.queues.get(name).and_then(|queue| queue.worker.clone());
-                let queue = Queue::new(namespace.clone(), name.clone(), definition.clone(), worker);
+                let queue =
+                    Queue::new(namespace.clone(), name.clone(), definition.clone(), worker, known.tenant.as_deref());
                 let require_drained = Vec::from_iter((!queue.is_declared()).then(|| queue.id()));
                 (Edit { queues: vec![(name.clone(), definition)], require_drained, ..Edit::default() }, queue)
             }))

@@ -6,6 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use foldhash::HashMap;
+use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use wharfie_model::{
     BadInput,
@@ -20,13 +21,15 @@ use wharfie_model::{
 use wharfie_store::Store;
 
 use crate::{
-    Error, Result,
+    Error, Hold, Result,
     catalog::{Namespace, Worker, not_found},
     definitions::Definitions,
 };
 
 /// How many missed ticks one commit makes up for.
 const TICKS_PER_COMMIT: usize = 1_000;
+/// Their ticks share commits.
+const WORKERS_AT_ONCE: usize = 64;
 const NEXT_TIMES_SHOWN: usize = 5;
 /// The clock is looked at this often even when no tick is near, since it may be set.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
@@ -117,6 +120,7 @@ impl Schedules {
     /// Makes a job as a tick would. Unless overlap is allowed, it waits for the one before it.
     pub async fn run_now(&self, namespace: &Name, worker: &str, name: &str, connection: Option<&str>) -> Result<JobId> {
         let known = self.definitions.current(namespace).await?;
+        known.check_active(namespace)?;
         let worker = known.worker(worker)?;
         let entry = Entry::all_of(worker).find(|entry| **entry.name == *name);
         let entry = entry.ok_or_else(|| {
@@ -146,15 +150,20 @@ impl Schedules {
         let mut next_looks = HashMap::<usize, (Arc<Worker>, Time)>::default();
         loop {
             let catalog = catalogs.borrow_and_update().clone();
-            let before = std::mem::take(&mut next_looks);
+            let (mut before, mut due, now) = (std::mem::take(&mut next_looks), Vec::new(), self.store.now());
             for known in catalog.namespaces.values() {
-                for worker in known.workers.values().filter(|worker| !worker.manifest.schedules.is_empty()) {
-                    let address = Arc::as_ptr(worker).addr();
-                    let next = match before.get(&address) {
-                        Some((_, next)) if *next > self.store.now() => *next,
-                        _ => self.tick_all(known, worker).await,
-                    };
-                    next_looks.insert(address, (worker.clone(), next));
+                let ticking = known.workers.values().filter(|worker| !worker.manifest.schedules.is_empty());
+                for worker in ticking.filter(|worker| worker.hold != Some(Hold::Suspended)) {
+                    match before.remove_entry(&Arc::as_ptr(worker).addr()) {
+                        Some((address, look)) if look.1 > now => _ = next_looks.insert(address, look),
+                        _ => due.push((known, worker)),
+                    }
+                }
+            }
+            for due in due.chunks(WORKERS_AT_ONCE) {
+                let ticks = Vec::from_iter(due.iter().map(|(known, worker)| self.tick_all(known, worker)));
+                for ((_, worker), next) in due.iter().zip(join_all(ticks).await) {
+                    next_looks.insert(Arc::as_ptr(worker).addr(), (Arc::clone(worker), next));
                 }
             }
             let soonest = next_looks.values().map(|(_, next)| next.since(self.store.now())).min();
@@ -171,7 +180,7 @@ impl Schedules {
         let mut soonest = Time::LATEST;
         for entry in Vec::from_iter(Entry::all_of(worker)) {
             soonest = soonest.min(self.tick(known, entry).await.unwrap_or_else(|error| {
-                tracing::warn!(worker = %worker.manifest.name, schedule = %entry.name, "cannot run a schedule: {error}");
+                tracing::warn!(namespace = %worker.namespace, worker = %worker.manifest.name, schedule = %entry.name, "cannot run a schedule: {error}");
                 self.store.now() + LONGEST_SLEEP
             }));
         }

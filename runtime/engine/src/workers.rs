@@ -1,32 +1,27 @@
 //! Deploying workers and rolling them back.
 
-use std::sync::Arc;
+mod deletion;
+mod files;
+
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use sha2::{Digest, Sha256};
-use wharfie_model::{
-    change::{ArtifactPart, Change},
-    definition::QueueDefinition,
-    id::QueueId,
-    limits,
-    manifest::Manifest,
-    name::Name,
-    state::Version,
-};
+use wharfie_model::{definition::QueueDefinition, id::QueueId, limits, manifest::Manifest, name::Name, state::Version};
 use wharfie_store::Store;
 
+use self::files::File;
 use crate::{
-    Action, Bridges, Error, JobQuery, Jobs, Result, access,
+    Bridges, Error, Jobs, Result,
+    access::{self, Actor},
     catalog::{Namespace, Worker},
-    connections::tombstone,
     definitions::{Definitions, Edit, not_drained},
     dispatch::Dispatch,
     folders,
     programs::Programs,
+    turnstile::Turnstile,
 };
 
-/// Files are stored in parts of this size, each in a commit of its own.
-const PART_BYTES: usize = 1 << 20;
+const DEPLOY_AGAIN_AFTER: Duration = Duration::from_secs(5);
 
 /// Deploys workers and reads them.
 #[derive(Clone)]
@@ -37,6 +32,7 @@ pub struct Workers {
     pub(crate) jobs: Jobs,
     pub(crate) dispatch: Arc<Dispatch>,
     pub(crate) bridges: Bridges,
+    pub(crate) deploying: Turnstile,
 }
 
 /// A component on its way to becoming a version.
@@ -55,6 +51,14 @@ pub struct Deployment {
     pub worker: Arc<Worker>,
     /// False if the component and manifest were already a version.
     pub is_new_version: bool,
+}
+
+/// An upload that has been read.
+struct Candidate {
+    namespace: Name,
+    manifest: Manifest,
+    component: File,
+    manifest_file: File,
 }
 
 impl Workers {
@@ -76,56 +80,117 @@ impl Workers {
     /// Checks, compiles and stores an upload, and makes it the worker's active version.
     pub async fn deploy(&self, namespace: &Name, name: &Name, upload: Upload) -> Result<Deployment> {
         let Upload { component, manifest, dry_run } = upload;
+        let is_tenant = !namespace.is_default();
+        if is_tenant && self.deploying.crowd(namespace) >= limits::TENANT_DEPLOYS {
+            let cause = format!("the namespace has {} deploys under way, which is the limit", limits::TENANT_DEPLOYS);
+            return Err(Error::OverQuota(format!("{cause}; send this one when they have ended"), DEPLOY_AGAIN_AFTER));
+        }
+        let turn = if is_tenant { Some(self.deploying.turn(namespace).await) } else { None };
         limits::check_size("the component", component.len(), limits::COMPONENT_BYTES)?;
         let embedded = wharfie_sandbox::embedded_manifest(&component)?;
         let text = manifest.or(embedded.map(str::to_owned)).unwrap_or_else(|| Manifest::plain_text(name));
+        if is_tenant {
+            limits::check_size("the manifest", text.len(), limits::TENANT_MANIFEST_BYTES)?;
+        }
         let manifest = Manifest::parse(&text, Some(name))?;
         manifest.check_servers(&text, namespace, &self.dispatch.world.outbound.provided_names())?;
-        let manifest_file = Bytes::from(text.clone());
-        let (component_digest, manifest_digest) = (digest(&component).await?, digest(&manifest_file).await?);
+        let (component, manifest_file) = (File::of(component).await?, File::of(text.into()).await?);
+        let candidate = Candidate { namespace: namespace.clone(), manifest, component, manifest_file };
 
-        let decide = async |known: Arc<Namespace>| {
-            let mut definition = known.workers.get(name).map(|worker| worker.definition.clone()).unwrap_or_default();
-            let (version, is_new_version) = definition.deploy(&component_digest, &manifest_digest, self.store.now());
-            definition.start_schedules(&manifest.schedules, self.store.now());
-            let files = [(&component_digest, &component), (&manifest_digest, &manifest_file)];
-            definition.sizes.extend(files.map(|(digest, file)| (digest.clone(), file.len() as u64)));
-            let worker =
-                Arc::new(Worker { namespace: namespace.clone(), definition, version, manifest: manifest.clone() });
-            self.bridges.check(&worker)?;
-            crate::quotas::check_files(&self.store, &known, &worker).await?;
-            Ok((self.activation(&known, &worker)?, Deployment { worker, is_new_version }))
-        };
         let began = Version(self.store.mint(self.store.now()));
         // What the commit would refuse is refused here, before the long work.
         let known = self.definitions.current(namespace).await?;
-        let (mut edit, deployment) = decide(known.clone()).await?;
-        edit.complete(namespace, &known)?;
+        known.check_active(namespace)?;
+        let (mut edit, deployment) = self.decide(&known, &candidate).await?;
+        self.definitions.vet(namespace, &known, &mut edit).await?;
         for (queue, counts) in self.store.counts(&edit.require_drained).await? {
             let unfinished = counts.iter().filter(|(state, _)| !state.is_finished()).map(|(_, count)| count).sum();
             if unfinished > 0 {
                 return Err(not_drained(&known.queues_by_id[&queue].name, unfinished));
             }
         }
-        self.programs.prepare(&component_digest, Some(component.clone())).await?.check_fits(&manifest)?;
-        if dry_run {
-            return Ok(deployment);
+        let File { digest, bytes } = &candidate.component;
+        let program =
+            self.programs.prepare(namespace, digest, bytes.clone(), !self.is_foreign(namespace, digest)).await?;
+        let fits = program.check_fits(&deployment.worker.manifest);
+
+        // A task of its own, so that a caller who hangs up leaves no files that no version has.
+        let this = self.clone();
+        let finishing = tokio::spawn(Actor::current_or_server().perform(async move {
+            let deployed = match fits {
+                Err(misfit) => Err(misfit.into()),
+                Ok(()) if dry_run => Ok(deployment),
+                Ok(()) => this.install(&known, &candidate, began).await,
+            };
+            if is_tenant && (dry_run || deployed.is_err()) {
+                this.programs.discard(&candidate.component.digest).await;
+            }
+            drop(turn);
+            deployed
+        }));
+        finishing.await.map_err(|error| Error::Internal(error.to_string()))?
+    }
+
+    /// Whether only other namespaces have a file that a tenant uploads. All the work is then done
+    /// again, since a quick deploy would tell the tenant what they run.
+    fn is_foreign(&self, namespace: &Name, digest: &str) -> bool {
+        let catalog = self.definitions.catalog();
+        let holders = Vec::from_iter(catalog.holders_of(digest));
+        !namespace.is_default() && !holders.is_empty() && !holders.contains(&namespace)
+    }
+
+    async fn decide(&self, known: &Namespace, candidate: &Candidate) -> Result<(Edit, Deployment)> {
+        let Candidate { namespace, manifest, component, manifest_file } = candidate;
+        let mut definition = known.workers.get(&manifest.name).map(|it| it.definition.clone()).unwrap_or_default();
+        let (version, is_new_version) = definition.deploy(&component.digest, &manifest_file.digest, self.store.now());
+        definition.sizes.extend([component, manifest_file].map(|file| (file.digest.clone(), file.bytes.len() as u64)));
+        let worker = self.admitted(known, Worker::new(namespace.clone(), definition, version, manifest.clone()))?;
+        crate::quotas::check_files(&self.store, known, &worker).await?;
+        Ok((self.activation(known, &worker)?, Deployment { worker, is_new_version }))
+    }
+
+    async fn install(&self, known: &Namespace, candidate: &Candidate, began: Version) -> Result<Deployment> {
+        let Candidate { namespace, manifest, component, manifest_file } = candidate;
+        // A deleted worker's jobs and state must not pass to this one.
+        self.clear_up(known).await?;
+        if !known.workers.contains_key(&manifest.name) {
+            self.drop_state(namespace, &manifest.name, began).await?;
         }
-        if !known.workers.contains_key(name) {
-            // A crash may have cut short the deletion of an earlier worker of this name.
-            self.drop_state(namespace, name, began).await?;
+        let installed = self.store_and_activate(candidate).await;
+        if installed.is_err() && known.tenant.is_some() {
+            let abandon = |known: Arc<Namespace>| {
+                // A change needs a document.
+                let tenant = known.tenant.as_deref().cloned().map(Some);
+                let abandoned_files = vec![component.digest.clone(), manifest_file.digest.clone()];
+                std::future::ready(Ok((Edit { tenant, abandoned_files, ..Edit::default() }, ())))
+            };
+            if let Err(error) = self.definitions.edit_any(namespace, abandon).await {
+                tracing::warn!(%namespace, "cannot remove the files of a failed deploy: {error}");
+            }
         }
-        let store_files = async || {
-            self.store_artifact(&component_digest, &component).await?;
-            self.store_artifact(&manifest_digest, &manifest_file).await
+        installed
+    }
+
+    async fn store_and_activate(&self, candidate: &Candidate) -> Result<Deployment> {
+        let Candidate { namespace, component, manifest_file, .. } = candidate;
+        // Deleting another worker may take the same files away. They are then stored again, but not
+        // while other edits wait for this one.
+        let decide = |known: Arc<Namespace>| async move {
+            if !component.is_in(&self.store).await? || !manifest_file.is_in(&self.store).await? {
+                return Ok((Edit::default(), None));
+            }
+            self.decide(&known, candidate).await.map(|(edit, deployment)| (edit, Some(deployment)))
         };
-        store_files().await?;
-        // Deleting another worker may have taken the same files away in the meantime.
-        let decide_with_files = async |known| {
-            store_files().await?;
-            decide(known).await
-        };
-        self.definitions.edit(namespace, decide_with_files).await
+        loop {
+            for file in [component, manifest_file] {
+                if self.is_foreign(namespace, &file.digest) || !file.is_in(&self.store).await? {
+                    file.write_to(&self.store).await?;
+                }
+            }
+            if let Some(deployment) = self.definitions.edit(namespace, decide).await? {
+                return Ok(deployment);
+            }
+        }
     }
 
     /// Activates version `to`, or else the version that was active before the present one.
@@ -147,65 +212,22 @@ impl Workers {
                     )));
                 }
             }
-            let mut worker = self.definitions.read_worker(namespace.clone(), name, definition).await?;
-            worker.definition.start_schedules(&worker.manifest.schedules, self.store.now());
-            let worker = Arc::new(worker);
-            self.bridges.check(&worker)?;
+            let worker = self.definitions.read_worker(namespace.clone(), name, definition).await?;
+            let worker = self.admitted(&known, worker)?;
             Ok((Edit { action: Some("worker.rollback"), ..self.activation(&known, &worker)? }, worker))
         };
         self.definitions.edit(namespace, decide).await
     }
 
-    /// Deletes a worker with its versions and its state. Its finished jobs stay. With `force`, its
-    /// unfinished jobs are cancelled and its connections deleted; without, they are a reason to refuse.
-    pub async fn delete(&self, namespace: &Name, name: &Name, force: bool) -> Result<()> {
-        let decide = |known: Arc<Namespace>| async move {
-            let queues = known.worker(name)?.manifest.queues.keys().filter_map(|queue| known.queues.get(queue));
-            // A pause or an override would otherwise keep the queue taking jobs that nothing runs.
-            let queues = Vec::from_iter(queues.map(|queue| (queue.name.clone(), QueueDefinition::new(queue.id()))));
-            let require_drained = queues.iter().map(|(_, queue)| queue.id).filter(|_| !force).collect();
-            let names = Vec::from_iter(queues.iter().map(|(name, _)| name.clone()));
-            let connections = known.connections_of(name).map(|it| (it.name.clone(), Some(tombstone(&it.definition))));
-            let connections = Vec::from_iter(connections);
-            if let Some((first, _)) = connections.first().filter(|_| !force) {
-                return Err(Error::Conflict(format!(
-                    "worker \"{name}\" has {} connection(s), such as \"{first}\"; delete them first, or force the deletion",
-                    connections.len()
-                )));
-            }
-            let worker = Some((name.clone(), None));
-            Ok((Edit { worker, queues, connections, require_drained, ..Edit::default() }, names))
-        };
-        let queues = self.definitions.edit(namespace, decide).await.map_err(|error| match error {
-            Error::Unfinished(cause) => Error::Unfinished(format!("{cause}, or force the deletion")),
-            other => other,
-        })?;
-        // A task of its own, so that a caller who hangs up does not leave it half done.
-        let clearing = tokio::spawn(self.clone().clear_up(namespace.clone(), name.clone(), queues));
-        clearing.await.map_err(|error| Error::Internal(error.to_string()))?
-    }
-
-    /// Cancels a deleted worker's jobs, now that its queues take no more, and removes its state.
-    async fn clear_up(self, namespace: Name, worker: Name, queues: Vec<Name>) -> Result<()> {
-        for queue in &queues {
-            let query = JobQuery { queue: Some(queue), ..JobQuery::default() };
-            // A job may move to a state that the walk has passed.
-            let is_dropped =
-                || self.definitions.known(&namespace).is_ok_and(|known| known.declared_queue(queue).is_err());
-            while is_dropped() && self.jobs.act_on_all(&namespace, query, Action::Cancel).await? > 0 {}
+    /// A worker whose version is about to become active, if its namespace's ceilings and its bridges allow that.
+    pub(crate) fn admitted(&self, known: &Namespace, mut worker: Worker) -> Result<Arc<Worker>> {
+        worker.definition.start_schedules(&worker.manifest.schedules, self.store.now());
+        if let Some(tenant) = &known.tenant {
+            worker.manifest.check_under(&tenant.ceilings).map_err(Error::Forbidden)?;
+            worker.definition.bridge_claims = self.bridges.claims_under(&worker, &tenant.ceilings)?;
         }
-        // Anything later is a new worker's, under the same name.
-        self.drop_state(&namespace, &worker, Version(self.store.mint(self.store.now()))).await
-    }
-
-    async fn drop_state(&self, namespace: &Name, worker: &Name, before: Version) -> Result<()> {
-        loop {
-            let keys = self.store.all_state(namespace, worker, before, limits::PAGE_ENTRIES).await?;
-            if keys.is_empty() {
-                return Ok(());
-            }
-            self.store.commit(Change::DropState(keys, before)).await??;
-        }
+        self.bridges.check(&worker)?;
+        Ok(Arc::new(worker.under(known.tenant.as_deref())))
     }
 
     /// The edit that puts `worker` in place of the known one of its name.
@@ -239,21 +261,4 @@ impl Workers {
         edit.require_drained = dropped.map(|queue| queue.id()).collect();
         Ok(edit)
     }
-
-    async fn store_artifact(&self, digest: &str, whole: &Bytes) -> Result<()> {
-        if self.store.artifact_parts(digest).await? == whole.len().div_ceil(PART_BYTES) {
-            return Ok(());
-        }
-        for (index, part) in (0..).zip(whole.chunks(PART_BYTES)) {
-            let part = ArtifactPart { digest: digest.to_owned(), index, bytes: whole.slice_ref(part) };
-            self.store.commit(Change::Artifact(Box::new(part))).await??;
-        }
-        Ok(())
-    }
-}
-
-async fn digest(bytes: &Bytes) -> Result<String> {
-    let bytes = bytes.clone();
-    let hashing = tokio::task::spawn_blocking(move || hex::encode(Sha256::digest(bytes)));
-    hashing.await.map_err(|error| Error::Internal(error.to_string()))
 }

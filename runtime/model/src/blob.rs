@@ -159,6 +159,8 @@ pub enum BlobStep {
     Collect,
     /// Dooms a visible blob that has no hint.
     Delete,
+    /// Dooms a blob whatever names it, since its namespace is being deleted.
+    Doom,
     /// Removes a doomed record, once its bytes and hints are gone.
     Erase,
 }

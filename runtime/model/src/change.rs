@@ -160,6 +160,8 @@ pub struct Definitions {
     pub removed_artifacts: Vec<String>,
     /// The entries that it adds to the audit log.
     pub effects: Effects,
+    /// Queues whose documents are deleted, and whose counts go too unless they have jobs.
+    pub removed_queues: Vec<QueueId>,
 }
 
 /// A slice of a file, small enough not to hold up the commit that it joins.

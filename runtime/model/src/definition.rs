@@ -1,6 +1,6 @@
 //! Definitions: the documents that say which namespaces, workers, queues and the like exist.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -65,6 +65,9 @@ pub struct WorkerDefinition {
     /// For each schedule of the active version, its timing and since when it has had that timing.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub schedules: BTreeMap<Name, (String, Time)>,
+    /// In a tenant's namespace, what the active version uses of bridges, as a [`crate::grant::BridgeGrant`] names it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub bridge_claims: BTreeSet<String>,
     /// The values that the operator has set in place of the manifest's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub config: Config,
@@ -152,12 +155,15 @@ pub struct QueueDefinition {
     /// The retention that it had when it was last dropped, which its finished jobs keep.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_retention: Option<Period>,
+    /// The worker that consumed it and when that was deleted, until its jobs and state have been cleared away.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deleted_worker: Option<(Name, Time)>,
 }
 
 impl QueueDefinition {
     /// A queue that the operator has not touched.
     pub fn new(id: QueueId) -> Self {
-        Self { id, overrides: None, is_paused: false, last_retention: None }
+        Self { id, overrides: None, is_paused: false, last_retention: None, deleted_worker: None }
     }
 }
 

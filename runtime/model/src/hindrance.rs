@@ -46,6 +46,8 @@ pub enum Reason {
     Batch,
     /// Someone to resume its queue.
     Pause,
+    /// The operator to resume its namespace.
+    Suspension,
     /// A worker, a node that runs it, or an outside process.
     Consumer,
     /// One of the running jobs to end.
@@ -82,6 +84,8 @@ pub struct Surroundings<'a> {
     pub policy: &'a QueuePolicy,
     /// Whether it is paused.
     pub is_paused: bool,
+    /// Whether its namespace is suspended.
+    pub is_suspended: bool,
     /// Who would take its jobs.
     pub consumer: Consumer,
     /// Whether as many jobs are running as may.
@@ -135,6 +139,9 @@ impl Hindrance {
                     None => format!("it is behind another job with {line}"),
                 };
                 Self { job: head.map(|head| head.id), ..because(Reason::Key, detail.into()) }
+            }
+            _ if queue.is_suspended => {
+                because(Reason::Suspension, "its namespace is suspended, until the operator resumes it".into())
             }
             _ if queue.is_paused => because(Reason::Pause, "its queue is paused; resume it".into()),
             _ => match (&queue.consumer, policy.rate) {

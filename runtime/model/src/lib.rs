@@ -14,6 +14,7 @@ pub mod destination;
 pub mod edition;
 pub mod failure;
 pub mod flow;
+pub mod grant;
 pub mod hindrance;
 pub mod hook;
 pub mod id;

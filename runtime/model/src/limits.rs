@@ -73,6 +73,28 @@ pub const SECRET_BYTES: usize = 64 * KIB;
 pub const CONFIG_BYTES: usize = MIB;
 /// All that is stored of one connection, which every node holds in memory.
 pub const CONNECTION_BYTES: usize = MIB;
+/// Bytes in a tenant's manifest.
+pub const TENANT_MANIFEST_BYTES: usize = 64 * KIB;
+/// Hooks in a tenant's manifest.
+pub const TENANT_WORKER_HOOKS: usize = 100;
+/// Schedules in a tenant's manifest.
+pub const TENANT_WORKER_SCHEDULES: usize = 20;
+/// Task types, brokers' queues and the like in a tenant's manifest.
+pub const TENANT_WORKER_CLAIMS: usize = 20;
+/// Versions of a tenant's worker.
+pub const TENANT_WORKER_VERSIONS: usize = 1_000;
+/// A tenant's queues, unless [`TENANT_QUEUES_PER_WORKER`] gives more.
+pub const TENANT_QUEUES: usize = 1_000;
+/// A tenant's queues, for each worker that its ceiling allows.
+pub const TENANT_QUEUES_PER_WORKER: usize = 10;
+/// A tenant's secrets.
+pub const TENANT_SECRETS: usize = 1_000;
+/// A tenant's connections.
+pub const TENANT_CONNECTIONS: usize = 10_000;
+/// Bytes in all of a tenant's stored definitions, which every node holds in memory.
+pub const TENANT_DEFINITION_BYTES: usize = 32 * MIB;
+/// A tenant's deploys that one node works on or keeps waiting.
+pub const TENANT_DEPLOYS: usize = 8;
 /// Attempts kept in a job's history; older ones are dropped.
 pub const HISTORY_ATTEMPTS: u32 = 100;
 

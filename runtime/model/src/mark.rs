@@ -47,6 +47,11 @@ pub enum Kind {
     Rate = b'r',
 }
 
+impl Kind {
+    /// Every kind.
+    pub const ALL: [Self; 6] = [Self::Key, Self::UniqueLine, Self::Twin, Self::Repeat, Self::Delivery, Self::Rate];
+}
+
 /// A mark's value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -2,12 +2,17 @@
 //!
 //! `default` is the operator's own: it has no such definition, and no ceilings.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
+    BadInput,
+    grant::BridgeGrant,
     manifest::{Limits, Size},
     name::Name,
+    quoted,
     rate::Rate,
     time::{Period, Time},
 };
@@ -62,8 +67,9 @@ pub struct Ceilings {
     pub private_addresses: Vec<String>,
     /// The mounted folders that it may ask for.
     pub folders: Vec<Name>,
-    /// The bridges that it may use.
-    pub bridges: Vec<Name>,
+    /// What it may use of the operator's bridges, each as `BRIDGE:THING`. A `*` at the end stands for any text.
+    #[schema(value_type = Vec<String>, examples(json!(["camunda:acme-*"])))]
+    pub bridges: Vec<BridgeGrant>,
 }
 
 impl Default for Ceilings {
@@ -82,5 +88,33 @@ impl Default for Ceilings {
             folders: Vec::new(),
             bridges: Vec::new(),
         }
+    }
+}
+
+impl Ceilings {
+    /// Refuses a value that is out of range, and names its field.
+    pub fn check(&self) -> Result<(), BadInput> {
+        const MOST: u64 = 1 << 60;
+        let ranges = [
+            ("memory", (Limits::LEAST_MEMORY..=Limits::MOST_MEMORY).contains(&self.memory.0), "from 64 KiB to 4 GiB"),
+            ("timeout", !self.timeout.0.is_zero(), "longer than 0s"),
+            ("concurrency", self.concurrency > 0, "from 1 up; to let nothing run, suspend the namespace"),
+            ("backlog", self.backlog <= MOST, "of at most 2^60"),
+            ("storage", self.storage.0 as u64 <= MOST, "of at most 1 EiB"),
+        ];
+        ranges.into_iter().find(|(_, is_within, _)| !is_within).map_or(Ok(()), |(field, _, range)| {
+            Err(BadInput::Invalid(format!("field `{field}` is out of range; give a value {range}")))
+        })
+    }
+
+    /// Refuses a worker's `claims` on bridges unless each is granted.
+    pub fn check_claims(&self, claims: &BTreeSet<String>) -> Result<(), String> {
+        claims.iter().find(|claim| !self.bridges.iter().any(|grant| grant.covers(claim))).map_or(Ok(()), |claim| {
+            Err(format!(
+                "the manifest uses {}, which is not among the namespace's `bridges`; \
+                 leave it out, or have the operator add it",
+                quoted(claim)
+            ))
+        })
     }
 }

@@ -15,6 +15,13 @@ impl<T: Send + Sync + 'static> Shared<T> {
     }
 }
 
+impl<T> Shared<T> {
+    /// Whether there is another handle on the same value.
+    pub fn has_others(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+}
+
 impl<T: Send + Sync + 'static> From<Arc<T>> for Shared<T> {
     fn from(value: Arc<T>) -> Self {
         Self(value)

@@ -86,6 +86,17 @@ impl Cache {
         None
     }
 
+    pub fn has(&self, digest: &str) -> bool {
+        self.name(digest).is_ok_and(|name| self.folder.join(name).exists())
+    }
+
+    pub fn remove(&self, digest: &str) -> io::Result<()> {
+        match fs::remove_file(self.folder.join(self.name(digest)?)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
+    }
+
     pub fn prune(&self, kept: &HashSet<String>, age: Duration) -> io::Result<()> {
         for entry in fs::read_dir(&self.folder)? {
             let (entry, is_unused) = (entry?, |digest: &str| !kept.contains(digest));

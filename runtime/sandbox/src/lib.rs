@@ -154,6 +154,18 @@ impl Sandbox {
         admitted.map_err(|error| CompileError::Failed(format!("cannot link the component: {error}")))?
     }
 
+    /// Whether the disk cache has a file for `digest`, which may yet prove damaged.
+    pub async fn has_code(&self, digest: &str) -> bool {
+        let (cache, digest) = (self.0.cache.clone(), digest.to_owned());
+        self.runtime().spawn_blocking(move || cache.has(&digest)).await.unwrap_or(false)
+    }
+
+    /// Removes the cached code of `digest`. Programs that are loaded go on working.
+    pub async fn remove_code(&self, digest: &str) -> io::Result<()> {
+        let (cache, digest) = (self.0.cache.clone(), digest.to_owned());
+        self.runtime().spawn_blocking(move || cache.remove(&digest)).await?
+    }
+
     /// Removes the cached code that is older than `age`, unless its digest is among those `kept`.
     pub async fn prune(&self, kept: HashSet<String>, age: Duration) -> io::Result<()> {
         let cache = self.0.cache.clone();

@@ -86,6 +86,11 @@ impl Program {
         )))
     }
 
+    /// Whether a clone of it exists.
+    pub fn is_shared(&self) -> bool {
+        self.0.has_others()
+    }
+
     fn check_source(&self, manifest: &Manifest) -> Result<(), BadInput> {
         match (&manifest.connector, &self.0.source) {
             (Some(_), None) => Err(BadInput::Invalid(format!(

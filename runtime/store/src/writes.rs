@@ -61,6 +61,12 @@ pub(crate) fn statements<'w>(
             .column("jobs", |(_, change)| *change)
             .insert("counts", "ON CONFLICT (queue, state, lane) DO UPDATE SET jobs = counts.jobs + excluded.jobs"),
     );
+    if !writes.removed_queues.is_empty() {
+        statements.push(Batch::of(writes.removed_queues).column("queue", |queue| *queue).sql(
+            "DELETE FROM counts WHERE queue IN_BATCH \
+             AND (SELECT sum(jobs) FROM counts AS own WHERE own.queue = counts.queue) = 0",
+        ));
+    }
     statements.retain(Statement::is_batch);
     statements
 }

@@ -55,21 +55,23 @@ impl Amqp {
         let planner = Arc::new(Planner { bridges: engine.bridges.clone(), brokers: brokers.keys().cloned().collect() });
         let judge = planner.clone();
         engine.bridges.register(BRIDGE, Box::new(move |worker| judge.check(worker)));
+        let judge = planner.clone();
+        engine.bridges.open_to_tenants(BRIDGE, Box::new(move |worker| judge.claims(worker)));
         let parts = Parts::new(BRIDGE, engine.bridges.health.clone());
         Self { engine: engine.clone(), brokers: Brokers::new(brokers), planner, parts }
     }
 
     /// Keeps a task going for each subscription, and replaces it when its section or its queue changes.
     async fn follow_deploys(&self, tasks: &TaskTracker) {
-        let (namespace, mut subscribed) = (Name::default_namespace(), BTreeMap::<String, Subscribed>::new());
+        let mut subscribed = BTreeMap::<String, Subscribed>::new();
         let mut changes = pin!(self.engine.bridges.definition_changes());
         while changes.next().await.is_some() {
             let mut before = std::mem::take(&mut subscribed);
-            for worker in self.engine.bridges.known_workers(&namespace) {
+            for worker in self.engine.bridges.workers_of(BRIDGE) {
                 for source in self.planner.plan(&worker).sources {
                     // Only a later deploy can have taken the queue away, and that brings another round.
-                    let Ok(queue) = self.engine.jobs.queue(&namespace, &source.queue).await else { continue };
-                    let title = format!("{}: from {}", worker.manifest.name, source.name);
+                    let Ok(queue) = self.engine.jobs.queue(&worker.namespace, &source.queue).await else { continue };
+                    let title = format!("{}: from {}", worker.title(), source.name);
                     let feeds = (queue.id(), queue.definition.is_paused);
                     let next = match before.remove(&title) {
                         Some(same) if same.source == source && same.feeds == feeds => same,
@@ -103,7 +105,7 @@ impl Amqp {
     async fn publish(&self) {
         let handler_for = |worker: &Arc<Worker>, queue: &Name| {
             let target = self.planner.plan(worker).targets.remove(queue)?;
-            let part = self.parts.named(format!("{}: publishing {queue}", worker.manifest.name));
+            let part = self.parts.named(format!("{}: publishing {queue}", worker.title()));
             let publisher = Arc::new(Publisher::start(self.brokers.clone(), target, part));
             Some(move |loan: wharfie_engine::Loan| {
                 let publisher = publisher.clone();

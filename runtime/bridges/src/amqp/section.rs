@@ -103,20 +103,29 @@ impl Planner {
     /// What a deployed worker asks for.
     pub fn plan(&self, worker: &Worker) -> Plan {
         let read = worker.manifest.bridges.read(BRIDGE, |section: Section| section.plan(worker));
-        let name = &worker.manifest.name;
-        let plan =
-            read.inspect_err(|fault| tracing::error!(worker = %name, "it is not connected to a broker: {fault}"));
+        let (namespace, name) = (&worker.namespace, &worker.manifest.name);
+        let plan = read.inspect_err(
+            |fault| tracing::error!(%namespace, worker = %name, "it is not connected to a broker: {fault}"),
+        );
         plan.ok().flatten().unwrap_or_default()
+    }
+
+    /// The queues and exchanges that a worker would use, each as `BROKER/NAME`.
+    pub fn claims(&self, worker: &Worker) -> Result<Vec<String>, BadInput> {
+        let plan = worker.manifest.bridges.read(BRIDGE, |section: Section| section.plan(worker))?.unwrap_or_default();
+        let sources = plan.sources.iter().map(|source| (&source.broker, &source.name));
+        let targets = plan.targets.values().map(|target| match &target.routing_key {
+            // The default exchange leads straight to the queue that the key names.
+            Some(queue) if target.exchange.as_str().is_empty() => (&target.broker, queue),
+            _ => (&target.broker, &target.exchange),
+        });
+        Ok(sources.chain(targets).map(|(broker, name)| format!("{broker}/{}", name.as_str())).collect())
     }
 
     /// Refuses a section that is wrong in itself, or beside the settings and the other workers.
     pub fn check(&self, worker: &Worker) -> Result<(), BadInput> {
         let judge = |section: Spanned<Section>| {
             let (place, section) = (section.span(), section.get_ref());
-            if worker.namespace != Name::default_namespace() {
-                let help = "deploy it to the default namespace, or remove the section";
-                return Err(Fault::new("only the default namespace's workers can use a broker", place, help));
-            }
             if section.subscriptions.is_empty() && section.queues.is_empty() {
                 let help = "add [bridges.amqp.subscriptions.NAME] or [bridges.amqp.queues.NAME]";
                 return Err(Fault::new("[bridges.amqp] has no subscription and no queue", place, help));
@@ -124,18 +133,27 @@ impl Planner {
             let plan = section.plan(worker)?;
             let subscribing = section.subscriptions.iter().map(|(name, it)| (&it.broker, name.span()));
             let publishing = section.queues.iter().map(|(name, it)| (&it.broker, name.span()));
-            subscribing.chain(publishing).try_for_each(|(own, place)| self.check_broker(section, own, place))?;
+            subscribing
+                .chain(publishing)
+                .try_for_each(|(own, place)| self.check_broker(worker, section, own, place))?;
             self.check_clashes(worker, section, &plan)
         };
         worker.manifest.bridges.read(BRIDGE, judge).map(drop)
     }
 
-    fn check_broker(&self, section: &Section, own: &Option<Spanned<Name>>, place: Range<usize>) -> Result<(), Fault> {
+    fn check_broker(
+        &self,
+        worker: &Worker,
+        section: &Section,
+        own: &Option<Spanned<Name>>,
+        place: Range<usize>,
+    ) -> Result<(), Fault> {
         let broker = section.broker(own);
         if self.brokers.contains(&broker) {
             return Ok(());
         }
         let help = match Vec::from_iter(self.brokers.iter().map(|name| &**name)).join(", ") {
+            _ if !worker.namespace.is_default() => "ask the operator for its name".into(),
             none if none.is_empty() => {
                 "start Wharfie with WHARFIE_AMQP_URL, or [amqp.brokers.NAME] in its settings file".into()
             }

@@ -30,6 +30,8 @@ impl Camunda {
         let planner = Arc::new(Planner { bridges: engine.bridges.clone(), has_cluster: client.is_some() });
         let judge = planner.clone();
         engine.bridges.register(BRIDGE, Box::new(move |worker| judge.check(worker)));
+        let judge = planner.clone();
+        engine.bridges.open_to_tenants(BRIDGE, Box::new(move |worker| judge.claims(worker)));
         let source = client.clone().map(|client| (Name::default_namespace(), Jobs::new(client)));
         Self { planner, foreign: Foreign::new(engine.clone(), BRIDGE, source), inbound: Inbound::new(engine, client) }
     }

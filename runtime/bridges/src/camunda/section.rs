@@ -41,9 +41,21 @@ impl Planner {
     /// What a deployed worker asks for.
     pub fn read(&self, worker: &Worker) -> Wishes {
         let read = worker.manifest.bridges.read(BRIDGE, |section: Section| section.wishes(worker));
-        let log =
-            |fault: &BadInput| tracing::error!(worker = %worker.manifest.name, "it does no work for Camunda: {fault}");
+        let log = |fault: &BadInput| tracing::error!(namespace = %worker.namespace, worker = %worker.manifest.name, "it does no work for Camunda: {fault}");
         read.inspect_err(log).ok().flatten().unwrap_or_default()
+    }
+
+    /// The job types that a tenant's worker would take.
+    pub fn claims(&self, worker: &Worker) -> Result<Vec<String>, BadInput> {
+        // A queue's expressions are code that runs outside the sandbox, where no share of the processor holds.
+        let job_types = |section: Section| match section.queues.keys().next() {
+            Some(queue) => {
+                let cause = "only the default namespace's workers can send Camunda messages or start its processes";
+                Err(Fault::new(cause, queue.span(), "call its API as an upstream, with credentials of your own"))
+            }
+            None => Ok(section.jobs.into_keys().map(Spanned::into_inner).collect()),
+        };
+        Ok(worker.manifest.bridges.read(BRIDGE, job_types)?.unwrap_or_default())
     }
 
     /// Refuses a section that is wrong in itself, or beside the settings and the other workers.
@@ -51,17 +63,15 @@ impl Planner {
         let judge = |section: Spanned<Section>| {
             let (place, section) = (section.span(), section.into_inner());
             section.wishes(worker)?;
-            self.check_setting(worker, &section, place)?;
+            self.check_setting(&section, place)?;
             self.check_clashes(worker, &section)
         };
         worker.manifest.bridges.read(BRIDGE, judge).map(drop)
     }
 
-    fn check_setting(&self, worker: &Worker, section: &Section, place: Range<usize>) -> Result<(), Fault> {
+    fn check_setting(&self, section: &Section, place: Range<usize>) -> Result<(), Fault> {
         let (cause, help) = if section.jobs.is_empty() && section.queues.is_empty() {
             ("[bridges.camunda] names no job type and no queue", "add a section like [bridges.camunda.jobs.greet]")
-        } else if worker.namespace != Name::default_namespace() {
-            ("only the default namespace's workers can work with Camunda", "deploy it there, or remove the section")
         } else if !self.has_cluster {
             ("this server knows no Camunda cluster", "start Wharfie with CAMUNDA_REST_ADDRESS or --camunda-url")
         } else {

@@ -23,7 +23,8 @@ use wharfie_model::{
 };
 
 use super::{
-    Fetched, Foreign, PANICKED, Server, Source, Undelivered, Work, pause_after_errors, records::Record, slots::Slot,
+    Fetched, Foreign, Owner, PANICKED, Server, Source, Undelivered, Work, pause_after_errors, records::Record,
+    slots::Slot,
 };
 
 /// A lease is renewed this many times in its length, so that one lost renewal does not lose it.
@@ -46,7 +47,7 @@ impl<S: Source> Foreign<S> {
     pub(super) async fn carry(
         self: Arc<Self>,
         server: Arc<Server<S>>,
-        (worker, group): (Name, String),
+        owner: Owner,
         queue: Arc<Queue>,
         tasks: Vec<(Fetched<S::Ticket>, Slot)>,
     ) {
@@ -54,13 +55,7 @@ impl<S: Source> Foreign<S> {
         for (Fetched { ticket, lease, work }, slot) in tasks {
             match work.and_then(|work| self.job_of(&queue, work)) {
                 Ok(new) => {
-                    let record = Record {
-                        server: server.name.clone(),
-                        worker: worker.clone(),
-                        group: group.clone(),
-                        lease,
-                        ticket,
-                    };
+                    let record = Record { server: server.name.clone(), owner: owner.clone(), lease, ticket };
                     held.push(Held { server: server.clone(), job: new.job.id, record, slot, is_adopted: false });
                     jobs.push(new);
                 }

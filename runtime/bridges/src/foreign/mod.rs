@@ -19,7 +19,7 @@ use std::{
 
 use futures_util::StreamExt;
 use parking_lot::Mutex;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 use wharfie_engine::{Engine, RelayEnd, Worker};
@@ -137,14 +137,22 @@ pub(crate) struct Binding<K> {
     pub priority: Option<i32>,
 }
 
+/// Whose plan a task was fetched for. It is stored with the task.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Owner {
+    namespace: Name,
+    worker: Name,
+    group: String,
+}
+
 /// One bridge's loop, on one node.
 pub(crate) struct Foreign<S> {
     engine: Engine,
     bridge: &'static str,
     scope: Scope,
     servers: BTreeMap<Name, Arc<Server<S>>>,
-    /// By worker and group. They outlive deploys, as tasks do.
-    slots: Mutex<BTreeMap<(Name, String), Arc<Slots>>>,
+    /// They outlive deploys, as tasks do.
+    slots: Mutex<BTreeMap<Owner, Arc<Slots>>>,
     spent: Spent,
     tasks: TaskTracker,
 }
@@ -190,16 +198,17 @@ impl<S: Source> Foreign<S> {
 
     /// Keeps one poller going for each plan. A poller ends when its sender is dropped.
     async fn follow_deploys(self: &Arc<Self>, plans_of: impl Fn(&Worker) -> Vec<Plan<S::Kind>>) {
-        let mut pollers = BTreeMap::<(Name, String), watch::Sender<Arc<Plan<S::Kind>>>>::new();
+        let mut pollers = BTreeMap::<Owner, watch::Sender<Arc<Plan<S::Kind>>>>::new();
         let mut changes = pin!(self.engine.bridges.definition_changes());
         while changes.next().await.is_some() {
             let mut before = std::mem::take(&mut pollers);
-            for worker in self.engine.bridges.known_workers(&self.scope.namespace) {
+            for worker in self.engine.bridges.workers_of(self.bridge) {
                 for plan in plans_of(&worker).into_iter().map(Arc::new) {
-                    let key = (worker.manifest.name.clone(), plan.group.clone());
+                    let (namespace, group) = (worker.namespace.clone(), plan.group.clone());
+                    let key = Owner { namespace, worker: worker.manifest.name.clone(), group };
                     let poller = before.remove(&key).unwrap_or_else(|| {
                         let (sender, plans) = watch::channel(plan.clone());
-                        self.tasks.spawn(poll::keep_polling(self.clone(), key.0.clone(), plans));
+                        self.tasks.spawn(poll::keep_polling(self.clone(), key.clone(), plans));
                         sender
                     });
                     // Even an unchanged plan is sent, since a queue may have been resumed.
@@ -210,8 +219,8 @@ impl<S: Source> Foreign<S> {
         }
     }
 
-    fn slots_of(&self, worker: &Name, group: &str) -> Arc<Slots> {
-        self.slots.lock().entry((worker.clone(), group.to_owned())).or_default().clone()
+    fn slots_of(&self, owner: &Owner) -> Arc<Slots> {
+        self.slots.lock().entry(owner.clone()).or_default().clone()
     }
 
     fn note_activity(&self, part: &str, kind: &'static str, count: usize, detail: String) {

@@ -8,17 +8,17 @@ use tokio::{
     sync::watch,
     time::{Instant, sleep_until},
 };
-use wharfie_engine::Queue;
-use wharfie_model::{name::Name, policy::Jitter};
+use wharfie_engine::{Queue, Worker};
+use wharfie_model::policy::Jitter;
 
-use super::{Batch, Foreign, PANICKED, Plan, Source, no_such_server, pause_after_errors, slots::Slots};
+use super::{Batch, Foreign, Owner, PANICKED, Plan, Source, no_such_server, pause_after_errors, slots::Slots};
 
 /// A fetch is never dropped, since its tasks would be lost, so a shutdown or a deploy waits this long.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 struct Poller<S: Source> {
     foreign: Arc<Foreign<S>>,
-    worker: Name,
+    owner: Owner,
     plan: Arc<Plan<S::Kind>>,
     slots: Arc<Slots>,
     /// One for each of the plan's bindings.
@@ -37,15 +37,15 @@ struct Lane {
 /// Polls until the node stops or the sender of `plans` is dropped.
 pub(super) async fn keep_polling<S: Source>(
     foreign: Arc<Foreign<S>>,
-    worker: Name,
+    owner: Owner,
     mut plans: watch::Receiver<Arc<Plan<S::Kind>>>,
 ) {
     let stopping = foreign.engine.bridges.stopping();
-    let mut poller = Poller::new(&foreign, &worker, plans.borrow().clone());
+    let mut poller = Poller::new(&foreign, &owner, plans.borrow().clone());
     while !stopping.is_cancelled() && plans.has_changed().is_ok() {
         let plan = plans.borrow_and_update().clone();
         if !Arc::ptr_eq(&plan, &poller.plan) && plan != poller.plan {
-            poller = Poller::new(&foreign, &worker, plan);
+            poller = Poller::new(&foreign, &owner, plan);
         }
         let next = AssertUnwindSafe(poller.round()).catch_unwind().await.unwrap_or_else(|_| poller.after_panic());
         let is_time = async {
@@ -65,16 +65,11 @@ pub(super) async fn keep_polling<S: Source>(
 }
 
 impl<S: Source> Poller<S> {
-    fn new(foreign: &Arc<Foreign<S>>, worker: &Name, plan: Arc<Plan<S::Kind>>) -> Self {
+    fn new(foreign: &Arc<Foreign<S>>, owner: &Owner, plan: Arc<Plan<S::Kind>>) -> Self {
+        let worker = Worker::title_of(&owner.namespace, &owner.worker);
         let lane = |title| Lane { part: format!("{worker}: {title}"), due_at: Instant::now(), idle: 0, errors: 0 };
         let lanes = plan.bindings.iter().map(|binding| lane(&binding.title)).collect();
-        Self {
-            foreign: foreign.clone(),
-            worker: worker.clone(),
-            slots: foreign.slots_of(worker, &plan.group),
-            plan,
-            lanes,
-        }
+        Self { foreign: foreign.clone(), owner: owner.clone(), slots: foreign.slots_of(owner), plan, lanes }
     }
 
     /// Fetches for each lane that is due. Says when the next round is, unless only a deploy can bring one.
@@ -85,7 +80,7 @@ impl<S: Source> Poller<S> {
         order.sort_by_key(|index| Reverse(plan.bindings[*index].priority));
         let mut next = None::<Instant>;
         for index in order {
-            let queue = foreign.engine.queue_that_runs_here(&foreign.scope.namespace, &plan.bindings[index].queue);
+            let queue = foreign.engine.queue_that_runs_here(&self.owner.namespace, &plan.bindings[index].queue);
             let Some(queue) = queue else {
                 foreign.engine.bridges.health.forget(foreign.bridge, &self.lanes[index].part);
                 continue;
@@ -123,8 +118,7 @@ impl<S: Source> Poller<S> {
             (lane.idle, lane.errors) = (0, 0);
             let tasks = tasks.into_iter().map(|task| (task, self.slots.take())).collect();
             foreign.note_activity(&lane.part, "fetched", count, format!("{count} for queue {}", queue.name));
-            let owner = (self.worker.clone(), plan.group.clone());
-            foreign.tasks.spawn(foreign.clone().carry(server.clone(), owner, queue, tasks));
+            foreign.tasks.spawn(foreign.clone().carry(server.clone(), self.owner.clone(), queue, tasks));
         } else if trouble.is_some() {
             lane.errors = lane.errors.saturating_add(1);
             lane.due_at = Instant::now() + pause_after_errors(lane.errors).max(plan.while_idle.delay.0);

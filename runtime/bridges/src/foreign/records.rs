@@ -16,7 +16,7 @@ use wharfie_model::{
     state::{StateChange, Version, Write},
 };
 
-use super::{Foreign, Source, follow::Held, no_such_server, pause_after_errors};
+use super::{Foreign, Owner, Source, follow::Held, no_such_server, pause_after_errors};
 
 const REMOVE_AFTER: Duration = Duration::from_millis(50);
 const ADOPT_EVERY: Duration = Duration::from_secs(3);
@@ -28,9 +28,7 @@ const PART: &str = "stored tasks";
 #[derive(Serialize, Deserialize)]
 pub(super) struct Record<T> {
     pub server: Name,
-    pub worker: Name,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub group: String,
+    pub owner: Owner,
     pub lease: Option<Duration>,
     pub ticket: T,
 }
@@ -143,7 +141,7 @@ impl<S: Source> Foreign<S> {
             answer => answer?,
         };
         if is_ours {
-            let (this, slot) = (self.clone(), self.slots_of(&record.worker, &record.group).take());
+            let (this, slot) = (self.clone(), self.slots_of(&record.owner).take());
             let task = Held { server, job, record, slot, is_adopted: true };
             self.tasks.spawn(async move { this.follow(task, this.engine.bridges.relay_end(job, true)).await });
         }

@@ -13,6 +13,7 @@ mod hooks;
 mod input;
 mod jobs;
 mod logs;
+mod namespaces;
 mod nodes;
 mod queues;
 mod replay;
@@ -151,6 +152,9 @@ enum Remote {
     Bridges(bridges::Verb),
     /// Save a running server's database, components and blobs to a file
     Backup(transfer::Backup),
+    /// Make, limit, suspend and delete tenants' namespaces
+    #[command(subcommand)]
+    Namespaces(namespaces::Verb),
     /// List the servers that share a database
     #[command(subcommand)]
     Nodes(nodes::Verb),
@@ -260,6 +264,7 @@ impl Remote {
             Self::Blobs(verb) => verb.run(client, format).await,
             Self::Bridges(verb) => verb.run(client, format).await,
             Self::Backup(backup) => backup.run(client, format).await,
+            Self::Namespaces(verb) => verb.run(client, format).await,
             Self::Nodes(verb) => verb.run(client, format).await,
             Self::Logs(logs) => logs.run(client, format).await,
         }

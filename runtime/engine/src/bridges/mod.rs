@@ -4,6 +4,7 @@
 mod front;
 mod health;
 mod relay;
+mod tenants;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -13,6 +14,7 @@ use wharfie_model::{
     BadInput,
     change::{Change, Verdict},
     job::{Body, JobOptions, NewJob},
+    manifest::OUTBOX_SUFFIX,
     name::Scope,
     state::Entry,
     time::Time,
@@ -20,7 +22,7 @@ use wharfie_model::{
 use wharfie_store::Store;
 
 pub use self::health::{Activity, Health, HealthBoard};
-pub use self::relay::RelayEnd;
+pub use self::{relay::RelayEnd, tenants::ClaimsOf};
 use crate::{
     Result,
     catalog::{Queue, Worker},
@@ -43,12 +45,24 @@ pub struct Bridges {
     stopping: CancellationToken,
     checks: Arc<RwLock<BTreeMap<&'static str, SectionCheck>>>,
     destinations: Arc<RwLock<BTreeMap<&'static str, DestinationCheck>>>,
+    claims: Arc<RwLock<BTreeMap<&'static str, ClaimsOf>>>,
+    /// How the names of bridges' own queues begin.
+    reserved: Arc<RwLock<Vec<&'static str>>>,
 }
 
 impl Bridges {
     pub(crate) fn new(store: Store, definitions: Definitions, stopping: CancellationToken) -> Self {
-        let (checks, destinations) = Default::default();
-        Self { health: HealthBoard::new(store.clone()), store, definitions, stopping, checks, destinations }
+        let (checks, destinations, claims, reserved) = Default::default();
+        Self {
+            health: HealthBoard::new(store.clone()),
+            store,
+            definitions,
+            stopping,
+            checks,
+            destinations,
+            claims,
+            reserved,
+        }
     }
 
     /// Lets manifests have a section for `bridge`, which `check` judges at each deploy.
@@ -56,7 +70,22 @@ impl Bridges {
         self.checks.write().insert(bridge, check);
     }
 
+    /// Keeps manifests from consuming, or enqueueing to, a queue whose name starts with `prefix`.
+    pub fn reserve_queues(&self, prefix: &'static str) {
+        self.reserved.write().push(prefix);
+    }
+
     pub(crate) fn check(&self, worker: &Worker) -> Result<(), BadInput> {
+        // A bridge judges the sender of each job in its outbox.
+        let fed = worker.manifest.allowed_queues.iter().filter(|queue| !queue.ends_with(OUTBOX_SUFFIX));
+        for queue in worker.manifest.queues.keys().chain(fed) {
+            if let Some(prefix) = self.reserved.read().iter().find(|prefix| queue.starts_with(**prefix)) {
+                return Err(BadInput::Invalid(format!(
+                    "the manifest names queue \"{queue}\", and those that start with \"{prefix}\" are a bridge's own; \
+                     use another name, or the bridge's section"
+                )));
+            }
+        }
         let checks = self.checks.read();
         worker.manifest.bridges.iter().try_for_each(|bridge| match checks.get(&**bridge) {
             Some(check) => check(worker),

@@ -127,6 +127,6 @@ impl Engine {
     /// The queue of this name, if this node would start a job that joined it now.
     pub fn queue_that_runs_here(&self, namespace: &Name, name: &str) -> Option<Arc<Queue>> {
         let queue = self.bridges.definitions.known(namespace).ok()?.queues.get(name)?.clone();
-        (!queue.definition.is_paused && self.dispatch.check_runs(queue.guest()?).is_ok()).then_some(queue)
+        (!queue.is_stopped() && self.dispatch.check_runs(queue.guest()?).is_ok()).then_some(queue)
     }
 }

@@ -16,7 +16,7 @@ use wharfie_model::{change::Change, job::JobRef, life::Event, policy::Jitter, ti
 use wharfie_sandbox::Sandbox;
 use wharfie_store::Store;
 
-use crate::{Result, Schedules, definitions::Definitions, leases::fail_lapsed};
+use crate::{Engine, Jobs, Result, definitions::Definitions, leases::fail_lapsed};
 
 /// How many rows a pass takes at once, so that it holds up no commit for long.
 const ROWS_PER_PASS: usize = 1_000;
@@ -25,16 +25,20 @@ const TIMERS_PER_PASS: usize = 256;
 /// How soon timers that other nodes have set are noticed, and a failed pass is tried again.
 const POLL: Duration = Duration::from_secs(1);
 
-pub(crate) async fn run(store: Store, sandbox: Sandbox, definitions: Definitions, schedules: Schedules) {
+pub(crate) async fn run(engine: Engine, sandbox: Sandbox) {
+    let Jobs { store, definitions, programs, .. } = &engine.jobs;
     tokio::join!(
-        follow_definitions(&store, &definitions),
-        keep_timers(&store),
-        take_back_jobs(&store, &definitions),
-        strays::cancel(&store),
-        retention::run(&store, &definitions),
-        key_rules::follow(&store, &definitions),
-        compiled_code::prune(&sandbox, &definitions),
-        schedules.keep_time()
+        follow_definitions(store, definitions),
+        keep_timers(store),
+        take_back_jobs(store, definitions),
+        strays::cancel(store),
+        retention::run(store, definitions),
+        key_rules::follow(store, definitions),
+        compiled_code::run(&sandbox, definitions, programs, &engine.dispatch),
+        engine.schedules.keep_time(),
+        engine.workers.keep_clearing_up(),
+        engine.namespaces.keep_clearing(),
+        engine.namespaces.keep_removing_orphans()
     );
 }
 

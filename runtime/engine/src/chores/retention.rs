@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use foldhash::HashMap;
 use tokio::time::sleep;
 use wharfie_model::{
     change::{Change, Removal},
@@ -32,11 +33,10 @@ pub(super) async fn run(store: &Store, definitions: &Definitions) {
 async fn remove_old_jobs(store: &Store, definitions: &Definitions) -> Result<()> {
     // A pass must not act on a retention that another node has just lengthened.
     let catalog = definitions.refresh().await?;
-    let retention = |id: QueueId| {
-        catalog.namespaces.values().find_map(|known| Some(known.queues_by_id.get(&id)?.policy.retention.0))
-    };
+    let queues = catalog.namespaces.values().flat_map(|known| known.queues.values());
+    let retentions: HashMap<QueueId, Duration> = queues.map(|queue| (queue.id(), queue.policy.retention.0)).collect();
     let runs = store.oldest_finished().await?.into_iter().filter_map(|(queue, state, oldest)| {
-        let until = store.now().before(retention(queue)?);
+        let until = store.now().before(*retentions.get(&queue)?);
         (state != JobState::Dead && oldest <= until).then_some((queue, state, until, (Time(0), JobId(0))))
     });
     let mut runs = std::collections::VecDeque::from_iter(runs);

@@ -111,6 +111,12 @@ impl Connections {
         match &after.destination {
             chosen if chosen.as_ref() == before.and_then(|before| before.destination.as_ref()) => {}
             Some(Destination::Queue(queue)) => _ = known.declared_queue(queue).map_err(invalid)?,
+            Some(Destination::Bridge(bridge, _)) if known.tenant.is_some() => {
+                return Err(Error::Forbidden(format!(
+                    "destination \"{bridge}\" would use the operator's credentials, so it is for the default \
+                     namespace alone; give a `queue`"
+                )));
+            }
             Some(Destination::Bridge(bridge, settings)) => self.bridges.check_destination(bridge, settings)?,
             None => {}
         }

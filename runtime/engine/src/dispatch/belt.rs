@@ -140,6 +140,13 @@ impl Belt {
         self.state.lock().consumer = Some(consumer);
     }
 
+    /// Lets go of the consumer and of the room for jobs, while there are none. Running jobs go on.
+    pub fn unassign(&self) {
+        let mut state = self.state.lock();
+        state.consumer = None;
+        state.jobs.shrink_to_fit();
+    }
+
     /// How many jobs to claim now.
     pub fn demand(&self) -> usize {
         let mut state = self.state.lock();

@@ -1,20 +1,25 @@
 //! Claims one queue's jobs as fast as its runners take them, and no faster.
+//!
+//! A feeder holds a program only while its queue is in use. An idle one is a task that awaits a signal.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until},
 };
+use wharfie_model::job::JobState;
 use wharfie_sandbox::Slot;
 
 use super::{Assignment, Consumer, Dispatch, belt::Belt, runner};
-use crate::{intake::Taken, outcome::hand_back};
+use crate::{Queue, intake::Taken, outcome::hand_back};
 
 /// Jobs that have sat on the belt for this long go back, for another node or a later claim.
 const STALE_AFTER: Duration = Duration::from_millis(250);
 const RETRY_CLAIM_AFTER: Duration = Duration::from_millis(500);
 const RETRY_LOAD_AFTER: Duration = Duration::from_secs(5);
+/// A feeder lets go of its program once it has claimed nothing for this long, or up to twice that.
+const IDLE_AFTER: Duration = Duration::from_secs(300);
 
 /// Feeds the belt until the assignment's sender is dropped.
 pub(super) async fn feed(dispatch: Arc<Dispatch>, mut assignments: watch::Receiver<Assignment>) {
@@ -28,27 +33,44 @@ pub(super) async fn feed(dispatch: Arc<Dispatch>, mut assignments: watch::Receiv
         if *belt.share() != assignment.resident.share {
             belt = new_belt(&assignment);
         }
+        tokio::select! {
+            biased;
+            _ = assignments.changed() => continue,
+            () = until_needed(&dispatch, &belt, &assignment.queue) => {}
+        }
         let loading = dispatch.programs.get(&assignment.resident.worker.version.component);
         let loaded = tokio::select! {
-            loaded = loading => loaded,
+            loaded = Box::pin(loading) => loaded,
             () = dispatch.stopping.cancelled() => return,
         };
         match loaded {
             Ok(program) => {
                 let consumer = Consumer::new(assignment, program);
-                feed_until_reassigned(&dispatch, &belt, consumer, &mut assignments).await;
+                Box::pin(feed_while_in_use(&dispatch, &belt, consumer, &mut assignments)).await;
                 hand_back(&dispatch.store, belt.clear_if_older_than(Duration::ZERO)).await;
                 belt.free_idle_slot();
             }
             Err(error) => {
-                tracing::error!(worker = %assignment.resident.worker.manifest.name, "cannot load the worker, so its jobs wait: {error}");
+                let worker = &assignment.resident.worker;
+                tracing::error!(namespace = %worker.namespace, worker = %worker.manifest.name, "cannot load the worker, so its jobs wait: {error}");
                 _ = tokio::time::timeout(RETRY_LOAD_AFTER, assignments.changed()).await;
             }
         }
     }
 }
 
-async fn feed_until_reassigned(
+/// Waits until the queue may have a job to start.
+async fn until_needed(dispatch: &Dispatch, belt: &Belt, queue: &Queue) {
+    let counts = Box::pin(dispatch.store.counts(&[queue.id()])).await;
+    if !queue.is_stopped() && counts.map_or(true, |counts| counts[&queue.id()][&JobState::Ready] > 0) {
+        return;
+    }
+    belt.unassign();
+    if queue.is_stopped() { pending().await } else { dispatch.store.signals().ready(queue.id()).notified().await }
+}
+
+/// Returns when the assignment changes, or the queue has long been idle.
+async fn feed_while_in_use(
     dispatch: &Arc<Dispatch>,
     belt: &Arc<Belt>,
     consumer: Arc<Consumer>,
@@ -59,6 +81,7 @@ async fn feed_until_reassigned(
     belt.assign(consumer.clone());
     // When there may be a job to claim. If absent, only after a signal.
     let mut claim_at = Some(Instant::now());
+    let (mut idle, mut has_claimed) = (pin!(sleep(IDLE_AFTER)), false);
     while assignments.has_changed().is_ok_and(|has_changed| !has_changed) {
         // The next claim waits for this, or it would pass these jobs by.
         hand_back(&dispatch.store, belt.clear_if_older_than(STALE_AFTER)).await;
@@ -81,6 +104,12 @@ async fn feed_until_reassigned(
                 _ = assignments.changed() => return,
                 () = sleep_until(claim_at.unwrap_or_else(Instant::now)), if claim_at.is_some() && !is_due => {}
                 () = sleep(STALE_AFTER), if !belt.is_empty() => {}
+                () = &mut idle, if claim_at.is_none() => {
+                    if !std::mem::take(&mut has_claimed) {
+                        return;
+                    }
+                    idle.as_mut().reset(Instant::now() + IDLE_AFTER);
+                }
             }
             continue;
         }
@@ -89,6 +118,7 @@ async fn feed_until_reassigned(
                 tracing::debug!(queue = %queue.name, "cannot claim jobs: {error}");
                 Taken { jobs: Vec::new(), more_in: Some(RETRY_CLAIM_AFTER) }
             });
+        has_claimed |= !claimed.is_empty();
         claim_at = more_in.map(|pause| Instant::now() + pause);
         if !consumer.is_current(&dispatch.definitions) {
             belt.free_idle_slot();

@@ -138,6 +138,9 @@ impl Dispatch {
 
     /// Says why this node does not run `worker`, if it does not.
     pub fn check_runs(&self, worker: &Worker) -> Result<(), String> {
+        if let Some(cause) = worker.held_because() {
+            return Err(cause);
+        }
         if !self.is_given(worker) {
             return Err("this node does not run the worker; send its requests to one that does".into());
         }
@@ -169,9 +172,9 @@ impl Dispatch {
             let mut before = std::mem::take(&mut feeders);
             let mut components = HashSet::new();
             for queue in catalog.namespaces.values().flat_map(|namespace| namespace.queues.values()) {
-                let Some(worker) = queue.guest().filter(|worker| self.is_given(worker)) else { continue };
+                let Some(worker) = queue.guest().filter(|it| it.hold.is_none() && self.is_given(it)) else { continue };
                 if let Err(cause) = self.check_runs(worker) {
-                    tracing::error!(worker = %worker.manifest.name, queue = %queue.name, "its jobs do not run here: {cause}");
+                    tracing::error!(namespace = %worker.namespace, worker = %worker.manifest.name, queue = %queue.name, "its jobs do not run here: {cause}");
                     continue;
                 }
                 components.insert(worker.version.component.as_str());
@@ -191,6 +194,7 @@ impl Dispatch {
             }
             drop(before);
             self.residents.follow(&self.definitions, &self.sandbox);
+            catalog.leaving.keys().for_each(|namespace| self.world.pauses.forget(namespace));
             self.programs.retain(|digest| components.contains(digest));
             if !matches!(self.stopping.run_until_cancelled(catalogs.changed()).await, Some(Ok(()))) {
                 return;

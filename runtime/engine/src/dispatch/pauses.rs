@@ -5,7 +5,12 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use wharfie_model::{change::Change, name::Scope, state::Write, time::Time};
+use wharfie_model::{
+    change::Change,
+    name::{Name, Scope},
+    state::Write,
+    time::Time,
+};
 use wharfie_store::Store;
 
 /// How soon a pause that another node has been told of is noticed.
@@ -54,6 +59,10 @@ impl Pauses {
             }
         }
         known.until.unwrap_or(until)
+    }
+
+    pub fn forget(&self, namespace: &Name) {
+        self.known.lock().retain(|(scope, _), _| scope.namespace != *namespace);
     }
 
     fn note(&self, key: (Scope, String), news: Known) -> Known {

@@ -24,10 +24,11 @@ use wharfie_outbound::{Outbound, jwt::KeySets};
 pub use self::journal::HookHistory;
 use self::journal::Journals;
 use crate::{
-    Connection, Jobs, Queue, Replies, Reply, Result, Secrets, Worker,
+    Connection, Error, Hold, Jobs, Queue, Replies, Reply, Result, Secrets, Worker,
     catalog::{Namespace, not_found},
     jobs::repeat_key,
     keys::{delivery_key, job_key},
+    namespaces::suspended,
 };
 
 /// How long a node that is stopping waits for a store that is away, for the sake of its journals.
@@ -129,6 +130,10 @@ impl Hooks {
 
     /// Stores a delivery to `endpoint` as a job. A repeat gives the first one's job, which may be gone.
     pub async fn accept(&self, queue: &Queue, endpoint: &Endpoint, delivery: Delivery) -> Result<JobId> {
+        // Senders try again after a 503, and give up after a 403.
+        if queue.hold == Some(Hold::Suspended) {
+            return Err(Error::Unavailable(suspended(&queue.namespace)));
+        }
         let Delivery { payload, mut headers, id: delivery_id, key } = delivery;
         headers.remove(CONNECTION_HEADER);
         let connection = endpoint.connection.as_ref().map(|connection| connection.name.clone());

@@ -19,7 +19,7 @@ use wharfie_store::{Interest, JobRecord};
 use super::{JobStatus, Jobs, Sequel};
 use crate::{
     Error, Result,
-    catalog::{Connection, Queue},
+    catalog::{Connection, Namespace, Queue},
 };
 
 /// One job, as a caller gives it.
@@ -109,7 +109,9 @@ fn once(queue: &Queue, connection: Option<&Connection>, idempotency: Option<Idem
 impl Jobs {
     /// The queue of this name, if it takes new jobs.
     pub async fn queue(&self, namespace: &Name, name: &str) -> Result<Arc<Queue>> {
-        self.definitions.find(namespace, |known| known.declared_queue(name).cloned()).await
+        let look_up =
+            |known: &Namespace| known.check_active(namespace).and_then(|()| known.declared_queue(name).cloned());
+        self.definitions.find(namespace, look_up).await
     }
 
     /// Stores a job, unless a twin or an earlier request stands for it.

@@ -98,6 +98,7 @@ impl BlobRecord {
                 self.phase = Phase::Doomed;
             }
             BlobStep::Delete if is_free => (self.phase, self.due_at) = (Phase::Doomed, now),
+            BlobStep::Doom => (self.phase, self.due_at) = (Phase::Doomed, now),
             _ => return None,
         }
         Some(self)

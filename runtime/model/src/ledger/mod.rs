@@ -87,6 +87,8 @@ pub struct Writes<'a> {
     pub artifacts: Vec<&'a ArtifactPart>,
     /// Components and manifests to remove, by digest.
     pub removed_artifacts: &'a [String],
+    /// Queues whose counts are to be removed if they come to nothing.
+    pub removed_queues: &'a [QueueId],
     /// Blobs' records that are set, or removed.
     pub blobs: BTreeMap<BlobId, Option<BlobRecord>>,
     /// The blobs that the rows above name.
@@ -226,6 +228,7 @@ impl<'a> Ledger<'a, '_> {
         self.write_guarded(&definitions.effects)?;
         self.writes.definitions = Some((Revision(definitions.based_on.0 + 1), &definitions.documents));
         self.writes.removed_artifacts = &definitions.removed_artifacts;
+        self.writes.removed_queues = &definitions.removed_queues;
         Ok(Receipt::Plain)
     }
 

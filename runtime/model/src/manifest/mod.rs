@@ -1,6 +1,7 @@
 //! The manifest, `wharfie.toml`: what a worker consumes, and what it may use.
 
 mod bridges;
+mod ceilings;
 mod connections;
 mod connector;
 mod fault;
@@ -29,6 +30,7 @@ pub use self::{
     fault::Fault,
 };
 use self::{
+    ceilings::AskedLimits,
     connections::ConnectionsSection,
     hooks::HookSection,
     triggers::{ScheduleSection, Targets},
@@ -64,6 +66,8 @@ pub struct Manifest {
     pub name: Name,
     /// What one attempt may use.
     pub limits: Limits,
+    /// What of that the manifest itself names.
+    asked: AskedLimits,
     /// The queues that the worker consumes: at least one.
     pub queues: BTreeMap<Name, QueueSettings>,
     /// Those of `queues` that a bridge consumes in place of the guest, each with its bridge.
@@ -108,6 +112,8 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// One page, which is the least that a guest can have.
+    pub const LEAST_MEMORY: usize = 1 << 16;
     /// The most memory that a 32-bit guest can address.
     pub const MOST_MEMORY: usize = 4 << 30;
 }
@@ -160,7 +166,10 @@ impl FromStr for Size {
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&show_bytes(self.0))
+        // A size is stored as its text, which must therefore not be rounded.
+        let short = [show_bytes(self.0), ByteSize::b(self.0 as u64).display().si().to_string().replace(".0 ", " ")];
+        let exact = short.into_iter().find(|text| text.parse() == Ok(*self));
+        f.write_str(&exact.unwrap_or_else(|| format!("{} B", self.0)))
     }
 }
 
@@ -250,6 +259,10 @@ impl Manifest {
             file.schedules.into_iter().map(|(name, section)| Ok((name.clone(), targets.schedule(&name, section)?)));
         let manifest = Self {
             name,
+            asked: AskedLimits {
+                memory: file.limits.memory.as_ref().map(|memory| memory.get_ref().0),
+                timeout: file.limits.timeout.as_ref().map(|timeout| timeout.get_ref().0),
+            },
             limits: check_limits(file.limits)?,
             hooks: hooks.collect::<Result<_, Fault>>()?,
             schedules: schedules.collect::<Result<_, Fault>>()?,
@@ -283,7 +296,7 @@ fn check_limits(section: LimitsSection) -> Result<Limits, Fault> {
     let mut limits = Limits::default();
     if let Some(memory) = section.memory {
         limits.memory = memory.get_ref().0;
-        if !(1 << 16..=Limits::MOST_MEMORY).contains(&limits.memory) {
+        if !(Limits::LEAST_MEMORY..=Limits::MOST_MEMORY).contains(&limits.memory) {
             let cause = format!("a memory limit of {} is out of range", memory.get_ref());
             return Err(Fault::new(cause, memory.span(), "give a size from 64 KiB to 4 GiB, like \"128 MiB\""));
         }
@@ -341,6 +354,13 @@ mod tests {
     fn a_file_saved_on_windows_reads_the_same() {
         let saved = format!("\u{feff}{}\r\n\r\n", FULL.replace('\n', "  \r\n"));
         assert_eq!(Manifest::parse(&saved, None), Manifest::parse(FULL, None));
+    }
+
+    #[test]
+    fn a_size_is_written_exactly() {
+        for text in ["128 MiB", "1.5 GiB", "100 MB", "1234567 B"] {
+            assert_eq!(text.parse::<Size>().unwrap().to_string(), text);
+        }
     }
 
     #[test]

@@ -191,6 +191,7 @@ CREATE TABLE blobs (
     content_type TEXT NOT NULL,
     upload       TEXT
 );
+CREATE INDEX blobs_by_namespace ON blobs (namespace, phase);
 CREATE INDEX blobs_by_due ON blobs (due_at) WHERE due_at IS NOT NULL;
 
 CREATE TABLE blob_hints (

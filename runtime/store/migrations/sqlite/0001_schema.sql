@@ -196,6 +196,7 @@ CREATE TABLE blobs (
     due_at       INTEGER NOT NULL, -- when the collector looks at it next
     upload       TEXT              -- the object store's name for an unfinished upload in parts
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX blobs_by_namespace ON blobs (namespace, phase);
 CREATE INDEX blobs_by_due ON blobs (due_at);
 
 -- Who has named which blob. A row stays when its holder goes, until the collector finds it dead.

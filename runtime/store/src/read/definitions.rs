@@ -1,12 +1,14 @@
 //! Reading definitions, and the components and manifests that they name.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use bytes::Bytes;
 use wharfie_model::definition::{Document, Kind, Revision};
 
 use crate::{
     Result, Store, StoreError,
     rows::name,
-    sql::{Statement, only},
+    sql::{Batch, Statement, only},
 };
 
 impl Store {
@@ -44,15 +46,26 @@ impl Store {
 
     /// The component or manifest with this SHA-256.
     pub async fn artifact(&self, digest: &str) -> Result<Bytes> {
-        let statement = Statement::new("SELECT bytes FROM artifacts WHERE digest = $1 ORDER BY part").bind(digest);
-        let rows = self.backend.fetch(statement).await?;
-        if rows.is_empty() {
-            return Err(StoreError::malformed(format!("artifact {digest} is missing")));
+        Ok(self.artifacts(&[digest]).await?.pop().unwrap_or_default())
+    }
+
+    /// The same for each of `digests`.
+    pub async fn artifacts(&self, digests: &[&str]) -> Result<Vec<Bytes>> {
+        if digests.is_empty() {
+            return Ok(Vec::new());
         }
-        let mut whole = Vec::new();
-        for row in rows {
-            whole.extend_from_slice(row.next()?);
+        let sql = "SELECT digest, part, bytes FROM artifacts WHERE digest IN_BATCH";
+        let distinct = BTreeSet::from_iter(digests.iter().copied());
+        let rows = self.backend.fetch(Batch::of(&distinct).column("digest", |digest| *digest).sql(sql)).await?;
+        let mut files = BTreeMap::<&str, BTreeMap<i64, &[u8]>>::new();
+        for row in &rows {
+            files.entry(row.next()?).or_default().insert(row.next()?, row.next()?);
         }
-        Ok(whole.into())
+        let whole = |digest: &&str| {
+            let parts =
+                files.get(digest).ok_or_else(|| StoreError::malformed(format!("artifact {digest} is missing")))?;
+            Ok(Vec::from_iter(parts.values().copied()).concat().into())
+        };
+        digests.iter().map(whole).collect()
     }
 }

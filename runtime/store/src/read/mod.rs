@@ -1,5 +1,6 @@
 //! The store's queries, by noun.
 
+mod belongings;
 mod blobs;
 mod definitions;
 mod figures;

@@ -89,7 +89,7 @@ impl Store {
         self.state_between(start, end, before, most).await
     }
 
-    async fn state_between(
+    pub(super) async fn state_between(
         &self,
         start: Vec<u8>,
         end: Vec<u8>,

@@ -35,6 +35,8 @@ impl TaskWorker {
         let planner = Arc::new(Planner { bridges: engine.bridges.clone(), servers: servers.keys().cloned().collect() });
         let judge = planner.clone();
         engine.bridges.register(BRIDGE, Box::new(move |worker| judge.check(worker)));
+        let judge = planner.clone();
+        engine.bridges.open_to_tenants(BRIDGE, Box::new(move |worker| judge.claims(worker)));
         Self { foreign: Foreign::new(engine.clone(), BRIDGE, servers), planner }
     }
 }

@@ -61,22 +61,28 @@ impl Planner {
             .bridges
             .read(BRIDGE, |section: Spanned<Section>| self.plan_of(worker, section.get_ref(), section.span()));
         read.inspect_err(
-            |fault| tracing::error!(worker = %worker.manifest.name, "its tasks are not polled for: {fault}"),
+            |fault| tracing::error!(namespace = %worker.namespace, worker = %worker.manifest.name, "its tasks are not polled for: {fault}"),
         )
         .ok()?
+    }
+
+    /// The task types that a worker would take, in any domain, each as `SERVER/TYPE`.
+    pub fn claims(&self, worker: &Worker) -> Result<Vec<String>, BadInput> {
+        let task_types = |section: Spanned<Section>| {
+            let Plan { server, bindings, .. } = self.plan_of(worker, section.get_ref(), section.span())?;
+            Ok(bindings.iter().map(|binding| format!("{server}/{}", binding.kind.task_type)).collect())
+        };
+        Ok(worker.manifest.bridges.read(BRIDGE, task_types)?.unwrap_or_default())
     }
 
     /// Refuses a section that is wrong in itself, or beside the settings and the other workers.
     pub fn check(&self, worker: &Worker) -> Result<(), BadInput> {
         let judge = |section: Spanned<Section>| {
             let (place, section) = (section.span(), section.get_ref());
-            if worker.namespace != Name::default_namespace() {
-                let help = "deploy it to the default namespace, or remove the section";
-                return Err(Fault::new("only the default namespace's workers can take Conductor's tasks", place, help));
-            }
             let plan = self.plan_of(worker, section, place.clone())?;
             if !self.servers.contains(&plan.server) {
                 let help = match Vec::from_iter(self.servers.iter().map(|name| &**name)).join(", ") {
+                    _ if !worker.namespace.is_default() => "ask the operator for its name".into(),
                     none if none.is_empty() => {
                         "start Wharfie with --conductor-url, or [conductor.servers.NAME] in its settings file".into()
                     }

@@ -79,7 +79,7 @@ mod tests {
         let mut definition = WorkerDefinition::default();
         let (version, _) = definition.deploy("", "", Time(0));
         let manifest = Manifest::parse(&format!("name = '{name}'"), None).unwrap();
-        Worker { namespace: Name::default_namespace(), definition, version, manifest }
+        Worker::new(Name::default_namespace(), definition, version, manifest)
     }
 
     #[test]
