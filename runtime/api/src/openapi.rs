@@ -6,6 +6,7 @@ use utoipa::{
     openapi::{
         Content, OpenApi, Ref, RefOr, Required, Response,
         path::{Operation, Paths},
+        schema::{AnyOf, Object, Schema, SchemaType, Type},
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
@@ -56,12 +57,14 @@ pub fn document(mut v1: OpenApi, mut hooks: OpenApi, probes: OpenApi) -> OpenApi
     }
 
     let mut spec = Frame::openapi().merge_from(v1).merge_from(hooks).merge_from(probes);
-    operations(&mut spec.paths).for_each(|(_, operation)| describe_problems(operation));
+    operations(&mut spec.paths).for_each(|(_, operation)| describe_replies(operation));
     // OpenAPI has no way to write a parameter that may hold slashes.
     let paths = std::mem::take(&mut spec.paths.paths);
     spec.paths.paths = paths.into_iter().map(|(path, item)| (path.replace("{*", "{"), item)).collect();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    spec.components.get_or_insert_default().add_security_scheme(TOKEN, bearer);
+    let components = spec.components.get_or_insert_default();
+    components.add_security_scheme(TOKEN, bearer);
+    components.schemas.values_mut().for_each(allow_absent_parts);
     spec
 }
 
@@ -84,6 +87,7 @@ fn add_common_statuses(method: &str, operation: &mut Operation) {
     add_status(operation, "500", "The server failed.");
     add_status(operation, "503", "The server or its database is away or busy. Try again after `Retry-After`.");
     if method != "get" {
+        add_status(operation, "409", "The request clashes with how things stand.");
         add_status(operation, "507", "The database has no room left.");
     }
     if operation.request_body.is_some() {
@@ -97,11 +101,34 @@ fn add_status(operation: &mut Operation, status: &str, description: &str) {
     operation.responses.responses.entry(status.to_owned()).or_insert_with(|| Response::new(description).into());
 }
 
-fn describe_problems(operation: &mut Operation) {
+fn describe_replies(operation: &mut Operation) {
     for (status, response) in &mut operation.responses.responses {
-        if let (true, RefOr::T(response)) = (status.starts_with(['4', '5']), response) {
+        let RefOr::T(response) = response else { continue };
+        if status.starts_with(['4', '5']) && response.content.is_empty() {
             let problem = Content::new(Some(Ref::from_schema_name(problem::Document::name())));
             response.content.insert(problem::CONTENT_TYPE.to_owned(), problem.into());
+        }
+        // A schema would be held against bytes that happen to be JSON.
+        if let Some(RefOr::T(bytes)) = response.content.get_mut("*/*") {
+            bytes.schema = None;
+        }
+    }
+}
+
+/// utoipa writes a flattened `Option` as "its fields, or null", but without them the object is still an object.
+fn allow_absent_parts(schema: &mut RefOr<Schema>) {
+    let is_null = |schema: &RefOr<Schema>| {
+        matches!(schema, RefOr::T(Schema::Object(Object { schema_type: SchemaType::Type(Type::Null), .. })))
+    };
+    let RefOr::T(Schema::AllOf(whole)) = schema else { return };
+    for part in &mut whole.items {
+        if let RefOr::T(Schema::OneOf(choice)) = part
+            && choice.items.iter().any(is_null)
+        {
+            let mut any = AnyOf::default();
+            any.items.extend(choice.items.drain(..).filter(|item| !is_null(item)));
+            any.items.push(RefOr::T(Schema::Object(Object::new())));
+            *part = RefOr::T(Schema::AnyOf(any));
         }
     }
 }

@@ -42,7 +42,12 @@ struct Answer {
 /// This is the redirect URI to register with a provider. The answer is a page of plain text.
 #[utoipa::path(
     get, path = "/oauth/callback", tag = "connections", params(Answer),
-    responses((status = 200, description = "The connection is authorised.", body = String, content_type = "text/plain")),
+    responses(
+        (status = 200, description = "The connection is authorised.", body = String, content_type = "text/plain"),
+        (status = 400, description = "The link is not valid, or consent was declined.", body = String, content_type = "text/plain"),
+        (status = 502, description = "The provider gave no tokens.", body = String, content_type = "text/plain"),
+        (status = 503, description = "The server cannot take the consent now.", body = String, content_type = "text/plain"),
+    ),
 )]
 async fn oauth_callback(State(lobby): State<Arc<Lobby>>, answer: Result<Query<Answer>, Problem>) -> Response {
     let taken = match answer {
