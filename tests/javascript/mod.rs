@@ -1,7 +1,7 @@
 //! `wharfie new --lang js`, and what `build` says of a project that is at fault. What all languages
 //! share is in `languages`.
 
-mod quirks;
+pub mod quirks;
 
 use std::{fs, path::Path};
 

@@ -1,13 +1,13 @@
 //! What only a JavaScript guest can get wrong. The cases are in `tests/guests/polyglot-js/src/quirks.ts`.
 
-use std::{fs, future, sync::Arc};
+use std::{fs, future, path::Path, sync::Arc};
 
 use axum::body::Body;
 use futures_util::stream;
 use serde_json::{Value, json};
 use tokio::sync::Barrier;
 
-use crate::support::{Server, Site, eventually, guests, javascript, upstream::MockUpstream};
+use crate::support::{Server, Site, eventually, upstream::MockUpstream};
 
 async fn case(server: &Server, name: &str) -> Value {
     let mut job = server.run("quirks", &json!(name)).await;
@@ -15,10 +15,8 @@ async fn case(server: &Server, name: &str) -> Value {
     job["result"].take()
 }
 
-#[tokio::test]
-async fn chance_stacks_fetch_timers_and_steps_behave_as_their_author_expects() {
-    let project = guests::repository().join("tests/guests/polyglot-js");
-    let component = javascript::build(&project, "polyglot").await;
+/// Chance, stacks, `fetch`, timers and steps behave as the author of `project` expects.
+pub async fn check(site: &Site, project: &Path, component: Vec<u8>) {
     let pair = Arc::new(Barrier::new(2));
     let api = MockUpstream::start(move |request| {
         let pair = pair.clone();
@@ -35,7 +33,7 @@ async fn chance_stacks_fetch_timers_and_steps_behave_as_their_author_expects() {
     .await;
     let queues = "[queues.quirks]\nretry.delay = '1ms'\n[queues.chance]\n[queues.crash]\nretry.attempts = 1";
     let sections = format!("{queues}\n[upstreams.api]\nurl = '{}'\n[connector]\n", api.url);
-    let server = Site::bare(None).start(&[]).await;
+    let server = site.start(&[]).await;
     server.upload("polyglot", component.clone(), &sections).await.json(201);
 
     let before = server.now().await.as_millisecond();

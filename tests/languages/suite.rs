@@ -14,11 +14,11 @@ use crate::support::{
 const MANIFEST: &str = include_str!("../guests/polyglot/wharfie.toml");
 
 /// Checks every promise on one server, so that `component` is compiled once.
-pub async fn check(component: Vec<u8>) {
+pub async fn check(site: &Site, component: Vec<u8>) {
     let api = MockUpstream::start(async |request| {
         (StatusCode::CREATED, [("x-seen", "yes")], request.into_body()).into_response()
     });
-    let (api, server) = (api.await, Site::bare(None).start(&[]).await);
+    let (api, server) = (api.await, site.start(&[]).await);
     let database = postgres::is_installed().then(|| postgres::shared().new_database());
     server.set_secret("TOKEN", "open sesame").await;
     server.set_secret("DB", database.as_deref().unwrap_or("postgres://127.0.0.1:1/none")).await;

@@ -1,7 +1,5 @@
 //! Other projects' own libraries, from the Node and Python projects in `tests/clients`.
 
-use std::fs;
-
 use serde_json::Value;
 use tokio::{process::Command, sync::OnceCell};
 
@@ -32,13 +30,8 @@ pub async fn python(script: &str) -> Command {
     static INSTALLED: OnceCell<()> = OnceCell::const_new();
     let (project, venv) = (repository().join("tests/clients/python"), target_folder().join("python-clients"));
     let install = async || {
-        // The copy is made last, so an install that was cut short, or is out of date, is done again.
-        let [wanted, installed] = [&project, &venv].map(|folder| folder.join("requirements.txt"));
-        if fs::read(&installed).ok() != Some(fs::read(&wanted).unwrap()) {
-            output_of(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&venv)).await;
-            output_of(Command::new(venv.join("bin/pip")).args(["install", "--no-deps", "-r"]).arg(&wanted)).await;
-            fs::copy(wanted, installed).unwrap();
-        }
+        let mut install = Command::new(repository().join("scripts/install-python"));
+        output_of(install.arg(&venv).arg(project.join("requirements.txt"))).await;
     };
     INSTALLED.get_or_init(install).await;
     let mut command = Command::new(venv.join("bin/python"));
