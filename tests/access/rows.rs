@@ -33,6 +33,8 @@ GET /v1/sign-ins | operator | - | hidden | 200
 GET /v1/usage | read | - | blank | 200
 GET /v1/usage/all | operator | - | hidden | 200
 GET /v1/activity | read | - | blank | 200
+GET /v1/status | read | - | blank | 200
+GET /metrics | read | - | blank | 200
 GET /v1/backup | operator | - | hidden | 200
 GET /v1/audit | admin | - | blank | 200
 GET /v1/tokens | admin | - | blank | 200

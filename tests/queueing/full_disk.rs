@@ -6,7 +6,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
 use tokio::process::Command;
 
 use super::*;
-use crate::support::Db;
+use crate::support::{Db, assert_mentions};
 
 /// Starts a server whose writes past its limit on file size fail, instead of killing it.
 async fn start(site: &Site) -> Server {
@@ -67,7 +67,12 @@ async fn a_full_disk_refuses_new_work_loses_nothing_and_recovers() {
     server.deploy("probe", "probe", "").await;
     let accepted = fill(&server).await;
     assert_eq!(listed(&server, "").await, accepted, "reads go on");
+    let status_of = async |path| Reply::to(server.request(Method::GET, path)).await.status;
+    let probes = [status_of("/readyz").await, status_of("/readyz?ignore=room").await, status_of("/healthz").await];
+    assert_eq!(probes, [503, 200, 200]);
+    assert_mentions(&server.get("/v1/status").await["findings"][0]["detail"], &["no room left"]);
     limit_files(&server, getrlimit(Resource::Fsize).current);
+    eventually("it is ready with no work sent", async || (status_of("/readyz").await == 200).then_some(())).await;
     assert_each_ran_once(&server, &accepted).await;
 }
 

@@ -67,7 +67,8 @@ impl Problem {
 
     /// A fault of ours. It is logged, since the caller can do nothing about it.
     pub(crate) fn internal(cause: impl Display) -> Self {
-        tracing::error!(%cause, "a request failed");
+        let pass = wharfie_engine::access::Actor::current().and_then(|actor| actor.pass().cloned());
+        tracing::error!(namespace = pass.as_ref().map(|pass| &*pass.namespace), %cause, "a request failed");
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{cause}; see the server's log, and report it"))
     }
 }

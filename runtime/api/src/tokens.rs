@@ -2,7 +2,17 @@
 
 mod throttle;
 
-use std::{future::poll_fn, net::IpAddr, pin::pin, sync::Arc, task::Poll, time::Duration};
+use std::{
+    future::poll_fn,
+    net::IpAddr,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    task::Poll,
+    time::Duration,
+};
 
 use axum::http::StatusCode;
 use sha2::{Digest, Sha256};
@@ -30,13 +40,20 @@ struct Known {
     metrics: Option<[u8; 32]>,
     stored: StoredTokens,
     throttle: Throttle,
+    failed: AtomicU64,
 }
 
 impl Tokens {
     /// The operator's token, the one that opens `/metrics` alone, and those that `engine` stores.
     pub fn new(engine: &Engine, admin: &str, metrics: Option<&str>) -> Self {
         let (admin, metrics) = (digest(admin.as_bytes()), metrics.map(|token| digest(token.as_bytes())));
-        Self(Arc::new(Known { admin, metrics, stored: engine.tokens.clone(), throttle: Throttle::default() }))
+        Self(Arc::new(Known {
+            admin,
+            metrics,
+            stored: engine.tokens.clone(),
+            throttle: Throttle::default(),
+            failed: AtomicU64::new(0),
+        }))
     }
 
     /// Who holds `token`. A failure counts against `address`, but never stops a valid token from there.
@@ -64,6 +81,7 @@ impl Tokens {
         if let Some(pass) = pass.as_ref().filter(|pass| stored.is_valid(pass)) {
             return Ok(pass.clone());
         }
+        self.0.failed.fetch_add(1, Relaxed);
         let expired = pass.as_ref().map(|pass| format!("{}/{}", pass.namespace, pass.name));
         if let Some(wait) = address.and_then(|address| throttle.fail(address, &digest, expired, stored.now())) {
             tokio::time::sleep(PENALTY).await;
@@ -98,6 +116,11 @@ impl Tokens {
     pub(crate) fn is_chosen(&self, word: &[u8]) -> bool {
         let digest = digest(word);
         [self.0.admin].iter().chain(&self.0.metrics).any(|chosen| digest.ct_eq(chosen).into())
+    }
+
+    /// How many requests have had a token that is not valid.
+    pub(crate) fn failed(&self) -> u64 {
+        self.0.failed.load(Relaxed)
     }
 
     /// The addresses that wrong tokens have lately come from, latest first.

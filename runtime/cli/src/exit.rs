@@ -19,6 +19,10 @@ pub enum Status {
     JobUnfinished = 5,
     /// A recording does not hold enough to tell how its replay would end.
     Inconclusive = 6,
+    /// The status has a warning.
+    Warning = 7,
+    /// Something in the status is critical.
+    Critical = 8,
 }
 
 impl Status {

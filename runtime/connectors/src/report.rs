@@ -64,7 +64,7 @@ impl Connectors {
         let first = [Some(csv([COLUMNS.map(String::from)])?), walk.next_rows().await?];
         let rest = stream::try_unfold(walk, |mut walk| async move {
             let rows = walk.next_rows().await.inspect_err(|error| {
-                tracing::warn!(connection = %walk.connection.name, "a content report breaks off: {error}");
+                tracing::warn!(namespace = %walk.connection.namespace, connection = %walk.connection.name, "a content report breaks off: {error}");
             });
             Ok(rows?.map(|rows| (rows, walk)))
         });

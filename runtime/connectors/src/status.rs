@@ -1,12 +1,19 @@
 //! How a connection is doing, from its state and from the jobs that follow its channels.
 
-use std::collections::HashMap;
+use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use wharfie_engine::{Connection, JobSummary, Result};
 use wharfie_model::{
-    content::ContentPolicy, id::JobId, job::JobState, life::Fate, manifest::Stage, name::Scope, time::Time,
+    content::ContentPolicy,
+    id::JobId,
+    job::JobState,
+    life::Fate,
+    manifest::Stage,
+    name::Scope,
+    status::{Finding, Kind, Severity},
+    time::Time,
 };
 
 use crate::{
@@ -19,6 +26,8 @@ use crate::{
 
 /// How many channels a status lists.
 const CHANNELS_SHOWN: usize = 100;
+/// How many connections are looked into for findings. Each takes several reads.
+const MOST_SUSPECTS: usize = 20;
 
 /// How the reading of a connection's source is going.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -158,6 +167,32 @@ impl Connectors {
             channel_count,
             channels,
         }))
+    }
+
+    /// Those of `connections` that fail to read, among the ones that have had a failure most recently.
+    pub async fn findings(&self, connections: &[Arc<Connection>]) -> Result<Vec<Finding>> {
+        let scopes = Vec::from_iter(connections.iter().map(|connection| connection.scope()));
+        let faults = self.sources.states(&Vec::from_iter(scopes.iter().map(|scope| (scope, FAULT)))).await?;
+        let mut suspects = Vec::new();
+        for (connection, entry) in connections.iter().zip(&faults) {
+            suspects.extend(notes::value::<Fault>(entry.as_ref())?.map(|fault| (connection, fault)));
+        }
+        suspects.sort_by_key(|(_, fault)| Reverse(fault.at));
+        let mut findings = Vec::new();
+        for (connection, fault) in suspects.into_iter().take(MOST_SUSPECTS) {
+            let name = &connection.name;
+            let (trouble, remedy) = match self.status(connection).await?.map(|status| status.health) {
+                Some(Health::Retrying) => ("its reads fail, and are being retried", "show"),
+                Some(Health::Undelivered) => ("some of its items were not delivered", "show"),
+                Some(Health::Failed) => ("it has stopped reading", "sync"),
+                _ => continue,
+            };
+            let detail = format!("{trouble}; its last error was {}", wharfie_model::quoted(&fault.message));
+            let remedy = format!("mend the cause, and run `wharfie connections {remedy} {name}`");
+            let finding = Finding::new(Severity::Warning, Kind::Connection, detail, remedy);
+            findings.push(finding.about(name).within(&connection.namespace));
+        }
+        Ok(findings)
     }
 
     async fn counts(&self, scope: &Scope) -> Result<Counts> {

@@ -23,6 +23,7 @@ impl Engine {
         let sandbox = wharfie_sandbox::Settings { cache_dir: folder.join("cache"), compiler, memory_budget: None };
         let objects = Objects::in_folder(&folder.join("blobs")).map_err(internal)?;
         let settings = Settings {
+            data: folder.to_owned(),
             only_workers: None,
             outbound: Outbound::new(&wharfie_outbound::Settings::default()).map_err(internal)?,
             secrets: SecretSources::default(),

@@ -34,11 +34,12 @@ mod schedules;
 mod secrets;
 mod shares;
 mod state;
+pub mod status;
 mod turnstile;
 pub mod usage;
 mod workers;
 
-use std::{ops::Deref, sync::Arc, time::Duration};
+use std::{ops::Deref, path::PathBuf, sync::Arc, time::Duration};
 
 use tokio_util::sync::CancellationToken;
 pub use wharfie_model as model;
@@ -54,6 +55,7 @@ use crate::{
     definitions::Definitions,
     dispatch::{Dispatch, World},
     programs::Programs,
+    status::Monitor,
     usage::Usage,
 };
 pub use crate::{
@@ -85,6 +87,8 @@ pub use crate::{
 
 /// What the operator has given this node.
 pub struct Settings {
+    /// The folder whose disk is watched.
+    pub data: PathBuf,
     /// The workers that run here, or nothing for all.
     pub only_workers: Option<Vec<Name>>,
     /// The client for upstreams.
@@ -147,6 +151,7 @@ pub struct Parts {
     pub bridges: Bridges,
     /// What jobs have done and used.
     pub usage: Usage,
+    monitor: Monitor,
     store: Store,
     dispatch: Arc<Dispatch>,
     stopping: CancellationToken,
@@ -155,7 +160,7 @@ pub struct Parts {
 impl Engine {
     /// Starts running jobs, and the chores.
     pub async fn start(store: Store, sandbox: Sandbox, settings: Settings) -> Result<Self> {
-        let Settings { only_workers, outbound, secrets, blobs, mounts } = settings;
+        let Settings { data, only_workers, outbound, secrets, blobs, mounts } = settings;
         let stopping = CancellationToken::new();
         let definitions = Definitions::load(store.clone()).await?;
         let programs = Programs::new(store.clone(), sandbox.clone(), definitions.clone());
@@ -218,11 +223,13 @@ impl Engine {
             jobs,
             state: State { store: store.clone(), definitions },
             usage,
+            monitor: Monitor::new(data),
             store,
             dispatch,
             stopping,
         }));
         tokio::spawn(engine.stopping.clone().run_until_cancelled_owned(chores::run(engine.clone(), sandbox)));
+        tokio::spawn(engine.stopping.clone().run_until_cancelled_owned(engine.clone().keep_findings_stored()));
         Ok(engine)
     }
 

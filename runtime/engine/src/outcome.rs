@@ -32,15 +32,20 @@ pub(crate) async fn commit_outcome_then(
     if let Ok(Err(Refusal::Conflict(keys))) = answer {
         return Some((keys, change));
     }
+    let namespace = store.namespace_of(&change);
+    let namespace = namespace.as_deref();
     let Some(outcome) = failure_for(answer) else {
-        tracing::info!("dropping an attempt's outcome, because the job has ended or is no longer this node's");
+        tracing::info!(
+            namespace,
+            "dropping an attempt's outcome, because the job has ended or is no longer this node's"
+        );
         return None;
     };
     let Change::Job(job, Event::Ended(lease, mut report), _) = change else { return None };
     report.outcome = outcome;
     let (id, failure) = (job.id, Change::event(job, Event::Ended(lease, report)));
     if let (Err(error), _) = commit_until_answered(store, failure).await {
-        tracing::error!(job = %id, "cannot store a job's failure: {error}");
+        tracing::error!(namespace, job = %id, "cannot store a job's failure: {error}");
     }
     None
 }

@@ -53,6 +53,11 @@ impl Programs {
         loading.program.get().cloned()
     }
 
+    /// Why the last try to load a program failed, unless it has been loaded since.
+    pub fn failure_of(&self, digest: &str) -> Option<String> {
+        self.by_digest.lock().get(digest).filter(|loading| !loading.program.initialized())?.failure.lock().clone()
+    }
+
     /// Why a program that this node should run is not running.
     pub fn trouble_with(&self, digest: &str) -> Option<String> {
         let loading = self.by_digest.lock().get(digest).filter(|loading| !loading.program.initialized())?.clone();

@@ -39,6 +39,7 @@ pub mod secret;
 pub mod shared;
 pub mod sql;
 pub mod state;
+pub mod status;
 pub mod time;
 pub mod token;
 pub mod upstream;

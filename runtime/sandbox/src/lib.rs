@@ -13,7 +13,7 @@ mod guest;
 mod host;
 mod lent;
 mod logbook;
-mod machine;
+pub mod machine;
 mod meter;
 mod own_compiler;
 mod pool;

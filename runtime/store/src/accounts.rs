@@ -102,6 +102,11 @@ fn read(rows: Vec<Row>, tenants: &[&Name], tenancy: &Tenancy) -> Result<HashMap<
 }
 
 impl Store {
+    /// The namespace that `change` is made in, if it is one namespace's.
+    pub fn namespace_of(&self, change: &Change) -> Option<Name> {
+        self.context.accounts.tenancy().namespace_of(change).cloned()
+    }
+
     /// Sets whose each queue is, and the quotas that this node's commits apply from now on.
     pub fn set_tenancy(&self, tenancy: Tenancy) {
         let Accounts { tenancy: current, recent } = &self.context.accounts;

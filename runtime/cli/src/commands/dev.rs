@@ -58,7 +58,7 @@ impl Dev {
              with --public-tls-cert and --public-tls-key"
         );
         // The worker's own logs are the point here.
-        server::process::start_logging("warn")?;
+        server::logging::start(settings.log_format, "warn")?;
         server::run(&settings, async |access| {
             let saves = Saves::watch(&self.dir, &settings.data)?;
             let client = Client::new(Target::own(access)?)?;

@@ -20,8 +20,10 @@ mod replay;
 mod schedules;
 mod secrets;
 mod state;
+mod status;
 mod transfer;
 mod upstreams;
+mod usage;
 mod workers;
 
 use std::{future, path::PathBuf};
@@ -158,6 +160,10 @@ enum Remote {
     /// List the servers that share a database
     #[command(subcommand)]
     Nodes(nodes::Verb),
+    /// Name what is unhealthy, and the remedy
+    Status(status::Status),
+    /// Show what workers have used
+    Usage(usage::Usage),
     /// Show what jobs logged, and how they failed
     Logs(logs::Logs),
 }
@@ -218,8 +224,9 @@ impl Local {
     async fn run(self) -> Result<()> {
         match self {
             Self::Serve(given) => {
-                server::process::start_logging("info")?;
-                server::run(&given.resolve()?, async |_| future::pending().await).await
+                let settings = given.resolve()?;
+                server::logging::start(settings.log_format, "info")?;
+                server::run(&settings, async |_| future::pending().await).await
             }
             Self::New { name, lang, template } => {
                 project::create(&name, lang, template)?;
@@ -266,6 +273,8 @@ impl Remote {
             Self::Backup(backup) => backup.run(client, format).await,
             Self::Namespaces(verb) => verb.run(client, format).await,
             Self::Nodes(verb) => verb.run(client, format).await,
+            Self::Status(status) => status.run(client, format).await,
+            Self::Usage(usage) => usage.run(client, format).await,
             Self::Logs(logs) => logs.run(client, format).await,
         }
     }

@@ -5,11 +5,22 @@ use std::{env, fs, io, io::Write, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 
 const VARIABLE: &str = "WHARFIE_ADMIN_TOKEN";
+const METRICS_VARIABLE: &str = "WHARFIE_METRICS_TOKEN";
 
 /// The token that the operator chose, if there is one.
 pub fn from_environment() -> Result<Option<String>> {
     let Some(value) = env::var_os(VARIABLE) else { return Ok(None) };
     checked(&value.to_string_lossy(), VARIABLE, "unset it").map(Some)
+}
+
+/// The token that opens `/metrics` alone, if the operator has chosen one.
+pub fn for_metrics(admin_token: &str) -> Result<Option<String>> {
+    let Some(value) = env::var_os(METRICS_VARIABLE).filter(|value| !value.to_string_lossy().trim().is_empty()) else {
+        return Ok(None);
+    };
+    let token = checked(&value.to_string_lossy(), METRICS_VARIABLE, "unset it")?;
+    ensure!(token != admin_token, "{METRICS_VARIABLE} is the admin token, which opens everything; choose another");
+    Ok(Some(token))
 }
 
 /// The token in `path`, which is generated if the file is absent.

@@ -6,6 +6,7 @@ mod bridges;
 mod dashboard;
 mod discovery;
 mod listeners;
+pub mod logging;
 pub mod mounts;
 pub mod process;
 mod secrets;
@@ -97,6 +98,7 @@ async fn serve(
         Some(token) => (token, None),
         None => generated_token(settings, local_address)?,
     };
+    let metrics_token = admin_token::for_metrics(&admin_token)?;
     let sandbox = Sandbox::start(wharfie_sandbox::Settings {
         cache_dir: settings.data.join("cache"),
         compiler: CompilerCommand::this_program().context("cannot find this executable")?,
@@ -107,6 +109,7 @@ async fn serve(
     // Jobs start with the engine, and their guests may call these at once.
     settings.conductor.provide(&outbound)?;
     let given = wharfie_engine::Settings {
+        data: settings.data.clone(),
         only_workers: settings.workers.clone(),
         outbound: outbound.clone(),
         secrets: settings.secrets.open(&settings.data, is_shared)?,
@@ -115,7 +118,7 @@ async fn serve(
     };
     let engine = Engine::start(store.clone(), sandbox, given).await?;
     wharfie_connectors::Connectors::new(&engine).start();
-    let tokens = Tokens::new(&engine, &admin_token, None);
+    let tokens = Tokens::new(&engine, &admin_token, metrics_token.as_deref());
     let bridges = bridges::open(settings, &Footing { engine: engine.clone(), outbound, tokens: tokens.clone() })?;
     let bridge_routes = bridges.iter().map(|bridge| bridge.clone().routes()).reduce(|all, next| all.merge(next));
     let routers = wharfie_api::routers(engine.clone(), tokens, public_url, bridge_routes.unwrap_or_default());

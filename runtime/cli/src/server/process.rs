@@ -1,10 +1,6 @@
-//! What a server sets up for its whole process: logs, limits and signals.
+//! What a server sets up for its whole process: limits, threads and signals.
 
-use std::{
-    env,
-    io::{self, IsTerminal},
-    process, thread,
-};
+use std::{process, thread};
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -13,26 +9,6 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
-
-/// The AMQP client warns of each returned message, which its job reports already. A later directive overrides this.
-const SILENCED: &str = "lapin::returned_messages=off";
-
-/// Sends logs to stderr, filtered by `WHARFIE_LOG` or else by `default_filter`.
-pub fn start_logging(default_filter: &str) -> Result<()> {
-    let chosen = env::var("WHARFIE_LOG").ok().filter(|filter| !filter.trim().is_empty());
-    let filter = EnvFilter::try_new(format!("{SILENCED},{}", chosen.as_deref().unwrap_or(default_filter)))
-        .context("WHARFIE_LOG is not a filter like `debug` or `info,wharfie_engine=debug`")?;
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(io::stderr)
-        .with_target(false)
-        .with_ansi(io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()))
-        // Its report of a closed stderr would go to stderr, and panic.
-        .log_internal_errors(false)
-        .init();
-    Ok(())
-}
 
 /// Allows as many open files as the system will, since every connection is one.
 pub fn raise_open_files_limit() {

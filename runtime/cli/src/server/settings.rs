@@ -19,6 +19,7 @@ use super::{
         amqp::AmqpOptions, camunda::CamundaOptions, conductor::ConductorOptions, dropzone::DropZoneOptions,
         records365::Records365Options,
     },
+    logging::LogFormat,
     mounts,
     secrets::SecretOptions,
 };
@@ -62,6 +63,9 @@ pub struct Given {
     /// Memory for all guests together, like "2 GiB" [default: half of the machine's]
     #[arg(long, env = "WHARFIE_MEMORY_BUDGET", value_name = "SIZE")]
     memory_budget: Option<Size>,
+    /// How the log on standard error is written [default: text]
+    #[arg(long, env = "WHARFIE_LOG_FORMAT", value_enum, value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
     /// A second address that serves hooks and nothing else
     #[arg(long, env = "WHARFIE_PUBLIC_LISTEN", value_name = "HOST:PORT")]
     public_listen: Option<String>,
@@ -151,6 +155,7 @@ pub struct Settings {
     pub workers_folder: Option<PathBuf>,
     pub shutdown_grace: Duration,
     pub memory_budget: Option<usize>,
+    pub log_format: LogFormat,
     pub extra_cas: Vec<PathBuf>,
     pub mounts: Mounts,
     pub secrets: SecretOptions,
@@ -233,6 +238,7 @@ impl Given {
             workers,
             workers_folder: path(self.workers, file.workers),
             shutdown_grace: self.shutdown_grace.or(file.shutdown_grace).unwrap_or(Period::seconds(25)).0,
+            log_format: self.log_format.or(file.log_format).unwrap_or_default(),
             memory_budget: memory_budget.map(|size| size.0),
         })
     }

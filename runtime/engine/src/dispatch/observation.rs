@@ -9,7 +9,7 @@ use wharfie_model::attempt::{Ending, Outcome};
 use wharfie_sandbox::Slot;
 
 use super::host::AttemptHost;
-use crate::catalog::Queue;
+use crate::{catalog::Queue, usage::Spent};
 
 /// Counts a run when it is dropped, so that one which is cancelled or cut off counts too.
 pub(super) struct Observation<'a> {
@@ -55,15 +55,17 @@ impl<'a> Observation<'a> {
 impl Drop for Observation<'_> {
     fn drop(&mut self) {
         let cost = self.slot.take_cost();
-        tracing::trace!(
-            worker = %self.host.resident.worker.manifest.name,
-            queue = self.occasion.queue.map(|queue| &*queue.name),
-            ending = ?self.ending,
-            wait = ?self.occasion.wait,
-            duration = ?self.duration.unwrap_or_else(|| self.began.elapsed()),
-            ?cost,
-            bytes_out = self.bytes_out,
-            "a run has ended"
-        );
+        self.host.dispatch.world.usage.record(Spent {
+            worker: &self.host.resident.worker,
+            queue: self.occasion.queue,
+            rollout: None,
+            ending: self.ending,
+            wait: self.occasion.wait,
+            duration: self.duration.unwrap_or_else(|| self.began.elapsed()),
+            cpu: cost.cpu,
+            peak_memory: cost.peak_memory as u64,
+            bytes_in: self.host.job.payload.bytes.len() as u64,
+            bytes_out: self.bytes_out as u64,
+        });
     }
 }

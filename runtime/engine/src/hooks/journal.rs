@@ -24,8 +24,8 @@ use wharfie_model::{
 };
 use wharfie_store::Store;
 
-use super::Endpoint;
-use crate::{Result, definitions::Definitions};
+use super::{Endpoint, Hooks};
+use crate::{Result, definitions::Definitions, status::HookCounts};
 
 const EVENTS_OF_A_KIND: usize = 100;
 const BYTES_OF_A_KIND: usize = 128 << 10;
@@ -195,6 +195,20 @@ impl Journals {
 
     fn key(&self, hook: &Name) -> String {
         format!("{hook}/{}", self.writer)
+    }
+}
+
+impl Hooks {
+    /// What this node has counted, by namespace.
+    pub(crate) fn counts(&self) -> HashMap<Name, Vec<HookCounts>> {
+        let mut all = HashMap::<_, Vec<_>>::default();
+        for ((scope, hook), journal) in &*self.journals.by_hook.lock() {
+            let [refused, failed] =
+                [HookEventKind::Refused, HookEventKind::Failed].map(|it| journal.by_kind[it as usize].total);
+            let counts = HookCounts { worker: scope.worker.clone(), hook: hook.clone(), refused, failed };
+            all.entry(scope.namespace.clone()).or_default().push(counts);
+        }
+        all
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::{collections::BTreeMap, ops::Range, time::Duration};
 
+use foldhash::HashMap;
 use wharfie_model::{
     BadInput,
     name::Name,
+    quota::Held,
     time::Time,
     usage::{Breakdown, Consumption, Step, Sum, Work, cover, start_of_month},
 };
@@ -13,7 +15,7 @@ use super::{
     Entry, Owner, Usage,
     book::{Terms, read_stamp, stamp},
 };
-use crate::Result;
+use crate::{Quotas, Result};
 
 const KEPT_FOR: Duration = Duration::from_hours(400 * 24);
 /// The most lines, one for each worker in each namespace and step, that a report may have.
@@ -94,6 +96,24 @@ impl Usage {
             let workers = [(entry.worker.map(Name::to_string).unwrap_or_default(), work)].into();
             self.bill(&entry.owner, &Consumption { workers, ..Consumption::default() }, now);
         }
+    }
+
+    /// Notes each tenant's stored bytes if they pass the hour's peak, which `peaks` keeps from one look to the next.
+    pub(super) async fn look_at_storage(&self, peaks: &mut HashMap<Owner, (Time, u64)>) -> Result<()> {
+        let catalog = self.definitions.catalog();
+        let held =
+            Quotas { store: self.store.clone(), definitions: self.definitions.clone() }.held_by_tenants().await?;
+        let now = self.store.now();
+        let hour = Step::HOUR.start_of(now);
+        peaks.retain(|_, (seen_in, _)| *seen_in == hour);
+        for (name, Held { storage, .. }) in held {
+            let Some(owner) = catalog.namespaces.get(&name).map(|known| Owner::of(&name, known)) else { continue };
+            if storage > peaks.get(&owner).map_or(0, |(_, peak)| *peak) {
+                self.bill(&owner, &Consumption { stored: [(hour, storage)].into(), ..Consumption::default() }, now);
+                peaks.insert(owner, (hour, storage));
+            }
+        }
+        Ok(())
     }
 
     fn bill(&self, owner: &Owner, used: &Consumption, now: Time) {

@@ -186,7 +186,7 @@ impl Usage {
 
     /// It goes on while the node drains, and ends with the store.
     async fn keep_saving(self) {
-        let mut is_failing = false;
+        let (mut is_failing, mut peaks) = (false, HashMap::default());
         loop {
             let now = self.store.now();
             // Early in a step, so that the one before it is saved whole and only once.
@@ -199,8 +199,8 @@ impl Usage {
                 tracing::warn!(%error, "cannot save usage; it is kept in memory until that works");
             }
             is_failing = saved.is_err();
-            if let Err(error) = self.look_at_backlogs().await {
-                tracing::debug!(%error, "cannot look at the backlogs");
+            if let Err(error) = self.look_at_backlogs().await.and(self.look_at_storage(&mut peaks).await) {
+                tracing::debug!(%error, "cannot look at backlogs and stored bytes");
             }
         }
     }
