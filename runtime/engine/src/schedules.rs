@@ -14,6 +14,7 @@ use wharfie_model::{
     id::JobId,
     job::{JobOptions, NewJob},
     name::{Name, Scope},
+    quota::STORAGE_PAUSE,
     schedule::{MISSED_AFTER, Missed, Overlap, Schedule},
     state::{Draft, Write},
     time::Time,
@@ -180,8 +181,14 @@ impl Schedules {
         let mut soonest = Time::LATEST;
         for entry in Vec::from_iter(Entry::all_of(worker)) {
             soonest = soonest.min(self.tick(known, entry).await.unwrap_or_else(|error| {
-                tracing::warn!(namespace = %worker.namespace, worker = %worker.manifest.name, schedule = %entry.name, "cannot run a schedule: {error}");
-                self.store.now() + LONGEST_SLEEP
+                let (namespace, worker) = (&worker.namespace, &worker.manifest.name);
+                tracing::warn!(%namespace, %worker, schedule = %entry.name, "cannot run a schedule: {error}");
+                self.store.now()
+                    + match error {
+                        Error::OverQuota(_, wait) => wait.clamp(LONGEST_SLEEP, STORAGE_PAUSE),
+                        Error::Forbidden(_) => STORAGE_PAUSE,
+                        _ => LONGEST_SLEEP,
+                    }
             }));
         }
         soonest

@@ -78,6 +78,7 @@ impl<'w> Recount<'w> {
         }
         recount.state(writes);
         recount.blobs(writes);
+        recount.removed_queues(writes);
         let documents = writes.definitions.iter().flat_map(|(_, documents)| *documents);
         let deleted =
             Batch::of(documents.filter(|document| document.kind == Kind::Namespace && document.body.is_none()));
@@ -178,6 +179,20 @@ impl<'w> Recount<'w> {
         let batch = Batch::of(&writes.counted_blobs).column("id", |(id, _)| &id.0[..]);
         let owners = writes.counted_blobs.values().map(|tenant| (&**tenant, 0));
         self.measure("blobs", || format!("{ENTRY_BYTES} + kept.size"), batch, owners);
+    }
+
+    /// Moves what was counted under these queues' ids to their tenants, if those still exist.
+    fn removed_queues(&mut self, writes: &'w Writes<'_>) {
+        let owners = writes.removed_queues.iter().filter_map(|queue| Some((*queue, of_queue(writes, *queue)?.0)));
+        let owners = Batch::of(owners.filter(|(_, tenant)| !tenant.is_empty()));
+        self.after.push(owners.column("id", |(queue, _)| queue).column("owner", |(_, tenant)| tenant).sql(format!(
+            "INSERT INTO holdings (namespace, queue, lane, backlog, bytes) \
+             SELECT owner, 0, {}, sum(backlog), sum(bytes) FROM batch, holdings AS kept \
+             WHERE kept.namespace = '' AND kept.queue = batch.id GROUP BY owner {ADD}",
+            self.lane
+        )));
+        let queues = Batch::of(writes.removed_queues).column("id", |queue| *queue);
+        self.after.push(queues.sql("DELETE FROM holdings WHERE namespace = '' AND queue IN_BATCH"));
     }
 
     /// Recounts the rows of `table` that match a row of `keys` in each of its columns.

@@ -18,7 +18,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// Whether the same request may succeed in a moment.
 pub fn is_passing(error: &anyhow::Error) -> bool {
-    Status::of(error) == Some(Status::Unreachable) || Refusal::status_of(error) == Some(StatusCode::SERVICE_UNAVAILABLE)
+    let is_busy =
+        matches!(Refusal::status_of(error), Some(StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS));
+    is_busy || Status::of(error) == Some(Status::Unreachable)
 }
 
 fn had_no_effect(error: &anyhow::Error) -> bool {

@@ -101,7 +101,7 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     }
 }
 
-impl TaskApi {
+impl Visitor {
     /// Reads a JSON body of up to `limit` bytes, which `what` names. Keep the second value for as
     /// long as the first: it is the body's share of the memory for requests.
     pub(super) async fn read_json<T: DeserializeOwned + Send + 'static>(
@@ -110,8 +110,21 @@ impl TaskApi {
         limit: usize,
         request: Request,
     ) -> Result<(T, impl Send)> {
+        self.read_json_for(&self.namespace, what, limit, request).await
+    }
+}
+
+impl TaskApi {
+    /// The same, with the memory charged to `namespace`.
+    pub(super) async fn read_json_for<'a, T: DeserializeOwned + Send + 'static>(
+        &'a self,
+        namespace: &'a Name,
+        what: &'static str,
+        limit: usize,
+        request: Request,
+    ) -> Result<(T, impl Send)> {
         let (head, body) = request.into_parts();
-        let (bytes, charge) = self.intake.read(what, limit, &head.headers, body).await?;
+        let (bytes, charge) = self.intake.of(namespace).read(what, limit, &head.headers, body).await?;
         Ok((sized_work(bytes.len(), move || parse(what, &bytes)).await?, charge))
     }
 }

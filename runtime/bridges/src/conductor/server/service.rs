@@ -49,7 +49,7 @@ struct Token<'a> {
 )]
 pub async fn token(State(api): State<Arc<TaskApi>>, request: Request) -> Result<Response> {
     let address = address_of(request.extensions());
-    let (credentials, _) = api.read_json::<Credentials>("the key", CREDENTIALS_BYTES, request).await?;
+    let (credentials, _) = api.read_json_for::<Credentials>(&api.home, "the key", CREDENTIALS_BYTES, request).await?;
     let token = credentials.key_secret.trim_ascii();
     if let Err(problem) = api.tokens.sign_in(token.as_bytes(), address).await {
         if problem.status != StatusCode::UNAUTHORIZED {

@@ -76,7 +76,8 @@ pub async fn update_and_poll(caller: Caller<Consume>, request: Request) -> Resul
 )]
 pub async fn add_log(caller: Caller<Consume>, Segment(id): Segment, request: Request) -> Result<()> {
     let (TaskId(job, which), (head, body)) = (id.parse()?, request.into_parts());
-    let (bytes, _charge) = caller.intake.read("the log line", ATTEMPT_LOG_BYTES, &head.headers, body).await?;
+    let (bytes, _charge) =
+        caller.intake.of(&caller.namespace).read("the log line", ATTEMPT_LOG_BYTES, &head.headers, body).await?;
     let sent = String::from_utf8_lossy(&bytes);
     // As JSON, the JavaScript SDK sends a string, and the Python SDK one without its quotes.
     let content_type = head.headers.get(http::header::CONTENT_TYPE).and_then(|value| value.to_str().ok());

@@ -18,7 +18,7 @@ use super::{
 use crate::output::words;
 
 /// Half of what the server takes, so that one batch does not hold up other writers for long.
-const FULL_JOBS: u64 = BATCH_JOBS as u64 / 2;
+pub const FULL_JOBS: u64 = BATCH_JOBS as u64 / 2;
 const FULL_BYTES: usize = 4 << 20;
 const READ_BYTES: usize = 256 << 10;
 /// How long an item from a slow pipe waits for others to join it.
@@ -70,8 +70,8 @@ impl<'a> Batches<'a> {
     }
 
     async fn fill(&mut self, after: u64, body: &mut Vec<u8>) -> Result<()> {
-        let &FileOptions { skip, members, payloads, in_doubt, .. } = self.options;
-        let most = in_doubt.filter(|_| after == skip).map_or(FULL_JOBS, |jobs| FULL_JOBS.min(jobs.get()));
+        let &FileOptions { skip, members, payloads, in_doubt, batch_size, .. } = self.options;
+        let most = in_doubt.filter(|_| after == skip).map_or(batch_size, |jobs| FULL_JOBS.min(jobs.get()));
         let mut deadline = None;
         while self.items_read.saturating_sub(after) < most && body.len() < FULL_BYTES {
             match self.items.step()? {

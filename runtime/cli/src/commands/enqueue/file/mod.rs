@@ -20,7 +20,7 @@ use tokio::{
 use wharfie_model::{id::JobId, job::JSON, name::Name, time::Period};
 
 use self::{
-    batches::{Batch, Batches, Source},
+    batches::{Batch, Batches, FULL_JOBS, Source},
     members::Writer,
 };
 use super::{Enqueue, IDEMPOTENCY_KEY};
@@ -65,6 +65,9 @@ pub struct FileOptions {
     /// To resume: the size of the batch that got no answer, as the failed command printed it
     #[arg(long, value_name = "N", requires = "idempotency_key")]
     in_doubt: Option<NonZeroU64>,
+    /// The most jobs in one request
+    #[arg(long, value_name = "N", default_value_t = FULL_JOBS, value_parser = clap::value_parser!(u64).range(1..=FULL_JOBS))]
+    batch_size: u64,
     /// How long to keep trying a batch while the server is away or busy
     #[arg(long, value_name = "LENGTH", default_value = "1m")]
     retry_for: Period,
