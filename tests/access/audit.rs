@@ -99,6 +99,8 @@ async fn what_discovery_deploys_is_recorded_under_its_name() {
 
 #[tokio::test]
 async fn a_log_past_its_bound_loses_its_oldest_entries() {
+    // Nothing is compiled here, but an engine insists that its program could.
+    assert!(wharfie_engine::compile_if_asked().is_none());
     let folder = tempfile::TempDir::new().unwrap();
     let (engine, namespace) = (Engine::open(folder.path()).await.unwrap(), Name::default_namespace());
     for subject in ["a", "b", "c", "d"] {

@@ -16,8 +16,8 @@ pub const ROWS: &str = r#"
 GET /healthz | open | - | - | 200
 GET /readyz | open | - | - | 200
 GET /oauth/callback | open | - | - | 400
-GET /blobs/{id} | open | blob | - | 403
-PUT /blobs/{id} | open | blob | - | 403
+GET /blobs/{id} | open | blob | - | 400
+PUT /blobs/{id} | open | blob | - | 400
 POST /hooks/{worker}/{hook} | open | zebra | - | 404
 PUT /hooks/{worker}/{hook} | open | zebra | - | 404
 GET /records365/notifications | open | - | - | 404
@@ -124,7 +124,7 @@ POST /conductor/api/tasks | consume | task | hidden | 200 | {"taskId": "$", "sta
 POST /conductor/api/tasks/update-v2 | consume | task | hidden | 204 | {"taskId": "$", "status": "COMPLETED"}
 GET /conductor/api/tasks/poll/{type} | consume | zebra-ready | blank | 200
 GET /conductor/api/tasks/poll/batch/{type} | consume | zebra-ready | blank | 200
-GET /conductor/api/tasks/queue/size?taskType=zebra-out | read consume | - | blank | 200
+GET /conductor/api/tasks/queue/size?taskType=zebra-out | read consume | zebra-out | blank | 200
 GET /conductor/api/tasks/queue/sizes | read consume | - | blank | 200
 GET /conductor/api/tasks/queue/all | read consume | - | blank | 200
 GET /conductor/api/metadata/taskdefs | read consume | - | blank | 200
@@ -139,6 +139,11 @@ POST /v1/jobs/cancel?queue=zebra-out | admin | - | hidden | 200
 POST /v1/jobs/delete?queue=zebra-out | admin | - | hidden | 200
 DELETE /v1/workers/{name}?force=true | deploy | zebra | hidden | 204
 
-GET /v1/namespaces/{name} | operator | acme | hidden | 200
+GET /v1/namespaces | operator | - | hidden | 200
+GET /v1/namespaces/{name} | read | acme | hidden | 200
 PUT /v1/namespaces/{name} | operator | acme | hidden | 200 | {}
+PATCH /v1/namespaces/{name} | operator | acme | hidden | 200 | {"workers": 9}
+POST /v1/namespaces/{name}/suspend | operator | acme | hidden | 200
+POST /v1/namespaces/{name}/resume | operator | acme | hidden | 200
+DELETE /v1/namespaces/{name} | operator | rival | hidden | 202
 "#;

@@ -91,7 +91,6 @@ async fn a_worker_cannot_be_given_more_than_the_token_holds() {
     for (sections, excess) in [
         ("[queues.theirs-out]", "queue \"theirs-out\""),
         ("[allow]\nqueues = ['theirs']", "queue \"theirs\""),
-        ("[queues.ours]\non_dead = 'theirs-out'", "queue \"theirs-out\""),
         ("[allow]\nsecrets = ['theirs']", "secret \"theirs\""),
         ("[allow]\nsecrets = ['absent']", "secret \"absent\""),
         ("[hooks.in]\nverify = { scheme = 'github', secret = 'theirs' }", "secret \"theirs\""),

@@ -234,6 +234,7 @@ async fn every_route_refuses_every_wrong_token_and_takes_the_right_one() {
         let (method, path) = route.split_once(' ').unwrap();
         for Api { token, .. } in [&zoo.acme, &zoo.with["admin"]] {
             let request = server.client.request(method.parse().unwrap(), format!("{}{path}", server.url));
+            let request = if path.contains("/metrics/") { request.json(&json!({})) } else { request };
             let reply =
                 Reply::to(request.bearer_auth(token).header("AccessToken", token).header("AdminToken", token)).await;
             faults.extend((reply.status != 401).then(|| format!("{route} by a Wharfie token: {}", reply.status)));

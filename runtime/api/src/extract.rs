@@ -61,6 +61,8 @@ pub fn parse_query<T: DeserializeOwned>(query: &str) -> Result<T> {
             format!("unknown query parameter{}", rest.replace("there are no fields", "this route takes none"))
         } else if let Some(name) = cause.strip_prefix("duplicate field ") {
             format!("query parameter {name} is given twice; keep one")
+        } else if let Some(name) = cause.strip_prefix("missing field ") {
+            format!("query parameter {name} is missing; add it")
         } else if NUMBER_FAULTS.iter().any(|fault| cause.starts_with(fault)) {
             format!("query parameter `{}` is not a whole number in its range, which /docs gives", error.path())
         } else {

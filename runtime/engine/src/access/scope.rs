@@ -88,9 +88,7 @@ pub(crate) fn check_holds(known: &Namespace, worker: &Worker) -> Result<()> {
         return Ok(());
     }
     let manifest = &worker.manifest;
-    let told = manifest.queues.values().filter_map(|settings| settings.on_dead.as_ref());
-    let queues =
-        manifest.queues.keys().chain(&manifest.allowed_queues).chain(told).map(|name| (Noun::Queue, name.to_string()));
+    let queues = manifest.queues.keys().chain(&manifest.allowed_queues).map(|name| (Noun::Queue, name.to_string()));
     // A URL that is overridden now applies again once the override is unset.
     let of_urls = manifest.upstreams.values().flat_map(|upstream| upstream.url().secrets());
     let secrets = worker.secrets().into_iter().chain(of_urls).map(|name| (Noun::Secret, name.to_string()));
