@@ -8,16 +8,17 @@ mod service_accounts;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use self::provider::{CLIENT_SECRET, Provider};
+use self::provider::CLIENT_SECRET;
+pub use self::provider::Provider;
 use crate::support::{Api, Reply, Server, eventually};
 
 /// Deploys `probe` with the provider as upstream `api`, after `sections`.
-async fn deploy(server: &Api, provider: &Provider, sections: &str) {
+pub async fn deploy(server: &Api, provider: &Provider, sections: &str) {
     server.set_secret("CLIENT_SECRET", CLIENT_SECRET).await;
     server.deploy("probe", "probe", &format!("{sections}\n{}", provider.upstream("api"))).await;
 }
 
-async fn connect(server: &Api, name: &str, mut settings: Value) {
+pub async fn connect(server: &Api, name: &str, mut settings: Value) {
     settings["worker"] = json!("probe");
     let reply = Reply::to(server.request(Method::PUT, &format!("/v1/connections/{name}")).json(&settings)).await;
     assert!(reply.status < 300, "{reply:?}");
@@ -27,12 +28,12 @@ async fn status(server: &Api, name: &str) -> Value {
     server.get(&format!("/v1/connections/{name}")).await["status"].take()
 }
 
-async fn link(server: &Api, name: &str, query: &str) -> Value {
+pub async fn link(server: &Api, name: &str, query: &str) -> Value {
     Reply::to(server.request(Method::POST, &format!("/v1/connections/{name}/authorize{query}"))).await.json(200)
 }
 
 /// The status and text of the page that a browser is sent back to.
-async fn callback(server: &Api, query: &str) -> (u16, String) {
+pub async fn callback(server: &Api, query: &str) -> (u16, String) {
     let reply = Reply::to(server.client.get(format!("{}/oauth/callback?{query}", server.url))).await;
     assert_eq!(reply.headers["content-type"], "text/plain; charset=utf-8");
     assert_eq!(reply.headers["x-content-type-options"], "nosniff");
@@ -44,19 +45,19 @@ async fn authorize(server: &Api, provider: &Provider, name: &str, user: &str) {
     assert_eq!(status, 200, "{page}");
 }
 
-async fn import(server: &Api, name: &str, token: &str) {
+pub async fn import(server: &Api, name: &str, token: &str) {
     let request = server.request(Method::PUT, &format!("/v1/connections/{name}/consent")).body(format!("{token}\n"));
     assert_eq!(Reply::to(request).await.status, 204);
 }
 
 /// Enqueues a job, with one attempt, that calls the API so many `times` as a connection.
-async fn call(server: &Api, name: &str, times: usize) -> String {
+pub async fn call(server: &Api, name: &str, times: usize) -> String {
     let steps = vec![json!({"http": {"url": "http://api.upstream/me"}}); times];
     server.enqueue("probe", &format!("?connection={name}&attempts=1"), &json!({"steps": steps})).await
 }
 
 /// Whose token the job's last call had.
-async fn user_of(server: &Api, id: &str) -> Value {
+pub async fn user_of(server: &Api, id: &str) -> Value {
     let job = server.ended(id).await;
     assert!(!job.to_string().contains("t0ken"), "{job}");
     let body = job["result"].as_array().and_then(|outputs| outputs.last()?["body"].as_str());

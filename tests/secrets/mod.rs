@@ -3,6 +3,7 @@
 mod commands;
 mod keys;
 mod overrides;
+mod rotation;
 mod sources;
 
 use std::{fs, path::Path};

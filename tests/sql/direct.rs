@@ -8,7 +8,10 @@ use wharfie_model::{
     sql::Value,
     upstream::SqlUpstream,
 };
-use wharfie_outbound::sql::{Database, Databases};
+use wharfie_outbound::{
+    Outbound, Settings,
+    sql::{Database, Databases},
+};
 
 use crate::support::{
     eventually,
@@ -20,7 +23,8 @@ fn database() -> Option<(Database, String)> {
     let name = Name::default_namespace();
     let owner = Scope { namespace: name.clone(), worker: name.clone(), connection: None };
     let upstream = SqlUpstream { url: url.parse().unwrap(), connections: 1, timeout: Duration::from_secs(120) };
-    Some((Databases::default().bind(&owner, &name, &upstream, None, &SecretValues::new()).unwrap(), url))
+    let outbound = Outbound::new(&Settings::default()).unwrap();
+    Some((Databases::default().bind(&outbound, &owner, &name, &upstream, None, &SecretValues::new()).unwrap(), url))
 }
 
 #[tokio::test]

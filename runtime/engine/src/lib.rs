@@ -28,6 +28,7 @@ mod overrides;
 mod programs;
 mod queues;
 mod quotas;
+mod reach;
 mod recordings;
 mod retire;
 mod schedules;
@@ -35,6 +36,7 @@ mod secrets;
 mod shares;
 mod state;
 pub mod status;
+mod swap;
 mod turnstile;
 pub mod usage;
 mod workers;
@@ -79,7 +81,7 @@ pub use crate::{
     queues::{QueueStatus, Queues},
     quotas::Quotas,
     schedules::{ScheduleHistory, ScheduleStatus, Schedules},
-    secrets::{SecretSource, SecretSources, SecretStatus, Secrets, SecretsKey},
+    secrets::{KeyRole, KeyRotation, KeySource, KeyStatus, SecretSource, SecretSources, SecretStatus, Secrets, SecretsKeys},
     shares::Shares,
     state::State,
     workers::{Deployment, Upload, Workers},
@@ -139,6 +141,8 @@ pub struct Parts {
     pub hooks: Hooks,
     /// Secrets.
     pub secrets: Secrets,
+    /// The keys that encrypt them.
+    pub key_rotation: KeyRotation,
     /// The config values and upstream URLs that an operator sets.
     pub overrides: Overrides,
     /// Blobs.
@@ -163,9 +167,11 @@ impl Engine {
         let Settings { data, only_workers, outbound, secrets, blobs, mounts } = settings;
         let stopping = CancellationToken::new();
         let definitions = Definitions::load(store.clone()).await?;
+        let tenants = definitions.clone();
+        outbound.follow_tenants(move |namespace| tenants.known(namespace).ok()?.tenant.clone());
         let programs = Programs::new(store.clone(), sandbox.clone(), definitions.clone());
-        let blobs = Blobs::start(store.clone(), definitions.clone(), blobs, secrets.key.as_ref(), stopping.clone());
         let secrets = Secrets::start(store.clone(), definitions.clone(), secrets, stopping.clone()).await?;
+        let blobs = Blobs::start(store.clone(), definitions.clone(), blobs, secrets.clone(), stopping.clone());
         let mounts = Arc::new(mounts);
         let consents = Consents::new(store.clone(), definitions.clone(), secrets.clone(), outbound.clone());
         let usage = Usage::start(store.clone(), definitions.clone(), &stopping);
@@ -204,6 +210,7 @@ impl Engine {
             tokens: StoredTokens::start(store.clone(), definitions.clone()).await,
             audit: Audit { store: store.clone(), definitions: definitions.clone() },
             schedules,
+            key_rotation: KeyRotation::start(secrets.clone(), consents.clone(), stopping.clone()),
             consents,
             connections: Connections::start(jobs.clone(), secrets.clone(), bridges.clone()),
             workers: Workers {

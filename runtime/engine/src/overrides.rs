@@ -20,6 +20,7 @@ use crate::{
     Error, Result, Secrets, Worker, access,
     catalog::{Namespace, not_found},
     definitions::{Definitions, Edit},
+    reach,
 };
 
 /// Sets and unsets config values and upstream URLs.
@@ -92,6 +93,13 @@ impl Overrides {
             let before = known.worker(worker)?;
             let mut definition = before.definition.clone();
             change(before, &mut definition)?;
+            for (name, upstream) in &before.manifest.upstreams {
+                let url = definition.upstream_urls.get(name);
+                if url != before.definition.upstream_urls.get(name) {
+                    let (url, secrets) = (url.unwrap_or(upstream.url()), self.secrets.values(namespace));
+                    reach::check_url(&known, before, name, url, &secrets)?;
+                }
+            }
             let (version, manifest) = (before.version.clone(), before.manifest.clone());
             let after = Arc::new(Worker::new(namespace.clone(), definition, version, manifest));
             Ok((Edit { worker: Some((after.manifest.name.clone(), Some(after.clone()))), ..Edit::default() }, after))

@@ -22,9 +22,9 @@ impl Engine {
                  expired; run `wharfie jobs retry --record {id}`, or add the line [recording] to wharfie.toml"
             )));
         };
-        let cipher = self.secrets.recording_cipher()?;
+        let cipher = self.secrets.cipher_of_recording(&sealed)?;
         let (recording, origin) = blocking(move || {
-            let bytes = cipher.open(id, &sealed)?;
+            let bytes = cipher.open(&sealed)?;
             let origin = Recording::decode(&bytes).map_err(|fault| unreadable(id, &fault))?.origin;
             Ok((bytes.into(), origin))
         })

@@ -18,6 +18,7 @@ use crate::{
     dispatch::Dispatch,
     folders,
     programs::Programs,
+    reach,
     turnstile::Turnstile,
 };
 
@@ -236,6 +237,7 @@ impl Workers {
         // First, so that a token does not learn whether what it may not name exists.
         access::check_holds(known, worker)?;
         self.dispatch.world.secrets.check_present(worker)?;
+        reach::check_worker(known, worker, &self.dispatch.world.secrets.values(&worker.namespace))?;
         if self.dispatch.is_given(worker) {
             folders::granted(&self.dispatch.world.mounts, &worker.manifest).map_err(Error::Conflict)?;
         }

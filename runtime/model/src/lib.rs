@@ -31,6 +31,7 @@ pub mod placeholder;
 pub mod policy;
 pub mod quota;
 pub mod rate;
+pub mod reach;
 pub mod recording;
 pub mod relay;
 pub mod schedule;

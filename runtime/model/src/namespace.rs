@@ -14,6 +14,7 @@ use crate::{
     name::Name,
     quoted,
     rate::Rate,
+    reach::{AddressRange, HostPattern},
     time::{Period, Time},
 };
 
@@ -62,9 +63,11 @@ pub struct Ceilings {
     /// Workers.
     pub workers: u32,
     /// The hosts that it may call: names, `*.example.com`, or `*` for any.
-    pub hosts: Vec<String>,
+    #[schema(value_type = Vec<String>, examples(json!(["*.example.com"])))]
+    pub hosts: Vec<HostPattern>,
     /// The addresses and ranges, such as `10.1.0.0/16`, that those hosts may have beside public ones.
-    pub private_addresses: Vec<String>,
+    #[schema(value_type = Vec<String>, examples(json!(["10.1.0.0/16"])))]
+    pub private_addresses: Vec<AddressRange>,
     /// The mounted folders that it may ask for.
     pub folders: Vec<Name>,
     /// What it may use of the operator's bridges, each as `BRIDGE:THING`. A `*` at the end stands for any text.
@@ -83,7 +86,7 @@ impl Default for Ceilings {
             backlog: 1_000_000,
             storage: Size(10 << 30),
             workers: 100,
-            hosts: vec!["*".into()],
+            hosts: vec![HostPattern::Any],
             private_addresses: Vec::new(),
             folders: Vec::new(),
             bridges: Vec::new(),

@@ -44,6 +44,10 @@ pub struct SealedRecording {
     pub queue: QueueId,
     /// It counts as absent from this time on.
     pub expires_at: Time,
+    /// The id of the key that opens it.
+    pub key: String,
     /// The encrypted recording.
     pub bytes: Bytes,
+    /// If it is a stored one sealed anew, the id of the key that sealed that. It then takes the place of that one alone.
+    pub replaces: Option<String>,
 }

@@ -58,7 +58,7 @@ pub(crate) fn judge(address: IpAddr, reach: Reach, own: &[IpAddr]) -> Result<(),
 }
 
 /// The IPv4 address that a mapped or NAT64 address stands for. An IPv6-only network has no other way to IPv4.
-fn translated(address: IpAddr) -> IpAddr {
+pub(crate) fn translated(address: IpAddr) -> IpAddr {
     match address {
         IpAddr::V6(address) if address.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => last_four(address.to_bits()),
         _ => address.to_canonical(),

@@ -15,9 +15,12 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use tokio::{sync::OwnedMutexGuard, time::Instant};
-use wharfie_model::{hook::Jwt, quoted};
+use wharfie_model::{hook::Jwt, name::Name, quoted};
 
-use crate::Outbound;
+use crate::{
+    Outbound,
+    tenant::{Tenancy, is_same},
+};
 
 /// Keys older than this are fetched again, in the background.
 const FRESH_FOR: Duration = Duration::from_secs(5 * 60);
@@ -25,6 +28,9 @@ const FRESH_FOR: Duration = Duration::from_secs(5 * 60);
 const USABLE_FOR: Duration = Duration::from_secs(3600);
 const LEAST_INTERVAL: Duration = Duration::from_secs(5);
 const KEY_SET_BYTES: usize = 1 << 20;
+/// How many issuers' keys a node keeps for one tenant, and how large each one's document may be.
+const TENANTS_KEY_SETS: usize = 64;
+const TENANTS_KEY_SET_BYTES: usize = 128 << 10;
 
 /// Why a token was not accepted. The texts are for the operator, and never hold the token.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,15 +43,19 @@ pub enum JwtError {
     Unavailable(String),
 }
 
-/// Issuers' keys, by URL. Clones share them.
+/// Issuers' keys, by namespace and URL. Clones share them.
 #[derive(Clone)]
 pub struct KeySets {
     outbound: Outbound,
-    by_url: Arc<Mutex<HashMap<String, Arc<KeySet>>>>,
+    known: Arc<Mutex<HashMap<(Name, String), Arc<KeySet>>>>,
 }
 
-#[derive(Default)]
 struct KeySet {
+    namespace: Name,
+    url: String,
+    /// The ceilings that it is fetched under.
+    tenancy: Tenancy,
+    used_at: Mutex<Instant>,
     fetched: Mutex<Option<(Instant, Arc<[Key]>)>>,
     /// Held during a fetch.
     last_try: Arc<tokio::sync::Mutex<LastTry>>,
@@ -67,17 +77,17 @@ impl Key {
 impl KeySets {
     /// Fetches keys through `outbound` when they are first needed.
     pub fn new(outbound: Outbound) -> Self {
-        Self { outbound, by_url: Arc::default() }
+        Self { outbound, known: Arc::default() }
     }
 
     /// The claims of `token`, if it is signed by the issuer, in date, and what `rule` asks for.
-    pub async fn verify(&self, rule: &Jwt, token: &[u8]) -> Result<Map<String, Value>, JwtError> {
+    pub async fn verify(&self, namespace: &Name, rule: &Jwt, token: &[u8]) -> Result<Map<String, Value>, JwtError> {
         let refused = |cause: &str| JwtError::Refused(format!("the token {cause}"));
         let header = jsonwebtoken::decode_header(token).map_err(|_| refused("is not a signed JWT"))?;
         if header.alg.family() == AlgorithmFamily::Hmac {
             return Err(refused("is signed with a shared secret, and only public keys are accepted"));
         }
-        let keys = self.keys_for(&rule.jwks, &header).await.map_err(JwtError::Unavailable)?;
+        let keys = self.keys_for(namespace, &rule.jwks, &header).await.map_err(JwtError::Unavailable)?;
 
         let mut validation = Validation::new(header.alg);
         validation.validate_nbf = true;
@@ -97,9 +107,29 @@ impl KeySets {
         Err(refused(&cause))
     }
 
-    async fn keys_for(&self, url: &str, header: &Header) -> Result<Arc<[Key]>, String> {
-        let set = self.by_url.lock().entry(url.to_owned()).or_default().clone();
-        let refresh = |turn| tokio::spawn(set.clone().refresh(self.outbound.clone(), url.to_owned(), turn));
+    fn set_at(&self, namespace: &Name, url: &str) -> Result<Arc<KeySet>, String> {
+        let tenancy = self.outbound.client.tenants.of(namespace).map_err(|cause| format!("the issuer {cause}"))?;
+        let (mut known, key) = (self.known.lock(), (namespace.clone(), url.to_owned()));
+        if let Some(set) = known.get(&key).filter(|set| is_same(&set.tenancy, &tenancy)) {
+            *set.used_at.lock() = Instant::now();
+            return Ok(set.clone());
+        }
+        let uses =
+            Vec::from_iter(known.values().filter(|set| set.namespace == *namespace).map(|set| *set.used_at.lock()));
+        let spare = uses.iter().min().copied().filter(|_| tenancy.is_some() && uses.len() >= TENANTS_KEY_SETS);
+        known.retain(|_, set| {
+            let used_at = *set.used_at.lock();
+            used_at.elapsed() < USABLE_FOR && (set.namespace != *namespace || Some(used_at) != spare)
+        });
+        let ((namespace, url), (fetched, last_try)) = (key.clone(), Default::default());
+        let set = Arc::new(KeySet { namespace, url, tenancy, used_at: Mutex::new(Instant::now()), fetched, last_try });
+        known.insert(key, set.clone());
+        Ok(set)
+    }
+
+    async fn keys_for(&self, namespace: &Name, url: &str, header: &Header) -> Result<Arc<[Key]>, String> {
+        let set = self.set_at(namespace, url)?;
+        let refresh = |turn| tokio::spawn(set.clone().refresh(self.outbound.clone(), turn));
         let usable = || set.fetched.lock().clone().filter(|(at, _)| at.elapsed() < USABLE_FOR);
         if let Some((at, keys)) = usable().filter(|(_, keys)| keys.iter().any(|key| key.fits(header))) {
             if at.elapsed() > FRESH_FOR
@@ -120,13 +150,13 @@ impl KeySet {
     async fn refresh(
         self: Arc<Self>,
         outbound: Outbound,
-        url: String,
         mut last_try: OwnedMutexGuard<LastTry>,
     ) -> Result<(), String> {
         if let Some((_, outcome)) = last_try.as_ref().filter(|(at, _)| at.elapsed() < LEAST_INTERVAL) {
             return outcome.clone();
         }
-        let document = outbound.fetch(&url, KEY_SET_BYTES).await.map_err(|error| error.to_string());
+        let (url, most_bytes) = (&self.url, if self.tenancy.is_some() { TENANTS_KEY_SET_BYTES } else { KEY_SET_BYTES });
+        let document = outbound.fetch(&self.namespace, url, most_bytes).await.map_err(|error| error.to_string());
         let outcome = match document.and_then(|document| read_keys(&document)) {
             Ok(keys) => {
                 *self.fetched.lock() = Some((Instant::now(), keys));

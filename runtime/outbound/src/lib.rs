@@ -4,6 +4,7 @@
 //! which allows or refuses it, to [`Call::send`].
 
 mod address;
+mod ceilings;
 mod client;
 mod errand;
 pub mod jwt;
@@ -13,6 +14,7 @@ pub mod oauth;
 mod retry_after;
 mod service;
 pub mod sql;
+mod tenant;
 pub mod token;
 mod upstream;
 
@@ -24,6 +26,7 @@ use parking_lot::RwLock;
 use wharfie_model::{
     destination::Destination,
     name::{Name, Scope},
+    namespace::NamespaceDefinition,
     secret::{SecretValues, Template},
     shared::Shared,
     upstream::{CallError, CallFault, HttpUpstream},
@@ -36,6 +39,7 @@ use self::{
     upstream::Upstream,
 };
 pub use self::{
+    ceilings::Bounds,
     errand::{ClientCredentials, Errand},
     login::{BasicLogin, OAuthClient},
     mask::Mask,
@@ -72,6 +76,12 @@ impl Outbound {
         Ok(Self { client: Shared::new(Client::new(settings)?), tokens: Shared::default(), provided: Shared::default() })
     }
 
+    /// Says where tenants' ceilings are found, which are then looked up for each call. Until this is called, only
+    /// the default namespace may call anything.
+    pub fn follow_tenants(&self, find: impl Fn(&Name) -> Option<Arc<NamespaceDefinition>> + Send + Sync + 'static) {
+        _ = self.client.tenants.find.set(Box::new(find));
+    }
+
     /// Fills `secrets` into one worker's HTTP upstreams; `urls` are the operator's overrides. An upstream that
     /// cannot be filled fails when called.
     pub fn bind(
@@ -93,13 +103,13 @@ impl Outbound {
         self.tokens.slot(owner, format!("{credentials:?}"))
     }
 
-    /// A GET that the host makes for itself, of a URL that a manifest names outright (a JWKS). Fails unless the
-    /// status is 200.
-    pub async fn fetch(&self, url: &str, most_bytes: usize) -> Result<Bytes, CallError> {
+    /// A GET that the host makes for `namespace`, of a URL that a manifest names outright (a JWKS). Fails unless
+    /// the status is 200.
+    async fn fetch(&self, namespace: &Name, url: &str, most_bytes: usize) -> Result<Bytes, CallError> {
         let url = Destination::parse_exact(url)
             .map_err(|fault| CallError { kind: CallFault::Invalid, message: fault.to_string() })?;
         let peer = Arc::new(Peer {
-            endpoint: Endpoint::of(&url, None, Reach::Named),
+            endpoint: Endpoint::of(&url, Some(Scope::of_bridge(namespace.clone(), "fetch")), Reach::Named),
             title: "the server".into(),
             origin: Some(origin_of(&url)),
             section: None,

@@ -12,7 +12,10 @@ use wharfie_model::{
     upstream::CallError,
 };
 
-use crate::Mask;
+use crate::{
+    Mask,
+    tenant::{Tenancy, is_same},
+};
 
 /// A token is renewed this long before its end, or for the last quarter of a short life.
 const RENEW_AHEAD: Duration = Duration::from_secs(60);
@@ -61,6 +64,8 @@ struct State {
     failure: Option<(CallError, Instant)>,
     /// Failed fetches and refused tokens since a token was last accepted.
     setbacks: u32,
+    /// The ceilings that all this was learnt under.
+    tenancy: Tenancy,
 }
 
 struct Held {
@@ -112,6 +117,14 @@ impl TokenSlot {
         })
     }
 
+    /// Forgets all that came of other ceilings than these.
+    pub(crate) fn keep_within(&self, tenancy: Tenancy) {
+        let mut state = self.state.lock();
+        if !is_same(&state.tenancy, &tenancy) {
+            *state = State { tenancy, ..State::default() };
+        }
+    }
+
     /// The latest token, if a service has refused it.
     pub fn refused(&self) -> Option<Arc<Token>> {
         self.state.lock().held.as_ref().filter(|held| held.is_refused).map(|held| held.token.clone())
@@ -124,7 +137,7 @@ impl TokenSlot {
 
     /// Notes how a service took `token`. A refused one is dropped: at once, unless those before it were refused too.
     pub fn report(&self, token: &Arc<Token>, is_refused: bool) {
-        let State { held, setbacks, failure } = &mut *self.state.lock();
+        let State { held, setbacks, failure, .. } = &mut *self.state.lock();
         let Some(held) = held.as_mut().filter(|held| Arc::ptr_eq(&held.token, token) && !held.is_refused) else {
             return;
         };

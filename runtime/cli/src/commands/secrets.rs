@@ -14,7 +14,7 @@ use wharfie_model::{name::Name, secret::SOURCE_BYTES, time::Time};
 
 use super::{Format, input};
 use crate::{
-    client::Client,
+    client::{Client, Reply},
     exit::Status,
     output::{self, table, words},
 };
@@ -30,6 +30,18 @@ pub enum Verb {
         /// The secret's name
         name: Name,
         /// Delete it even if a worker needs it
+        #[arg(long)]
+        force: bool,
+    },
+    /// List the keys that encrypt secrets, and what still needs each
+    Keys,
+    /// Encrypt everything with a new key from now on
+    RotateKey,
+    /// Drop a key that is no longer needed from the server's own key file
+    DropKey {
+        /// The key's id
+        id: String,
+        /// Drop it even if that ends blob links which it signed
         #[arg(long)]
         force: bool,
     },
@@ -69,6 +81,23 @@ struct Secret {
     workers: Vec<String>,
 }
 
+#[derive(Deserialize)]
+struct Keys {
+    keys: Vec<Key>,
+}
+
+#[derive(Deserialize)]
+struct Key {
+    id: String,
+    role: String,
+    needed: bool,
+    nodes: Vec<String>,
+    secrets: u64,
+    consents: u64,
+    recordings: u64,
+    links_until: Option<Time>,
+}
+
 impl Verb {
     pub(super) async fn run(self, client: &Client, format: Format) -> Result<()> {
         match self {
@@ -92,8 +121,31 @@ impl Verb {
                 output::note(format_args!("Deleted secret {name}."));
                 Ok(())
             }
+            Self::Keys => show_keys(&client.read(client.get(&["secrets-keys"])).await?, format),
+            Self::RotateKey => {
+                show_keys(&client.read(client.request(Method::POST, &["secrets-keys", "rotate"])).await?, format)?;
+                output::note("Rotated. Back up the new key; `wharfie secrets keys` shows when the old one can go.");
+                Ok(())
+            }
+            Self::DropKey { id, force } => {
+                client.send(client.request(Method::DELETE, &["secrets-keys", &id]).query(&[("force", force)])).await?;
+                output::note(format_args!("Dropped key {id}."));
+                Ok(())
+            }
         }
     }
+}
+
+fn show_keys(reply: &Reply<Keys>, format: Format) -> Result<()> {
+    format.one(reply, |Keys { keys }| {
+        let rows = keys.iter().map(|key| {
+            let [secrets, consents, recordings] = [key.secrets, key.consents, key.recordings].map(|it| it.to_string());
+            let (needed, links) =
+                (if key.needed { "yes" } else { "no" }, words::optional(key.links_until.map(words::time)));
+            [key.id.clone(), key.role.clone(), needed.into(), key.nodes.join(","), secrets, consents, recordings, links]
+        });
+        table::sparse(["ID", "ROLE", "NEEDED", "NODES", "SECRETS", "CONSENTS", "RECORDINGS", "LINKS UNTIL"], rows)
+    })
 }
 
 pub(super) fn read_value(name: &str, file: Option<PathBuf>) -> Result<Vec<u8>> {

@@ -2,15 +2,13 @@
 
 use std::{
     env,
-    fs::{self, File},
-    io::{self, Write},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use serde::Deserialize;
-use wharfie_engine::{SecretSources, SecretsKey};
+use wharfie_engine::{KeySource, SecretSources, SecretsKeys};
 use wharfie_model::secret::{self, SecretValues};
 
 const KEY_VARIABLE: &str = "WHARFIE_SECRETS_KEY";
@@ -22,8 +20,8 @@ pub const KEY_FILE: &str = "secrets-key";
 #[derive(Args, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SecretOptions {
-    /// A file with the 64 hex digits that encrypt secrets, in place of WHARFIE_SECRETS_KEY [default: on SQLite,
-    /// generated in the data folder]
+    /// A file with the 64 hex digits that encrypt secrets, or several keys a line each, in place of
+    /// WHARFIE_SECRETS_KEY [default: on SQLite, generated in the data folder]
     #[arg(long, env = "WHARFIE_SECRETS_KEY_FILE", value_name = "FILE")]
     #[serde(rename = "key_file")]
     secrets_key_file: Option<PathBuf>,
@@ -50,29 +48,16 @@ impl SecretOptions {
 
     /// Called once the data folder exists and the store is open. `is_shared` if that is PostgreSQL.
     pub fn open(&self, data: &Path, is_shared: bool) -> Result<SecretSources> {
-        let mut sources = SecretSources {
-            lost_key: self.lost_secrets_key.clone(),
-            environment: from_environment()?,
-            folder: self.secrets_dir.clone(),
-            ..SecretSources::default()
-        };
-        let generated = data.join(KEY_FILE);
-        sources.key = match (env::var_os(KEY_VARIABLE), &self.secrets_key_file) {
+        let keys = match (env::var_os(KEY_VARIABLE), &self.secrets_key_file) {
             (Some(_), Some(_)) => bail!("both {KEY_VARIABLE} and --secrets-key-file give a key; keep one"),
-            (Some(text), None) => Some(text.to_string_lossy().parse().context(KEY_VARIABLE)?),
-            (None, Some(path)) => Some(read_key(path)?),
+            (Some(text), None) => KeySource::Given(text.to_string_lossy().parse().context(KEY_VARIABLE)?),
+            (None, Some(path)) => KeySource::File(path.clone()),
             // Each node would generate its own.
-            (None, None) if is_shared => None,
-            // A link to a volume that is not mounted yet is a key that exists.
-            (None, None) if generated.is_symlink() || generated.try_exists()? => Some(read_key(&generated)?),
-            (None, None) => {
-                let text = hex::encode(rand::random::<[u8; 32]>());
-                let key = text.parse()?;
-                sources.save_new_key = Some(Box::new(move || save_key(&text, &generated)));
-                Some(key)
-            }
+            (None, None) if is_shared => KeySource::None,
+            (None, None) => KeySource::Generated(data.join(KEY_FILE)),
         };
-        Ok(sources)
+        let (lost_key, folder) = (self.lost_secrets_key.clone(), self.secrets_dir.clone());
+        Ok(SecretSources { keys, lost_key, environment: from_environment()?, folder })
     }
 }
 
@@ -87,23 +72,7 @@ fn from_environment() -> Result<SecretValues> {
     Ok(values)
 }
 
-fn read_key(path: &Path) -> Result<SecretsKey> {
-    let place = || format!("cannot read the secrets key from {}", path.display());
-    fs::read_to_string(path).with_context(place)?.parse().with_context(place)
-}
-
-pub fn save_key(text: &str, path: &Path) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    let save = || {
-        // A temporary file is private from its first moment, and a crash cannot leave half a key.
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        writeln!(file, "{text}")?;
-        file.as_file().sync_all()?;
-        file.persist_noclobber(path)?;
-        // No secret may outlive its key in a power cut.
-        File::open(folder)?.sync_all()
-    };
-    save().map_err(|error| io::Error::other(format!("cannot write the secrets key to {}: {error}", path.display())))?;
-    tracing::info!("the key for secrets is in {}; back it up apart from the database", path.display());
-    Ok(())
+/// Writes the keys in `text` to a file that does not exist yet.
+pub fn save_key(text: &str, path: &Path) -> Result<()> {
+    Ok(text.parse::<SecretsKeys>()?.save_as_new(path)?)
 }

@@ -49,7 +49,7 @@ pub struct BlobLink {
 impl Blobs {
     /// A link to download a blob. It does not keep the blob alive.
     pub async fn download_link(&self, namespace: &Name, id: BlobId, valid_for: Duration) -> Result<BlobLink> {
-        let link = self.sign(namespace, id, LinkUse::Download, valid_for)?;
+        let link = self.sign(namespace, id, LinkUse::Download, valid_for).await?;
         self.get(namespace, id).await.map(|_| link)
     }
 
@@ -68,7 +68,7 @@ impl Blobs {
         self.definitions.find(namespace, |_| Ok(())).await?;
         self.check_room_for_record(namespace).await?;
         let (id, keep_millis) = (BlobId(rand::random()), u64::try_from(keep_for.as_millis()).unwrap_or(u64::MAX));
-        let link = self.sign(namespace, id, LinkUse::Upload { most_bytes, keep_millis }, valid_for)?;
+        let link = self.sign(namespace, id, LinkUse::Upload { most_bytes, keep_millis }, valid_for).await?;
         // The link works for as long as this record is open, which makes it work once.
         let (namespace, never) = (namespace.clone(), Time(0));
         let blob = Blob { id, namespace, content_type: String::new(), size: 0, created_at: never, expires_at: never };
@@ -77,7 +77,7 @@ impl Blobs {
         Ok(link)
     }
 
-    fn sign(&self, namespace: &Name, id: BlobId, allows: LinkUse, valid_for: Duration) -> Result<BlobLink> {
+    async fn sign(&self, namespace: &Name, id: BlobId, allows: LinkUse, valid_for: Duration) -> Result<BlobLink> {
         if valid_for.is_zero() || valid_for > LONGEST_VALIDITY {
             let longest = Period(LONGEST_VALIDITY);
             return Err(
@@ -86,27 +86,27 @@ impl Blobs {
         }
         let expires_at = self.store.now() + valid_for;
         let link = BlobLink { namespace: namespace.clone(), id, allows, expires_at, signature: String::new() };
-        let mac = self.mac(&link).ok_or_else(|| {
+        let mac = self.secrets.key_to_sign_link(expires_at).await?.and_then(|key| Self::mac(&key, &link)).ok_or_else(|| {
             let text = "this node has no key to sign links with; set WHARFIE_SECRETS_KEY to the same 64 hex digits on every node";
             Error::Conflict(text.into())
         })?;
         Ok(BlobLink { signature: hex::encode(mac.finalize().into_bytes()), ..link })
     }
 
-    fn mac(&self, link: &BlobLink) -> Option<Hmac<Sha256>> {
+    fn mac(key: &[u8], link: &BlobLink) -> Option<Hmac<Sha256>> {
         let BlobLink { namespace, id, allows, expires_at, .. } = link;
         let allows = match allows {
             LinkUse::Download => "GET".to_owned(),
             LinkUse::Upload { most_bytes, keep_millis } => format!("PUT {most_bytes} {keep_millis}"),
         };
-        let mac = Hmac::<Sha256>::new_from_slice(self.link_key.as_ref()?).ok()?;
+        let mac = Hmac::<Sha256>::new_from_slice(key).ok()?;
         Some(mac.chain_update(format!("{namespace} {id} {} {allows}", expires_at.0)))
     }
 
     /// Refuses a link that this installation did not sign as it is, or that has expired, and says why.
     pub fn check_link(&self, link: &BlobLink) -> Result<(), String> {
-        let signed = self.mac(link).zip(hex::decode(&link.signature).ok());
-        if signed.is_none_or(|(mac, signature)| mac.verify_slice(&signature).is_err()) {
+        let (keys, signature) = (self.secrets.keys_of_links(), hex::decode(&link.signature).unwrap_or_default());
+        if !keys.iter().filter_map(|key| Self::mac(key, link)).any(|mac| mac.verify_slice(&signature).is_ok()) {
             return Err("the link is not valid; use it exactly as it was given, and with its own method".into());
         }
         if link.expires_at <= self.store.now() {

@@ -27,7 +27,7 @@ pub use self::{
     links::{BlobLink, LinkUse},
     writer::BlobWriter,
 };
-use crate::{Error, Result, SecretsKey, definitions::Definitions};
+use crate::{Error, Result, Secrets, definitions::Definitions};
 
 const COLLECT_EVERY: Duration = Duration::from_secs(1);
 
@@ -51,7 +51,7 @@ pub struct Blobs {
     store: Store,
     definitions: Definitions,
     collector: Option<Collector>,
-    link_key: Option<[u8; 32]>,
+    secrets: Secrets,
     upload_budget: Arc<UploadBudget>,
 }
 
@@ -61,7 +61,7 @@ impl Blobs {
         store: Store,
         definitions: Definitions,
         settings: BlobSettings,
-        key: Option<&SecretsKey>,
+        secrets: Secrets,
         stopping: CancellationToken,
     ) -> Self {
         let BlobSettings { objects, grace } = settings;
@@ -69,8 +69,7 @@ impl Blobs {
         if let Some(collector) = collector.clone() {
             tokio::spawn(stopping.run_until_cancelled_owned(collect(collector)));
         }
-        let link_key = key.map(|key| key.derive("blob links"));
-        Self { store, definitions, collector, link_key, upload_budget: Arc::default() }
+        Self { store, definitions, collector, secrets, upload_budget: Arc::default() }
     }
 
     fn collector(&self) -> Result<&Collector> {

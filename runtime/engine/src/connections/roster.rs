@@ -38,9 +38,9 @@ impl Roster {
         self.by_change.range(earlier.map_or(0, |earlier| earlier.changes)..).map(|(_, connection)| connection)
     }
 
-    /// The ids of the keys that their secrets are sealed with.
-    pub(crate) fn sealing_keys(&self) -> impl Iterator<Item = &String> {
-        self.sealed_by.iter().filter(|(_, count)| **count > 0).map(|(key, _)| key)
+    /// The ids of the keys that their secrets are sealed with, each with a count.
+    pub(crate) fn sealing_keys(&self) -> impl Iterator<Item = (&String, usize)> {
+        self.sealed_by.iter().filter(|(_, count)| **count > 0).map(|(key, count)| (key, *count))
     }
 
     pub(crate) fn insert(&mut self, connection: Arc<Connection>) {

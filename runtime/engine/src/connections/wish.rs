@@ -14,8 +14,9 @@ use wharfie_model::{
 
 use super::{Connections, check};
 use crate::{
-    Error, Result, Worker,
+    Connection, Error, Result, Worker,
     catalog::{Namespace, not_found},
+    reach,
 };
 
 /// A connection as it is to be.
@@ -108,6 +109,10 @@ impl Connections {
             return Err(invalid(not_found("upstream", unknown, upstreams.keys(), "declare it in the manifest")));
         }
         check::fits(worker, &after)?;
+        if known.tenant.is_some() {
+            let connection = Connection { namespace: namespace.clone(), name: name.clone(), definition: after.clone() };
+            reach::check_connection(known, worker, before, &after, &self.secrets.values_of(worker, &connection))?;
+        }
         match &after.destination {
             chosen if chosen.as_ref() == before.and_then(|before| before.destination.as_ref()) => {}
             Some(Destination::Queue(queue)) => _ = known.declared_queue(queue).map_err(invalid)?,

@@ -63,8 +63,8 @@ impl Outside for AttemptHost {
             Ok(call) => call,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        let (pauses, target) = (&self.dispatch.world.pauses, call.target().to_owned());
-        if let Some(until) = pauses.until(&self.scope, &target).await {
+        let (pauses, target, founded) = (&self.dispatch.world.pauses, call.target().to_owned(), call.founded());
+        if let Some(until) = pauses.until(&self.scope, founded, &target).await {
             self.note_pause(&target, Some(until));
             return Ok(Ok(too_many_requests(until.since(self.dispatch.store.now()))));
         }
@@ -80,7 +80,7 @@ impl Outside for AttemptHost {
         let answer = call.send(timeouts, consent).await;
         if let Ok(response) = &answer {
             let until = match retry_after(response.status(), response.headers(), SystemTime::now()) {
-                Some(length) => Some(pauses.begin(&self.scope, &target, length).await),
+                Some(length) => Some(pauses.begin(&self.scope, founded, &target, length).await),
                 None => None,
             };
             self.note_pause(&target, until);
@@ -141,7 +141,8 @@ impl AttemptHost {
         let is_own = |secret| self.connection.as_ref().is_some_and(|it| it.definition.secrets.contains_key(secret));
         let has_own_pool = own.is_some() || url.unwrap_or(&upstream.url).secrets().any(is_own);
         let owner = if has_own_pool { self.scope.clone() } else { self.resident.scope() };
-        self.dispatch.world.databases.bind(&owner, name, upstream, url, &self.grants().secrets)
+        let world = &self.dispatch.world;
+        world.databases.bind(&world.outbound, &owner, name, upstream, url, &self.grants().secrets)
     }
 }
 

@@ -7,7 +7,6 @@ use wharfie_model::{
     change::Change,
     id::JobId,
     life::Standing,
-    recording::SealedRecording,
     time::Time,
 };
 use wharfie_outbound::Mask;
@@ -66,10 +65,10 @@ async fn keep(
         started_at: started_at.0,
     };
     let (recording, masks) = (recorder.finish(origin, outcome.into(), logs).await, Masks(host.masks()));
-    let seal = move || cipher.seal(job, &recording.encode(&masks).map_err(|it| Error::Internal(it.to_string()))?);
+    let (queue, expires_at) = (task.job.queue, store.now() + worker.manifest.recording.keep);
+    let seal =
+        move || cipher.seal(job, queue, &recording.encode(&masks).map_err(|it| Error::Internal(it.to_string()))?, expires_at);
     let sealed = tokio::task::spawn_blocking(seal).await.map_err(|error| Error::Internal(error.to_string()))??;
-    let expires_at = store.now() + worker.manifest.recording.keep;
-    let sealed = SealedRecording { job, queue: task.job.queue, expires_at, bytes: sealed.into() };
     // The outcome could overtake a large recording, and a job that has ended takes none.
     _ = store.commit(Change::KeepRecording(Box::new(sealed))).await?;
     Ok(())

@@ -124,8 +124,8 @@ impl Hooks {
     }
 
     /// Checks a JSON Web Token against its issuer's keys.
-    pub async fn check_jwt(&self, rule: &Jwt, token: &[u8]) -> Result<(), JwtError> {
-        self.key_sets.verify(rule, token).await.map(drop)
+    pub async fn check_jwt(&self, endpoint: &Endpoint, rule: &Jwt, token: &[u8]) -> Result<(), JwtError> {
+        self.key_sets.verify(&endpoint.worker.namespace, rule, token).await.map(drop)
     }
 
     /// Stores a delivery to `endpoint` as a job. A repeat gives the first one's job, which may be gone.

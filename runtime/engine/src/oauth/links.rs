@@ -19,7 +19,7 @@ use super::{
     Consents,
     record::{Account, Tokens, decode, encode},
 };
-use crate::{Error, Result};
+use crate::{Error, Result, swap::write_if_unchanged};
 
 const USUAL_LIFE: Duration = Duration::from_secs(3600);
 const LONGEST_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -72,7 +72,9 @@ impl Consents {
         }
         let (account, provider) = self.account(namespace, name, upstream).await?;
         let [state, verifier] = [(); 2].map(|()| hex::encode(rand::random::<[u8; 32]>()));
-        let url = provider?.link(redirect_uri, &state, &verifier);
+        let provider = provider?;
+        provider.check_within_ceilings().map_err(Error::Forbidden)?;
+        let url = provider.link(redirect_uri, &state, &verifier);
         let link = ConsentLink { url, upstream: account.upstream.clone(), expires_at: self.store.now() + life };
         let (scope, key) = place(&state);
         let pending = self.seal(&key, &Pending { account, redirect_uri: redirect_uri.to_owned(), verifier })?;
@@ -111,16 +113,24 @@ impl Consents {
 
     async fn spend(&self, state: &str) -> Result<Pending> {
         let (scope, key) = place(state);
-        let entry = self.store.state(&scope, &key).await?.ok_or_else(no_such_link)?;
-        let pending = self.unseal(&key, &decode(&entry.value)?)?;
-        let is_first = self.write_if_unchanged(scope, key, Some(entry.version), Write::Delete).await?;
-        is_first.then_some(pending).ok_or_else(no_such_link)
+        // An entry that has changed was spent by another, or only sealed anew.
+        loop {
+            let entry = self.store.state(&scope, &key).await?.ok_or_else(no_such_link)?;
+            let pending = self.unseal(&key, &decode(&entry.value)?)?;
+            if write_if_unchanged(&self.store, scope.clone(), key.clone(), Some(entry.version), Write::Delete).await? {
+                return Ok(pending);
+            }
+        }
     }
 }
 
 /// The callback names no namespace, so all links lie together.
+pub(super) fn scope() -> Scope {
+    Scope::of_bridge(Name::default_namespace(), "oauth")
+}
+
 fn place(state: &str) -> (Scope, String) {
-    (Scope::of_bridge(Name::default_namespace(), "oauth"), hex::encode(Sha256::digest(state)))
+    (scope(), hex::encode(Sha256::digest(state)))
 }
 
 fn no_such_link() -> Error {

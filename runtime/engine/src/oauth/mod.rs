@@ -7,6 +7,7 @@ mod cache;
 mod links;
 mod record;
 mod renewal;
+mod reseal;
 
 use std::{sync::Arc, time::Duration};
 

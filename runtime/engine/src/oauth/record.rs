@@ -5,17 +5,17 @@ use std::{sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 use wharfie_model::{
-    change::{Change, Effects, Refusal},
+    change::Change,
     definition::SealedSecret,
     name::{Name, Scope},
     secret::ExposeSecret,
-    state::{StateChange, Version, Write},
+    state::{Version, Write},
     time::Time,
 };
 use wharfie_outbound::{oauth::Granted, token::renew_ahead};
 
 use super::Consents;
-use crate::{Connection, Error, Result, catalog::Namespace};
+use crate::{Connection, Error, Result, catalog::Namespace, swap::write_if_unchanged};
 
 /// The reserved scope of a worker's that holds the records.
 pub(crate) const CONSENTS_SCOPE: &str = "consents";
@@ -41,7 +41,9 @@ pub(super) enum Record {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Held {
-    /// [`Tokens`]. No two sealings are alike, so it also tells them from their successors.
+    /// Tells these tokens from their successors, whichever key seals them.
+    pub id: i64,
+    /// [`Tokens`].
     pub tokens: SealedSecret,
     pub claim: Option<Claim>,
 }
@@ -96,10 +98,14 @@ impl Account {
         format!("{}/{}/{}", self.connection, self.id, self.upstream)
     }
 
-    /// What its tokens are bound to.
-    fn place(&self) -> String {
-        format!("consent/{}/{}", self.namespace, self.key())
+    pub fn place(&self) -> String {
+        place_of(&self.namespace, &self.key())
     }
+}
+
+/// What the tokens under `key` are bound to.
+pub(super) fn place_of(namespace: &Name, key: &str) -> String {
+    format!("consent/{namespace}/{key}")
 }
 
 impl Tokens {
@@ -134,7 +140,7 @@ impl Consents {
     /// Stores `record` in a commit of its own, unless the one that was `seen` has changed. Says whether it did.
     pub(super) async fn swap(&self, account: &Account, seen: Option<Version>, record: &Record) -> Result<bool> {
         let write = Write::Set { value: encode(record)?.into(), expires_in: None };
-        self.write_if_unchanged(account.scope(), account.key(), seen, write).await
+        write_if_unchanged(&self.store, account.scope(), account.key(), seen, write).await
     }
 
     /// Stores `record` whatever is there, and gives that.
@@ -152,23 +158,12 @@ impl Consents {
         Ok(())
     }
 
-    pub(super) async fn write_if_unchanged(
-        &self,
-        scope: Scope,
-        key: String,
-        seen: Option<Version>,
-        write: Write,
-    ) -> Result<bool> {
-        let state = StateChange { scope, reads: vec![(key.clone(), seen)], writes: vec![(key, write)] };
-        match self.store.commit(Change::Apply(Effects { state: Some(Box::new(state)), ..Effects::default() })).await? {
-            Ok(_) => Ok(true),
-            Err(Refusal::Conflict(_)) => Ok(false),
-            Err(other) => Err(other.into()),
-        }
-    }
-
     pub(super) fn sealed(&self, account: &Account, tokens: &Tokens) -> Result<Record> {
-        Ok(Record::Held(Held { tokens: self.seal(&account.place(), tokens)?, claim: None }))
+        Ok(Record::Held(Held {
+            id: self.store.mint(self.store.now()),
+            tokens: self.seal(&account.place(), tokens)?,
+            claim: None,
+        }))
     }
 
     /// A record's tokens, unless they are lost.

@@ -99,7 +99,11 @@ impl Consents {
     }
 
     async fn release(&self, account: &Account, claimed: &Held) {
-        let free = Record::Held(Held { claim: None, ..claimed.clone() });
+        // The key may have been rotated since they were read.
+        let resealed =
+            self.secrets.resealed_at(std::slice::from_ref(&claimed.tokens.key), &account.place(), &claimed.tokens);
+        let tokens = resealed.unwrap_or_else(|| claimed.tokens.clone());
+        let free = Record::Held(Held { id: claimed.id, tokens, claim: None });
         self.conclude(account, |stored| stored.claim == claimed.claim, &free).await;
     }
 
@@ -113,7 +117,7 @@ impl Consents {
         refresh: &str,
     ) -> Result<Result<Option<Usable>, CallError>> {
         // A new consent or a revocation in the meantime stands.
-        let is_same = |stored: &Held| stored.tokens == held.tokens;
+        let is_same = |stored: &Held| stored.id == held.id;
         let asked_at = self.store.now();
         match provider.refresh(refresh).await {
             Ok(granted) => {

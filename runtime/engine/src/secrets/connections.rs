@@ -16,7 +16,7 @@ impl Secrets {
     pub fn own_values(&self, Connection { namespace, name, definition }: &Connection) -> SecretValues {
         let owner = owner(namespace, definition.id);
         let values = definition.secrets.iter().filter_map(|(secret, sealed)| {
-            let value = self.vault.key.as_ref().and_then(|key| key.open(&owner, secret, sealed));
+            let value = self.vault.open(&owner, secret, sealed);
             if value.is_none() {
                 tracing::error!(%namespace, connection = %name, %secret, "this node cannot open a connection's secret");
             }
@@ -36,11 +36,11 @@ impl Secrets {
 
     /// Seals a value that only the connection with this `id` can have.
     pub(crate) fn seal_for(&self, namespace: &Name, id: i64, name: &Name, value: &Secret) -> Result<SealedSecret> {
-        self.sealing_key()?.seal(&owner(namespace, id), name, value, self.store.now())
+        self.sealing_key(namespace)?.seal(&owner(namespace, id), name, value, self.store.now())
     }
 }
 
 /// No namespace's name holds an `@`.
-fn owner(namespace: &Name, id: i64) -> String {
+pub(super) fn owner(namespace: &Name, id: i64) -> String {
     format!("{namespace}@{id}")
 }

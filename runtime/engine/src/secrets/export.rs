@@ -1,10 +1,13 @@
-//! Giving out the key, for a backup.
+//! Giving out the keys, for a backup.
 
-use super::Secrets;
+use wharfie_model::secret::ExposeSecret;
+
+use super::{Secrets, keyring::file_text};
 
 impl Secrets {
-    /// The id of this node's key, and the text of a file that holds it.
+    /// The id of the key that this node seals with, and the text of a file that holds all of its keys.
     pub(crate) fn export_key(&self) -> Option<(String, String)> {
-        self.vault.key.as_ref().map(|key| (key.id(), format!("{}\n", key.text())))
+        let keys = &self.vault.keys;
+        keys.sealing().map(|key| (key.id().to_owned(), file_text(&keys.all()).expose_secret().to_owned()))
     }
 }

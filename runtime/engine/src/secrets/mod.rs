@@ -3,15 +3,20 @@
 //! Stored secrets are sealed documents, so they reach every node with the catalog and no job reads
 //! the store for one.
 
+mod choice;
 mod connections;
 mod export;
 mod folder;
 mod key;
+mod keyring;
+mod links;
 mod places;
 mod recordings;
+mod reseal;
+mod rotation;
 mod vault;
 
-use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use tokio_util::sync::CancellationToken;
 use wharfie_model::{
@@ -22,8 +27,11 @@ use wharfie_model::{
 };
 use wharfie_store::Store;
 
-pub use self::key::SecretsKey;
-use self::{folder::Folder, vault::Vault};
+use self::{folder::Folder, key::SecretsKey, keyring::Keyring, vault::Vault};
+pub use self::{
+    keyring::{KeySource, SecretsKeys},
+    rotation::{KeyRole, KeyRotation, KeyStatus},
+};
 use crate::{
     Error, Result, Worker, access,
     catalog::{Namespace, not_found},
@@ -33,10 +41,8 @@ use crate::{
 /// Where a node's secrets come from.
 #[derive(Default)]
 pub struct SecretSources {
-    /// Without one, no secret can be stored.
-    pub key: Option<SecretsKey>,
-    /// If `key` was generated just now, this saves it. It is called only if no secret needs another.
-    pub save_new_key: Option<Box<dyn FnOnce() -> io::Result<()> + Send>>,
+    /// The keys that encrypt those that are stored.
+    pub keys: KeySource,
     /// The id of a key that is lost for good. The secrets that it sealed are deleted.
     pub lost_key: Option<String>,
     /// The values from the environment.
@@ -75,6 +81,7 @@ pub struct Secrets {
     store: Store,
     definitions: Definitions,
     vault: Arc<Vault>,
+    link_horizon: Arc<links::Horizon>,
 }
 
 impl Secrets {
@@ -84,15 +91,14 @@ impl Secrets {
         sources: SecretSources,
         stopping: CancellationToken,
     ) -> Result<Self> {
-        let SecretSources { key, save_new_key, lost_key, environment, folder } = sources;
-        let secrets = Self { store, definitions, vault: Arc::new(Vault::new(key, environment)) };
-        if let Some(lost_key) = lost_key {
-            secrets.discard(&lost_key).await?;
+        let SecretSources { keys, lost_key, environment, folder } = sources;
+        let vault = Arc::new(Vault::new(Keyring::open(keys)?, environment));
+        let secrets = Self { store, definitions, vault, link_horizon: Arc::default() };
+        if let Some(lost_key) = &lost_key {
+            secrets.discard(lost_key).await?;
         }
-        secrets.check_key(secrets.vault.key.as_ref().filter(|_| save_new_key.is_none()))?;
-        if let Some(save) = save_new_key {
-            save().map_err(|error| Error::Internal(error.to_string()))?;
-        }
+        secrets.check_ready()?;
+        secrets.adopt_key(lost_key.as_deref()).await?;
         let vault = secrets.vault.clone();
         secrets.definitions.observe(move |catalog| vault.follow_catalog(catalog)).await;
         if let Some(path) = folder {
@@ -130,22 +136,16 @@ impl Secrets {
             return Err(provided_elsewhere(name, source, "change"));
         }
         let decide = |_| async move {
-            let sealed = self.sealing_key()?.seal(namespace, name, value, self.store.now())?;
+            let sealed = self.sealing_key(namespace)?.seal(namespace, name, value, self.store.now())?;
             Ok((Edit { secrets: vec![(name.clone(), Some(sealed))], ..Edit::default() }, ()))
         };
         self.definitions.edit(namespace, decide).await
     }
 
-    fn sealing_key(&self) -> Result<&SecretsKey> {
-        let key = self.vault.key.as_ref().ok_or_else(|| {
-            Error::Conflict(
-                "this server has no key to encrypt secrets with; make one with `openssl rand -hex 32`, \
-                 and give it to every node in WHARFIE_SECRETS_KEY or --secrets-key-file"
-                    .into(),
-            )
-        })?;
+    fn sealing_key(&self, namespace: &Name) -> Result<SecretsKey> {
         // Nodes with different keys can all start on a database that has no secrets yet.
-        self.check_key(Some(key)).map(|()| key)
+        let key = self.vault.keys.sealing().ok_or_else(no_key).and_then(|key| self.check_ready().map(|()| key));
+        key.map_err(|error| told_to(namespace, error))
     }
 
     /// Deletes a stored secret. Without `force`, a worker that needs it is a reason to refuse.
@@ -186,7 +186,7 @@ impl Secrets {
         if missing.is_empty() {
             return Ok(());
         }
-        self.check_key(self.vault.key.as_ref())?;
+        self.check_ready().map_err(|error| told_to(namespace, error))?;
         let flag = (*namespace != Name::default_namespace()).then(|| format!(" --namespace {namespace}"));
         let flag = flag.unwrap_or_default();
         Err(Error::Conflict(format!(
@@ -200,28 +200,32 @@ impl Secrets {
 
     /// Fails once another node has stored a secret that this one cannot open.
     pub(crate) fn check_ready(&self) -> Result<()> {
-        self.check_key(self.vault.key.as_ref())
+        let lacked = self.keys_in_catalog().into_keys().find(|id| self.vault.keys.find(id).is_none());
+        lacked.map_or(Ok(()), |id| Err(self.lacks(&id)))
     }
 
-    /// Fails if any stored secret was sealed with another key than `own`.
-    fn check_key(&self, own: Option<&SecretsKey>) -> Result<()> {
-        let (own, catalog) = (own.map(SecretsKey::id), self.definitions.subscribe().borrow().clone());
-        let keys = catalog
-            .namespaces
-            .values()
-            .flat_map(|known| known.secrets.values().map(|sealed| &sealed.key).chain(known.connections.sealing_keys()));
-        let Some(other) = keys.into_iter().find(|key| Some(*key) != own.as_ref()) else { return Ok(()) };
-        let has = own.map_or("has no key".into(), |own| format!("has another key (id {own})"));
-        Err(Error::Conflict(format!(
-            "the stored secrets are encrypted with the key whose id is {other}, and this node {has}; give it that \
+    /// How many secrets, of namespaces and of connections, each key has sealed.
+    fn keys_in_catalog(&self) -> BTreeMap<String, u64> {
+        let (catalog, mut counts) = (self.definitions.catalog(), BTreeMap::<&String, u64>::new());
+        for (id, count) in catalog.namespaces.values().flat_map(|known| known.sealing_keys()) {
+            *counts.entry(id).or_default() += count as u64;
+        }
+        counts.into_iter().map(|(id, count)| (id.clone(), count)).collect()
+    }
+
+    fn lacks(&self, id: &str) -> Error {
+        let own = self.vault.keys.ids().join(", ");
+        let has = if own.is_empty() { "has no key".into() } else { format!("has another key (id {own})") };
+        Error::Conflict(format!(
+            "the stored secrets are encrypted with the key whose id is {id}, and this node {has}; give it that \
              key in WHARFIE_SECRETS_KEY or --secrets-key-file, or on SQLite restore the file secrets-key in the data \
-             folder. If the key is lost for good, start once with `--lost-secrets-key {other}`, which deletes those \
+             folder. If the key is lost for good, start once with `--lost-secrets-key {id}`, which deletes those \
              secrets, and set them again"
-        )))
+        ))
     }
 
     async fn discard(&self, lost_key: &str) -> Result<()> {
-        if self.vault.key.as_ref().is_some_and(|key| key.id() == lost_key) {
+        if self.vault.keys.find(lost_key).is_some() {
             return Err(Error::Conflict(format!("key {lost_key} is this node's own; leave --lost-secrets-key out")));
         }
         let sealed_with_it = |known: &Namespace| {
@@ -255,6 +259,23 @@ impl Secrets {
         }
         Ok(())
     }
+}
+
+fn no_key() -> Error {
+    Error::Conflict(
+        "this server has no key to encrypt secrets with; make one with `openssl rand -hex 32`, \
+         and give it to every node in WHARFIE_SECRETS_KEY or --secrets-key-file"
+            .into(),
+    )
+}
+
+/// A fault in this node's keys is the operator's business, and may be a sign of another namespace's secrets.
+fn told_to(namespace: &Name, fault: Error) -> Error {
+    if namespace.is_default() {
+        return fault;
+    }
+    tracing::warn!(%namespace, "cannot use secrets: {fault}");
+    Error::Conflict("this node cannot use secrets at present; ask the operator to look at its log".into())
 }
 
 /// For each secret, the workers that need it.

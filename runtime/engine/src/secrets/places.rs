@@ -2,7 +2,7 @@
 
 use wharfie_model::{definition::SealedSecret, name::Name, secret::Secret};
 
-use super::Secrets;
+use super::{Secrets, no_key};
 use crate::Result;
 
 impl Secrets {
@@ -10,12 +10,18 @@ impl Secrets {
     pub(crate) fn seal_at(&self, place: &str, value: &Secret) -> Result<SealedSecret> {
         let (within, name) = binding(place);
         // Unlike a secret, a renewed token cannot be given again, so other nodes' keys are no reason to refuse.
-        self.vault.key.as_ref().map_or_else(|| self.sealing_key(), Ok)?.seal(&within, &name, value, self.store.now())
+        self.vault.keys.sealing().ok_or_else(no_key)?.seal(&within, &name, value, self.store.now())
     }
 
     pub(crate) fn open_at(&self, place: &str, sealed: &SealedSecret) -> Option<Secret> {
         let (within, name) = binding(place);
-        self.vault.key.as_ref()?.open(&within, &name, sealed)
+        self.vault.open(&within, &name, sealed)
+    }
+
+    /// The same value under the key that seals now, if one of `retired` has sealed it.
+    pub(crate) fn resealed_at(&self, retired: &[String], place: &str, sealed: &SealedSecret) -> Option<SealedSecret> {
+        let (within, name) = binding(place);
+        self.resealed(retired, (&within, &name), sealed)
     }
 }
 

@@ -5,15 +5,16 @@ use std::{collections::BTreeMap, sync::Arc};
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use wharfie_model::{
+    definition::SealedSecret,
     name::Name,
     secret::{ExposeSecret, Secret, SecretValues},
 };
 
-use super::{SecretSource, SecretsKey};
+use super::{SecretSource, SecretsKey, keyring::Keyring};
 use crate::catalog::{Catalog, SealedSecrets};
 
 pub(super) struct Vault {
-    pub key: Option<SecretsKey>,
+    pub keys: Keyring,
     environment: SecretValues,
     /// Held while `values` is worked out, so that readers wait for no decryption.
     inputs: Mutex<Inputs>,
@@ -28,12 +29,23 @@ struct Inputs {
 }
 
 impl Vault {
-    pub fn new(key: Option<SecretsKey>, environment: SecretValues) -> Self {
-        Self { key, environment, inputs: Mutex::default(), values: RwLock::default(), nothing: Arc::default() }
+    pub fn new(keys: Keyring, environment: SecretValues) -> Self {
+        Self { keys, environment, inputs: Mutex::default(), values: RwLock::default(), nothing: Arc::default() }
     }
 
     pub fn values(&self, namespace: &Name) -> Arc<SecretValues> {
         self.values.read().get(namespace).unwrap_or(&self.nothing).clone()
+    }
+
+    /// The value, if this node holds the key that sealed it in this place.
+    pub fn open(&self, within: &str, name: &Name, sealed: &SealedSecret) -> Option<Secret> {
+        self.keys.find(&sealed.key)?.open(within, name, sealed)
+    }
+
+    pub fn replace_keys(&self, keys: Vec<SecretsKey>) {
+        let inputs = self.inputs.lock();
+        self.keys.replace(keys);
+        inputs.stored.keys().for_each(|namespace| self.publish(namespace, &inputs));
     }
 
     /// The secrets of `namespace` that the operator gives to this node directly.
@@ -44,6 +56,8 @@ impl Vault {
 
     pub fn follow_catalog(&self, catalog: &Catalog) {
         let mut inputs = self.inputs.lock();
+        inputs.stored.retain(|name, _| catalog.namespaces.contains_key(name));
+        self.values.write().retain(|name, _| catalog.namespaces.contains_key(name));
         for (name, namespace) in &catalog.namespaces {
             if inputs.stored.get(name).is_none_or(|known| !Arc::ptr_eq(known, &namespace.secrets)) {
                 inputs.stored.insert(name.clone(), namespace.secrets.clone());
@@ -75,10 +89,10 @@ impl Vault {
     fn publish(&self, namespace: &Name, inputs: &Inputs) {
         let mut values = SecretValues::new();
         for (name, sealed) in inputs.stored.get(namespace).into_iter().flat_map(|stored| stored.iter()) {
-            match self.key.as_ref().and_then(|key| key.open(namespace, name, sealed)) {
+            match self.open(namespace, name, sealed) {
                 Some(value) => _ = values.insert(name.clone(), value),
                 None => tracing::error!(
-                    %namespace, secret = %name, its_key = sealed.key, own_key = self.key.as_ref().map(SecretsKey::id),
+                    %namespace, secret = %name, its_key = sealed.key, own_keys = self.keys.ids().join(","),
                     "this node cannot open a stored secret, and takes it for unset; \
                      if the keys differ give this node the other one, and if not set the secret again"
                 ),

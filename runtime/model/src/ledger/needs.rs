@@ -99,8 +99,11 @@ impl<'a> Needs<'a> {
                 }
                 Change::ForgetStrays(_) => needs.strays = true,
                 Change::Exchange(exchange) => exchange.taken.iter().for_each(|job| needs.add_job(job, true, false)),
-                Change::KeepRecording(recording) => needs.jobs.push(recording.job),
                 // Whoever touches a recording holds its job's row, so that two commits cannot deadlock.
+                Change::KeepRecording(recording) => {
+                    needs.jobs.push(recording.job);
+                    needs.finished.extend(recording.replaces.as_ref().map(|_| recording.job));
+                }
                 Change::SweepRecordings(jobs) => {
                     needs.jobs.extend(jobs);
                     needs.finished.extend(jobs);

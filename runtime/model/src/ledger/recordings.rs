@@ -24,6 +24,10 @@ impl<'a> Ledger<'a, '_> {
 
     /// Refuses the recording of a job that has ended, which might outlive that job.
     pub(super) fn keep_recording(&mut self, recording: &'a SealedRecording) -> Verdict {
+        if recording.replaces.is_some() {
+            self.writes.recordings.entry(recording.job).or_insert(recording);
+            return Ok(Receipt::Plain);
+        }
         if !self.stored.jobs.contains_key(&recording.job) {
             return Err(Refusal::JobMoved);
         }

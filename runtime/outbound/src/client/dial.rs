@@ -2,45 +2,79 @@
 
 use std::{
     io,
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, SocketAddr, ToSocketAddrs},
     time::Duration,
 };
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use tokio::net::{TcpStream, lookup_host};
+use tokio::{net::TcpStream, task::spawn_blocking};
 use url::Host;
 use wharfie_model::upstream::{CallError, CallFault};
 
 use super::Peer;
 use crate::{
     address::{Closed, Reach, judge},
+    tenant::Tenant,
     upstream::lines_that_allow,
 };
 
 /// How long one address is tried alone before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
+const MOST_AT_ONCE: usize = 4;
 
-pub(super) async fn dial(peer: &Peer) -> Result<TcpStream, CallError> {
+pub(crate) async fn dial(peer: &Peer, tenant: Option<&Tenant>) -> Result<TcpStream, CallError> {
     let unreachable = |error| peer.error(CallFault::Connect, format!("cannot be reached: {error}"));
-    let addresses = resolve(peer).await?;
-    let own = if peer.endpoint.reach == Reach::Public { own_addresses().map_err(unreachable)? } else { Vec::new() };
-    for address in &addresses {
-        judge(address.ip(), peer.endpoint.reach, &own).map_err(|closed| prohibited(peer, closed))?;
-    }
+    let (resolved, reach) = (resolve(peer, tenant).await, peer.endpoint.reach);
+    let own =
+        if reach == Reach::Public || tenant.is_some() { own_addresses().map_err(unreachable)? } else { Vec::new() };
+    let addresses = match tenant {
+        Some(tenant) => {
+            let mut addresses = resolved.unwrap_or_default();
+            addresses.retain(|address| tenant.bounds().judge(address.ip(), reach, &own).is_ok());
+            Some(addresses).filter(|open| !open.is_empty()).ok_or_else(|| out_of_bounds(peer, tenant))?
+        }
+        None => {
+            let addresses = resolved.map_err(|error| {
+                peer.error(CallFault::Dns, format!("has a host name that does not resolve: {error}"))
+            })?;
+            for address in &addresses {
+                judge(address.ip(), reach, &own).map_err(|closed| prohibited(peer, closed))?;
+            }
+            addresses
+        }
+    };
     let stream = first_to_accept(addresses).await.map_err(unreachable)?;
     stream.set_nodelay(true).map_err(unreachable)?;
     Ok(stream)
 }
 
-async fn resolve(peer: &Peer) -> Result<Vec<SocketAddr>, CallError> {
+async fn resolve(peer: &Peer, tenant: Option<&Tenant>) -> io::Result<Vec<SocketAddr>> {
     let port = peer.endpoint.port;
-    match &peer.endpoint.host {
-        Host::Ipv4(address) => Ok(vec![(*address, port).into()]),
-        Host::Ipv6(address) => Ok(vec![(*address, port).into()]),
-        Host::Domain(name) => match lookup_host((name.as_str(), port)).await {
-            Ok(addresses) => Ok(addresses.collect()),
-            Err(error) => Err(peer.error(CallFault::Dns, format!("has a host name that does not resolve: {error}"))),
-        },
+    let name = match &peer.endpoint.host {
+        Host::Ipv4(address) => return Ok(vec![(*address, port).into()]),
+        Host::Ipv6(address) => return Ok(vec![(*address, port).into()]),
+        Host::Domain(name) => name.clone(),
+    };
+    let turn = match tenant {
+        Some(tenant) => Some(tenant.lookups.clone().acquire_owned().await.map_err(io::Error::other)?),
+        None => None,
+    };
+    let look_up = move || {
+        let _turn = turn;
+        (name, port).to_socket_addrs().map(Vec::from_iter)
+    };
+    spawn_blocking(look_up).await?
+}
+
+/// The same whether a name is private or unknown, so that a tenant cannot learn the private network's names.
+fn out_of_bounds(peer: &Peer, tenant: &Tenant) -> CallError {
+    let open = match peer.endpoint.reach {
+        Reach::Named => tenant.bounds().addresses(),
+        Reach::Public => "a public address, and a wildcard reaches no other".into(),
+    };
+    match peer.endpoint.host {
+        Host::Domain(_) => peer.error(CallFault::Dns, format!("has a host name that does not resolve to {open}")),
+        _ => peer.error(CallFault::Prohibited, format!("is not at {open}")),
     }
 }
 
@@ -65,7 +99,9 @@ async fn first_to_accept(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
     let (mut untried, mut trying) = (addresses.into_iter(), FuturesUnordered::new());
     let mut failure = io::Error::other("its host has no address");
     loop {
-        trying.extend(untried.next().map(TcpStream::connect));
+        if trying.len() < MOST_AT_ONCE {
+            trying.extend(untried.next().map(TcpStream::connect));
+        }
         match tokio::time::timeout(HEAD_START, trying.next()).await {
             Ok(Some(Ok(stream))) => return Ok(stream),
             Ok(Some(Err(error))) => failure = error,

@@ -14,6 +14,7 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use tokio::{
     runtime::Handle,
+    sync::OwnedSemaphorePermit,
     time::{Sleep, sleep, timeout},
 };
 use wharfie_model::upstream::CallError;
@@ -32,6 +33,8 @@ pub(super) struct Loan {
     pub pool: Pool,
     pub connection: Connection,
     pub upload: Option<Arc<Progress>>,
+    /// Counts it among those that a tenant is using.
+    pub seat: Option<OwnedSemaphorePermit>,
 }
 
 pub(crate) struct Download {
@@ -133,7 +136,7 @@ impl Drop for Download {
 
 impl Loan {
     fn give_back(self, peer: &Arc<Peer>) {
-        let Self { pool, mut connection, upload } = self;
+        let Self { pool, mut connection, upload, seat } = self;
         let Some(upload) = upload.filter(|upload| !upload.is_over()) else {
             return pool.put(&peer.endpoint, connection);
         };
@@ -143,6 +146,7 @@ impl Loan {
             if let Some(Ok(())) = unless_silent(peer.timeout, Some(&upload), connection.sender.ready()).await {
                 pool.put(&peer.endpoint, connection);
             }
+            drop(seat);
         });
     }
 }

@@ -21,29 +21,48 @@ use http::{
     uri::PathAndQuery,
 };
 use http_body_util::BodyExt;
-use tokio::time::timeout;
+use tokio::{sync::OwnedSemaphorePermit, time::timeout};
 use url::{Position, Url};
 use wharfie_model::upstream::{CallBody, CallError, CallFault, Timeouts};
 
-pub(crate) use self::peer::{Endpoint, Peer, origin_of};
+pub(crate) use self::{
+    dial::dial,
+    peer::{Endpoint, Peer, origin_of},
+    tls::Protocol,
+};
 use self::{
     download::{Download, Loan},
     pool::{Connection, Pool},
     tls::Tls,
     upload::{Upload, unless_silent},
 };
-use crate::{Settings, StartError};
+use crate::{
+    Settings, StartError,
+    tenant::{Tenancy, Tenant, Tenants},
+};
 
 const AGENT: &str = concat!("wharfie/", env!("CARGO_PKG_VERSION"));
 
 pub(crate) struct Client {
     pool: Pool,
-    tls: Tls,
+    pub tls: Tls,
+    pub tenants: Tenants,
 }
 
 impl Client {
     pub fn new(settings: &Settings) -> Result<Self, StartError> {
-        Ok(Self { pool: Pool::default(), tls: Tls::new(settings)? })
+        Ok(Self { pool: Pool::default(), tls: Tls::new(settings)?, tenants: Tenants::default() })
+    }
+
+    /// The tenant that calls `peer`, if one does. Fails if its ceilings, as they are now, rule that host out.
+    pub fn admit(&self, peer: &Peer) -> Result<Tenancy, CallError> {
+        let Some(owner) = &peer.endpoint.owner else { return Ok(None) };
+        let denied = |cause| peer.error(CallFault::Denied, cause);
+        let tenancy = self.tenants.of(&owner.namespace).map_err(denied)?;
+        if let Some(tenant) = &tenancy {
+            tenant.bounds().check_host(&peer.endpoint.host).map_err(denied)?;
+        }
+        Ok(tenancy)
     }
 
     /// Sends `request` to `url`, which lies at `peer`. The request's own URI is ignored.
@@ -60,20 +79,25 @@ impl Client {
         let upload = Upload::begin(&mut head, body).await?;
         let (progress, patience) = (upload.progress(), peer.patience(timeouts.first_byte));
         let mut request = Request::from_parts(head, upload);
-        let mut kept = self.pool.take(&peer.endpoint).await;
+        let tenancy = self.admit(&peer)?;
+        let seat = match &tenancy {
+            Some(tenant) => Some(Box::pin(seat(tenant, &peer, timeouts)).await?),
+            None => None,
+        };
+        let mut kept = self.pool.take(&peer.endpoint, &tenancy).await;
         loop {
             let is_kept = kept.is_some();
             let spare = if is_kept { copy_if_repeatable(&request) } else { None };
             let mut connection = match kept.take() {
                 Some(connection) => connection,
                 // Boxed, since a handshake's state is large and most calls have no need of it.
-                None => Box::pin(self.connect(&peer, timeouts)).await?,
+                None => Box::pin(self.connect(&peer, &tenancy, timeouts)).await?,
             };
             let answer =
                 unless_silent(patience, progress.as_deref(), connection.sender.try_send_request(request)).await;
             let mut failure = match answer.ok_or_else(|| peer.silent(patience, "after the request"))? {
                 Ok(response) => {
-                    let loan = Loan { pool: self.pool.clone(), connection, upload: progress };
+                    let loan = Loan { pool: self.pool.clone(), connection, upload: progress, seat };
                     let patience = peer.patience(timeouts.between_bytes);
                     return Download::begin(response, loan, peer, patience);
                 }
@@ -99,19 +123,25 @@ impl Client {
         timeout(peer.timeout, asking).await.map_err(|_| peer.silent(peer.timeout, "or slow"))?
     }
 
-    async fn connect(&self, peer: &Peer, timeouts: Timeouts) -> Result<Connection, CallError> {
+    async fn connect(&self, peer: &Peer, tenancy: &Tenancy, timeouts: Timeouts) -> Result<Connection, CallError> {
         let connecting = async {
-            let stream = dial::dial(peer).await?;
+            let stream = dial(peer, tenancy.as_deref()).await?;
             let connection = if peer.endpoint.is_tls {
-                Connection::over(self.tls.shake_hands(peer, stream).await?).await
+                Connection::over(self.tls.shake_hands(peer, stream, Protocol::Http).await?, tenancy.clone()).await
             } else {
-                Connection::over(stream).await
+                Connection::over(stream, tenancy.clone()).await
             };
             connection.map_err(|error| peer.broken(&error))
         };
         let patience = peer.patience(timeouts.connect);
         timeout(patience, connecting).await.map_err(|_| peer.silent(patience, "while a connection was being made"))?
     }
+}
+
+/// Waits until `tenant` may use one more connection.
+async fn seat(tenant: &Tenant, peer: &Peer, timeouts: Timeouts) -> Result<OwnedSemaphorePermit, CallError> {
+    let seat = timeout(peer.patience(timeouts.connect), tenant.in_use.clone().acquire_owned()).await;
+    seat.ok().and_then(Result::ok).ok_or_else(|| peer.error(CallFault::Connect, tenant.exhausted()))
 }
 
 fn address(head: &mut Parts, url: &Url) -> http::Result<()> {

@@ -16,11 +16,13 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
+    sync::OwnedSemaphorePermit,
     task::AbortHandle,
     time::{Instant, timeout},
 };
 
 use super::{Endpoint, upload::Upload};
+use crate::tenant::{Tenancy, is_same};
 
 /// Less than the minute after which many load balancers drop a connection without a word.
 const IDLE_FOR: Duration = Duration::from_secs(45);
@@ -34,12 +36,19 @@ pub(super) const CLEARING: Duration = Duration::from_secs(1);
 pub(super) struct Connection {
     pub sender: SendRequest<Upload>,
     pub task: AbortHandle,
+    /// The ceilings that its address was judged by.
+    tenancy: Tenancy,
+    /// Counts it among those that a tenant keeps unused.
+    berth: Option<OwnedSemaphorePermit>,
 }
 
 impl Connection {
-    pub async fn over(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> hyper::Result<Self> {
+    pub async fn over(
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        tenancy: Tenancy,
+    ) -> hyper::Result<Self> {
         let (sender, driver) = Builder::new().max_buf_size(BUFFER_BYTES).handshake(TokioIo::new(stream)).await?;
-        Ok(Self { sender, task: tokio::spawn(driver).abort_handle() })
+        Ok(Self { sender, task: tokio::spawn(driver).abort_handle(), tenancy, berth: None })
     }
 }
 
@@ -62,10 +71,14 @@ struct Idle {
 
 impl Pool {
     /// A connection that is ready for a request, if one is kept.
-    pub async fn take(&self, endpoint: &Endpoint) -> Option<Connection> {
+    pub async fn take(&self, endpoint: &Endpoint, tenancy: &Tenancy) -> Option<Connection> {
         let deadline = Instant::now() + CLEARING;
         loop {
             let mut connection = self.0.lock().take(endpoint)?;
+            if !is_same(&connection.tenancy, tenancy) {
+                continue;
+            }
+            connection.berth = None;
             if connection.sender.is_ready() {
                 return Some(connection);
             }
@@ -77,9 +90,13 @@ impl Pool {
     }
 
     /// Must be called within a runtime.
-    pub fn put(&self, endpoint: &Endpoint, connection: Connection) {
+    pub fn put(&self, endpoint: &Endpoint, mut connection: Connection) {
         if connection.sender.is_closed() {
             return;
+        }
+        if let Some(tenant) = &connection.tenancy {
+            let Ok(berth) = tenant.idle.clone().try_acquire_owned() else { return };
+            connection.berth = Some(berth);
         }
         let mut idle = self.0.lock();
         if idle.count >= MOST_IDLE {

@@ -3,8 +3,10 @@
 use std::{io, path::Path, sync::Arc};
 
 use rustls::{
-    CertificateError, ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, ServerName, pem::PemObject},
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
+    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
 };
 use tokio::{net::TcpStream, sync::OnceCell};
 use tokio_rustls::{TlsConnector, client::TlsStream};
@@ -14,10 +16,19 @@ use wharfie_model::upstream::{CallError, CallFault};
 use super::Peer;
 use crate::{Settings, StartError};
 
-pub(super) struct Tls {
+/// What a connection is for.
+#[derive(Clone, Copy)]
+pub(crate) enum Protocol {
+    Http,
+    Postgres,
+    /// With an `sslmode` that asks for encryption and no more.
+    UncheckedPostgres,
+}
+
+pub(crate) struct Tls {
     extra_roots: RootCertStore,
     /// Made on first use: reading the system's roots takes longer than the rest of start-up.
-    connector: OnceCell<TlsConnector>,
+    connectors: OnceCell<[TlsConnector; 3]>,
 }
 
 impl Tls {
@@ -27,22 +38,28 @@ impl Tls {
             add_file(&mut extra_roots, path)
                 .map_err(|cause| StartError(format!("cannot use {} as an extra CA: {cause}", path.display())))?;
         }
-        Ok(Self { extra_roots, connector: OnceCell::new() })
+        Ok(Self { extra_roots, connectors: OnceCell::new() })
     }
 
-    pub async fn shake_hands(&self, peer: &Peer, stream: TcpStream) -> Result<TlsStream<TcpStream>, CallError> {
+    pub async fn shake_hands(
+        &self,
+        peer: &Peer,
+        stream: TcpStream,
+        protocol: Protocol,
+    ) -> Result<TlsStream<TcpStream>, CallError> {
         let shaking = async {
             let name = match &peer.endpoint.host {
                 Host::Domain(name) => ServerName::try_from(name.clone()).map_err(io::Error::other)?,
                 Host::Ipv4(address) => (*address).into(),
                 Host::Ipv6(address) => (*address).into(),
             };
-            self.connector.get_or_try_init(|| self.load()).await?.connect(name, stream).await
+            self.connectors.get_or_try_init(|| self.load()).await?[protocol as usize].connect(name, stream).await
         };
         shaking.await.map_err(|error| peer.error(CallFault::Tls, explain(&error, peer.origin.is_none())))
     }
 
-    async fn load(&self) -> io::Result<TlsConnector> {
+    /// One for each [`Protocol`].
+    async fn load(&self) -> io::Result<[TlsConnector; 3]> {
         let system = tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await?;
         for error in system.errors {
             tracing::warn!("cannot read some of the system's certificate authorities: {error}");
@@ -50,10 +67,54 @@ impl Tls {
         let mut roots = self.extra_roots.clone();
         roots.add_parsable_certificates(system.certs);
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let any_certificate = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let mut config = builder.map_err(io::Error::other)?.with_root_certificates(roots).with_no_client_auth();
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Arc::new(config).into())
+        let checked = builder.map_err(io::Error::other)?.with_root_certificates(roots).with_no_client_auth();
+        let (mut http, mut unchecked) = (checked.clone(), checked.clone());
+        http.alpn_protocols = vec![b"http/1.1".to_vec()];
+        unchecked.dangerous().set_certificate_verifier(any_certificate);
+        // A resumed session is not checked again, so none of these may be offered where a check is wanted.
+        unchecked.resumption = rustls::client::Resumption::disabled();
+        Ok([http, checked, unchecked].map(|config| Arc::new(config).into()))
+    }
+}
+
+/// Takes any certificate whose key the server holds.
+#[derive(Debug)]
+struct AnyCertificate(WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
     }
 }
 

@@ -77,6 +77,13 @@ impl Provider {
         self.issuer.timeout()
     }
 
+    /// Fails if a tenant's ceilings rule out the page that customers are sent to, or redeeming what they give.
+    pub fn check_within_ceilings(&self) -> Result<(), String> {
+        let Some(tenant) = self.issuer.admit().map_err(|error| error.message)? else { return Ok(()) };
+        let refuse = |cause| format!("the `authorize_url` of upstream \"{}\" {cause}", self.upstream);
+        tenant.bounds().check_url(&self.page).map_err(refuse)
+    }
+
     /// The link that asks for consent. Only who knows `verifier` can redeem the code that comes of it.
     pub fn link(&self, redirect_uri: &str, state: &str, verifier: &str) -> String {
         let (mut link, challenge) = (self.page.clone(), BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(verifier)));

@@ -24,6 +24,7 @@ use crate::{
     Mask, Outbound,
     address::Reach,
     client::{Client, Endpoint, Peer, origin_of},
+    tenant::Tenancy,
     token::Issued,
     upstream::Filler,
 };
@@ -127,6 +128,10 @@ impl Issuer {
     pub fn identity(&self) -> String {
         let basic = self.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
         format!("{} {} {}", self.url, self.login, basic.unwrap_or_default())
+    }
+
+    pub fn admit(&self) -> Result<Tenancy, CallError> {
+        self.client.admit(&self.peer)
     }
 
     pub fn timeout(&self) -> Duration {

@@ -80,6 +80,7 @@ impl Grant {
 
 impl OwnGrant {
     pub async fn bearer(&self) -> Result<Bearer, CallError> {
+        self.slot.keep_within(self.issuer.admit()?);
         let token = self.slot.get(|| Box::pin(self.exchange())).await?;
         Ok(Bearer { slot: self.slot.clone(), token, mask: Mask::default() })
     }

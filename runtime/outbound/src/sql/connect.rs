@@ -1,17 +1,24 @@
 //! From an upstream's URL to connections, with nothing borrowed from the server's own surroundings.
 
-use std::{env, time::Duration};
+use std::{env, sync::Arc, time::Duration};
 
 use percent_encoding::percent_decode_str;
 use sqlx::{ConnectOptions, PgConnection, postgres::PgConnectOptions};
-use url::Url;
+use url::{Host, Url};
 use wharfie_model::{
     name::{Name, Scope},
     secret::{ExposeSecret, Secret},
+    shared::Shared,
     upstream::SqlUpstream,
 };
 
-use crate::Mask;
+use super::{failure::Failure, relay};
+use crate::{
+    Mask, Outbound,
+    address::Reach,
+    client::{Client, Endpoint, Peer},
+    tenant::{Tenancy, Tenant, is_same},
+};
 
 /// What a URL may say after its `?`. The driver would log any other parameter, value and all.
 const PARAMETERS: [&str; 12] = [
@@ -41,12 +48,48 @@ pub(super) struct Target {
     pub mask: Mask,
     url: Secret,
     options: PgConnectOptions,
+    /// Absent for the operator's own databases, which the driver dials itself.
+    passage: Option<Passage>,
+}
+
+/// How a tenant's database is reached.
+struct Passage {
+    client: Shared<Client>,
+    peer: Peer,
+    tenant: Arc<Tenant>,
 }
 
 impl Target {
-    pub fn new(owner: &Scope, name: &Name, upstream: &SqlUpstream, url: Secret) -> Result<Self, String> {
-        let (options, password) =
-            parse(url.expose_secret(), &owner.worker, |variable| env::var_os(variable).is_some())?;
+    pub fn new(
+        outbound: &Outbound,
+        (owner, tenancy): (&Scope, Tenancy),
+        name: &Name,
+        upstream: &SqlUpstream,
+        url: Secret,
+    ) -> Result<Self, String> {
+        // The relay leaves the driver no use for an address or a certificate, wherever it got one.
+        let applies =
+            |variable: &str| env::var_os(variable).is_some() && (tenancy.is_none() || variable == "PGOPTIONS");
+        if tenancy.is_some() && applies("PGOPTIONS") {
+            tracing::warn!("tenants' SQL upstreams are refused, since PGOPTIONS would be sent to them; unset it");
+            return Err("this node is not set up for tenants' databases; ask the operator to look at its log".into());
+        }
+        let (options, password) = parse(url.expose_secret(), &owner.worker, applies)?;
+        let passage = tenancy.map(|tenant| {
+            let refuse = |cause| format!("its URL {cause}");
+            let host = tenants_host(url.expose_secret()).map_err(refuse)?.ok_or_else(malformed)?;
+            tenant.bounds().check_host(&host).map_err(refuse)?;
+            let (owner, port) = (Some(owner.clone()), options.get_port());
+            let peer = Peer {
+                endpoint: Endpoint { owner, reach: Reach::Named, is_tls: false, host, port },
+                title: "the database".into(),
+                origin: None,
+                section: None,
+                timeout: upstream.timeout,
+                max_response: 0,
+            };
+            Ok::<_, String>(Passage { client: outbound.client.clone(), peer, tenant })
+        });
         let mask = Mask::of([url.expose_secret(), &password].into_iter().filter(|text| !text.is_empty()));
         Ok(Self {
             name: name.clone(),
@@ -55,25 +98,70 @@ impl Target {
             mask,
             url,
             options,
+            passage: passage.transpose()?,
         })
     }
 
-    pub fn is_for(&self, url: &Secret, upstream: &SqlUpstream) -> bool {
+    pub fn is_for(&self, url: &Secret, upstream: &SqlUpstream, tenancy: &Tenancy) -> bool {
         (self.url.expose_secret(), self.connections, self.timeout)
             == (url.expose_secret(), upstream.connections, upstream.timeout)
+            && self.tenant().map(Arc::as_ptr) == tenancy.as_ref().map(Arc::as_ptr)
+    }
+
+    pub fn tenant(&self) -> Option<&Arc<Tenant>> {
+        self.passage.as_ref().map(|passage| &passage.tenant)
+    }
+
+    /// Fails if its connections were judged by other ceilings than those in force.
+    pub fn check_ceilings_stand(&self) -> Result<(), Failure> {
+        let Some(Passage { client, peer, tenant }) = &self.passage else { return Ok(()) };
+        if client.admit(peer).is_ok_and(|now| is_same(&now, &Some(tenant.clone()))) {
+            return Ok(());
+        }
+        Err(Failure::Barred("the namespace's ceilings have changed, so the transaction was rolled back".into()))
     }
 
     /// Connects with an application name that starts with `tag`.
     pub async fn connect(&self, tag: &str) -> sqlx::Result<PgConnection> {
         let name = format!("{tag} {}", self.options.get_application_name().unwrap_or_default());
-        self.options.clone().application_name(&name).connect().await
+        let options = self.options.clone().application_name(&name);
+        match &self.passage {
+            Some(Passage { client, peer, .. }) => {
+                let tenant = client.admit(peer).map_err(|error| sqlx::Error::Configuration(error.into()))?;
+                Box::pin(relay::connect(client, peer, tenant.as_deref(), options)).await
+            }
+            None => options.connect().await,
+        }
     }
+}
+
+/// The host of a tenant's URL, unless that is malformed. Fails, with a predicate, if it names anything of the node's.
+pub(crate) fn tenants_host(url: &str) -> Result<Option<Host>, String> {
+    let Ok(url) = Url::parse(url) else { return Ok(None) };
+    let mut hosts = Vec::from_iter(url.host_str().map(|host| percent_decode_str(host).decode_utf8_lossy()));
+    for (key, value) in url.query_pairs() {
+        match &*key {
+            "host" => hosts.push(value),
+            "sslrootcert" if value == "system" => {}
+            "hostaddr" | "sslcert" | "sslkey" | "sslrootcert" => {
+                return Err(format!("has the parameter `{key}`, which only the default namespace may give; remove it"));
+            }
+            _ => {}
+        }
+    }
+    if hosts.iter().any(|host| host.starts_with('/')) {
+        return Err("names a Unix socket, which only the default namespace may do; name a host".into());
+    }
+    Ok(hosts.last().and_then(|host| host.parse().map(Host::Ipv6).or_else(|_| Host::parse(host)).ok()))
+}
+
+fn malformed() -> String {
+    format!("its URL is malformed; {FORM}")
 }
 
 /// Gives the options and the password. The driver fills each gap in a URL from the PG* variables,
 /// `.pgpass` or a local socket, which belong to the server; so no gap is left.
 fn parse(url: &str, worker: &str, is_set: impl Fn(&str) -> bool) -> Result<(PgConnectOptions, String), String> {
-    let malformed = || format!("its URL is malformed; {FORM}");
     let mut url = Url::parse(url).map_err(|_| malformed())?;
     if !matches!(url.scheme(), "postgres" | "postgresql") || url.fragment().is_some() || url.path().contains('@') {
         return Err(malformed());

@@ -19,6 +19,8 @@ pub(super) enum Failure {
     Connect(sqlx::Error),
     /// Every connection stayed in use.
     PoolBusy,
+    /// The namespace may not use the database for now. The text has the cause.
+    Barred(String),
     /// The statement, or a parameter, was not sent. The text has the cause and the remedy.
     Refused(String),
     /// The database refused the statement, or the connection broke.
@@ -80,6 +82,7 @@ impl Failure {
             _ => None,
         };
         let cause = match &self {
+            Self::Connect(sqlx::Error::Configuration(cause)) => format!("cannot connect: {cause}"),
             Self::Connect(error) => format!(
                 "cannot connect: {}; check that the database is running, and the URL's host, database, user and password",
                 words_of(error)
@@ -89,7 +92,7 @@ impl Failure {
                  `connections` in the manifest",
                 target.connections
             ),
-            Self::Refused(cause) | Self::Unreadable(cause) => cause.clone(),
+            Self::Barred(cause) | Self::Refused(cause) | Self::Unreadable(cause) => cause.clone(),
             Self::Driver(error) if code == Some(QUERY_CANCELED) => {
                 format!("{}; the upstream's `timeout` in the manifest is {timeout}", words_of(error))
             }
@@ -116,7 +119,9 @@ impl Failure {
         let is_transient = match &self {
             Self::Refused(_) | Self::Unreadable(_) | Self::TooLarge => false,
             Self::Driver(_) => code.is_none_or(may_pass),
-            Self::Connect(_) | Self::PoolBusy | Self::Outdated(_) | Self::Silent | Self::Aborted => true,
+            Self::Connect(_) | Self::PoolBusy | Self::Barred(_) | Self::Outdated(_) | Self::Silent | Self::Aborted => {
+                true
+            }
         };
         let message = format!("SQL upstream \"{}\": {cause}", target.name);
         SqlError { message, code: code.map(str::to_owned), is_transient }

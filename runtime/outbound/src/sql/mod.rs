@@ -6,6 +6,7 @@ mod failure;
 mod numeric;
 mod parameters;
 mod pool;
+mod relay;
 mod shape;
 mod statement;
 mod times;
@@ -25,11 +26,13 @@ use wharfie_model::{
     upstream::SqlUpstream,
 };
 
+pub(crate) use self::connect::tenants_host;
 use self::{
     connect::Target,
     failure::Failure,
     pool::{Lease, Pool},
 };
+use crate::Outbound;
 
 /// How often unused connections and pools are looked for.
 const SWEEP: Duration = Duration::from_secs(10);
@@ -58,6 +61,7 @@ impl Databases {
     /// name and settings get the same pool.
     pub fn bind(
         &self,
+        outbound: &Outbound,
         owner: &Scope,
         name: &Name,
         upstream: &SqlUpstream,
@@ -70,15 +74,16 @@ impl Databases {
             is_transient: true,
         };
         let url = url.unwrap_or(&upstream.url).fill(secrets).map_err(|missing| unusable(missing.to_string()))?;
+        let tenancy = outbound.client.tenants.of(&owner.namespace).map_err(|cause| unusable(format!("it {cause}")))?;
         let mut all = self.pools.lock();
         let pools = all.entry((owner.clone(), name.clone())).or_default();
-        if let Some(pool) = pools.iter().find(|pool| pool.target.is_for(&url, upstream)) {
+        if let Some(pool) = pools.iter().find(|pool| pool.target.is_for(&url, upstream, &tenancy)) {
             return Ok(Database(pool.clone()));
         }
-        let target = Target::new(owner, name, upstream, url).map_err(unusable)?;
         for earlier in pools.iter() {
             earlier.close_idle(Duration::ZERO);
         }
+        let target = Target::new(outbound, (owner, tenancy), name, upstream, url).map_err(unusable)?;
         let pool = Arc::new(Pool::new(target, self.runtime.clone()));
         pools.push(pool.clone());
         Ok(Database(pool))
@@ -134,6 +139,7 @@ impl Transaction {
     pub async fn query(&mut self, statement: &str, parameters: Vec<Value>) -> Result<Rows, SqlError> {
         let rows = async {
             let mut lease = self.lease.take().ok_or(Failure::Aborted)?;
+            self.pool.target.check_ceilings_stand()?;
             statement::check(statement)?;
             let rows = lease.query(statement, parameters).await?;
             self.lease = Some(lease);

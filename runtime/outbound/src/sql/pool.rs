@@ -52,6 +52,8 @@ struct Session {
     /// id may be another's by the time it is used.
     tag: String,
     opened: Instant,
+    /// Counts it among those that a tenant is using, or keeps unused.
+    seat: Option<OwnedSemaphorePermit>,
 }
 
 impl Pool {
@@ -68,6 +70,12 @@ impl Pool {
     pub async fn lease(self: &Arc<Self>) -> Result<Lease, Failure> {
         let permit = timeout(self.target.timeout, self.permits.clone().acquire_owned()).await;
         let permit = permit.ok().and_then(Result::ok).ok_or(Failure::PoolBusy)?;
+        let mut seat = None;
+        if let Some(tenant) = self.target.tenant() {
+            let taken = timeout(self.target.timeout, tenant.in_use.clone().acquire_owned()).await;
+            let exhausted = || Failure::Barred(format!("it {}", tenant.exhausted()));
+            seat = Some(taken.ok().and_then(Result::ok).ok_or_else(exhausted)?);
+        }
         let session = match self.take_idle().await {
             Some(session) => session,
             None => {
@@ -77,7 +85,7 @@ impl Pool {
                     .map_err(Failure::Connect)?
             }
         };
-        Ok(Lease { pool: self.clone(), held: Some((session, permit)), state: State::default() })
+        Ok(Lease { pool: self.clone(), held: Some((Session { seat, ..session }, permit)), state: State::default() })
     }
 
     /// Closes the connections that have been unused for `length`, and says how many remain.
@@ -103,7 +111,7 @@ impl Pool {
         let tag = format!("wharfie {:016x}", rand::random::<u64>());
         let mut connection = self.target.connect(&tag).await?;
         connection.execute(AssertSqlSafe(self.set_up.clone())).await?;
-        Ok(Session { connection, tag, opened: Instant::now() })
+        Ok(Session { connection, tag, opened: Instant::now(), seat: None })
     }
 
     /// Makes a connection as good as new and puts it back, or else ends it.
@@ -113,12 +121,18 @@ impl Pool {
                 let cause = Failure::Connect(error).told(&self.target);
                 tracing::warn!("cannot stop an abandoned statement, so it may run until its time-out: {cause}");
             }
-        } else if session.opened.elapsed() < LONGEST_LIFE {
+        } else if session.opened.elapsed() < LONGEST_LIFE && self.find_berth(&mut session) {
             session.connection.shrink_buffers();
             self.idle.lock().push((session, Instant::now()));
         } else {
             _ = timeout_upkeep(session.connection.close()).await;
         }
+    }
+
+    /// Whether there is room to keep `session` unused.
+    fn find_berth(&self, session: &mut Session) -> bool {
+        let Some(tenant) = self.target.tenant() else { return true };
+        tenant.idle.clone().try_acquire_owned().map(|berth| session.seat = Some(berth)).is_ok()
     }
 
     async fn reset(&self, connection: &mut PgConnection, state: State) -> sqlx::Result<()> {
@@ -132,7 +146,7 @@ impl Pool {
     }
 
     /// Closing the socket is not enough: the server would not notice until the statement ended.
-    async fn terminate(&self, Session { connection, tag, .. }: Session) -> sqlx::Result<()> {
+    async fn terminate(&self, Session { connection, tag, seat: _seat, .. }: Session) -> sqlx::Result<()> {
         drop(connection);
         let mut other = self.target.connect("wharfie").await?;
         let terminate = "SELECT pg_catalog.pg_terminate_backend(pid) FROM pg_catalog.pg_stat_activity \

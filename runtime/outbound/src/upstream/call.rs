@@ -11,6 +11,7 @@ use url::Url;
 use wharfie_model::{
     secret::ExposeSecret,
     shared::Shared,
+    time::Time,
     upstream::{CallBody, CallError, Timeouts, is_host_owned},
 };
 
@@ -23,6 +24,7 @@ use crate::{
 /// A request that its upstream allows, not yet sent.
 pub struct Call {
     pub(super) client: Shared<Client>,
+    pub(super) founded: Option<Time>,
     pub(super) peer: Arc<Peer>,
     pub(super) credentials: Arc<Credentials>,
     pub(super) target: String,
@@ -34,6 +36,16 @@ impl Call {
     /// What a pause applies to: the upstream's name, and for a wildcard `NAME/HOST`.
     pub fn target(&self) -> &str {
         &self.target
+    }
+
+    /// When the caller's namespace was made, if it is a tenant's. That tells it from an earlier one of its name.
+    pub fn founded(&self) -> Option<Time> {
+        self.founded
+    }
+
+    /// The host that it goes to and the port, unless its URL is a secret.
+    pub fn server(&self) -> Option<(&str, u16)> {
+        self.peer.origin.as_ref().and(self.url.host_str()).map(|host| (host, self.peer.endpoint.port))
     }
 
     /// The provider whose token [`Self::send`] must be given, if the call takes a customer's consent.

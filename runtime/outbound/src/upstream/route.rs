@@ -61,7 +61,8 @@ impl Upstreams {
         };
         url.set_query(query(own_query, asked.query(), &credentials).as_deref());
         let peer = upstream.peer.clone().unwrap_or_else(|| upstream.peer_at(&url, Reach::Public));
-        Ok(Call { client: self.client.clone(), peer, credentials, target, url, request })
+        let founded = self.client.admit(&peer)?.map(|tenant| tenant.definition.created_at);
+        Ok(Call { client: self.client.clone(), founded, peer, credentials, target, url, request })
     }
 
     fn named(&self, name: &str) -> Result<&Upstream, CallError> {

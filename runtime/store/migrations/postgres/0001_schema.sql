@@ -93,6 +93,7 @@ CREATE TABLE checkpoints (
 CREATE TABLE recordings (
     job        BIGINT PRIMARY KEY,
     expires_at BIGINT NOT NULL,
+    sealed_by  TEXT NOT NULL,
     bytes      BYTEA NOT NULL
 );
 CREATE INDEX recordings_by_expiry ON recordings (expires_at);

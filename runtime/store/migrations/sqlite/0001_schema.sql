@@ -88,6 +88,7 @@ CREATE TABLE checkpoints (
 CREATE TABLE recordings (
     job        INTEGER PRIMARY KEY,
     expires_at INTEGER NOT NULL,
+    sealed_by  TEXT NOT NULL, -- the id of a key
     bytes      BLOB NOT NULL
 ) STRICT;
 CREATE INDEX recordings_by_expiry ON recordings (expires_at);

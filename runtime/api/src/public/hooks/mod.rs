@@ -148,7 +148,7 @@ impl Visit<'_> {
             Verify::None => Ok(None),
             Verify::Jwt(rule, place) => {
                 let token = token::find(place, head).map_err(Mishap::unverified)?;
-                Box::pin(hooks.check_jwt(rule, &token)).await?;
+                Box::pin(hooks.check_jwt(self.endpoint, rule, &token)).await?;
                 Ok(None)
             }
             Verify::Secret { scheme, secrets, tolerance } => {

@@ -150,7 +150,7 @@ impl Records365 {
             claims: BTreeMap::new(),
         };
         let health = &self.engine.bridges.health;
-        match self.key_sets.verify(&rule, token.as_bytes()).await {
+        match self.key_sets.verify(&self.namespace, &rule, token.as_bytes()).await {
             Ok(_) => health.report(NAME, PART, None),
             Err(JwtError::Refused(cause)) => return Err(Problem::new(StatusCode::UNAUTHORIZED, cause)),
             Err(JwtError::Unavailable(cause)) => {

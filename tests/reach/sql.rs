@@ -1,0 +1,92 @@
+//! A tenant's SQL upstreams, against a real PostgreSQL.
+
+use std::{fs, process::Command};
+
+use super::*;
+use crate::support::postgres::{self, PASSWORD, Postgres};
+
+const DATABASE: &str = "[upstreams.db]\npostgres = '{{secrets.DB}}'\nconnections = 1";
+
+fn query(statement: &str) -> Value {
+    json!({"sql": {"upstream": "db", "statement": statement}})
+}
+
+async fn first_cell(tenant: &Api, statement: &str) -> Value {
+    tenant.probe(json!([query(statement)])).await[0]["rows"][0][0].take()
+}
+
+#[tokio::test]
+async fn a_database_is_held_to_the_ceilings_and_gets_nothing_of_the_node_s() {
+    let Some(url) = postgres::is_installed().then(|| postgres::shared().new_database()) else { return };
+    let site = Site::new(Db::Sqlite).await;
+    let own_file = site.home().join("absent.pem").display().to_string();
+    let mut command = site.serve_command();
+    let server = site.start_with(command.env("PGPASSWORD", PASSWORD).env("PGSSLKEY", &own_file)).await;
+    let acme = server.namespace("acme", json!({})).await;
+    acme.set_secret("DB", &url).await;
+    upload(&acme, DATABASE).await.assert_problem(403, &["upstream \"db\"", "`private_addresses`"]);
+
+    server.namespace("acme", loopback()).await;
+    acme.deploy("probe", "probe", DATABASE).await;
+    for (url, cause) in [
+        (format!("{url}?host={}", site.home().display()), "Unix socket"),
+        (format!("{url}?hostaddr=127.0.0.1"), "`hostaddr`"),
+        (format!("{url}?sslkey={own_file}"), "`sslkey`"),
+        (format!("{url}?sslrootcert={own_file}"), "`sslrootcert`"),
+    ] {
+        let refused = put(&acme, "/v1/workers/probe/upstreams/db", &json!({"url": url})).await;
+        refused.assert_problem(403, &[cause, "only the default namespace"]);
+        acme.set_secret("DB", &url).await;
+        assert_mentions(&failure(&acme, query("SELECT 1")).await, &[cause]);
+    }
+    acme.set_secret("DB", &url.replace(&format!(":{PASSWORD}"), "")).await;
+    assert_mentions(&failure(&acme, query("SELECT 1")).await, &["28P01"]);
+
+    acme.set_secret("DB", &url.replace("127.0.0.1", "localhost")).await;
+    let session = first_cell(&acme, "SELECT pg_backend_pid()").await;
+    assert_eq!(first_cell(&acme, "SELECT repeat('x', 100000)").await, "x".repeat(100_000));
+    assert_eq!(first_cell(&acme, "SELECT pg_backend_pid()").await, session);
+    assert_mentions(&failure(&acme, query("SELECT repeat('x', 65 << 20)")).await, &["54000", "past the limit"]);
+    assert_eq!(first_cell(&acme, "SELECT 1").await, 1);
+
+    server.namespace("acme", json!({})).await;
+    assert_mentions(&failure(&acme, query("SELECT 1")).await, &["`private_addresses`"]);
+}
+
+#[tokio::test]
+async fn sslmode_means_the_same_for_a_tenant() {
+    if !postgres::is_installed() {
+        return;
+    }
+    let site = Site::new(Db::Sqlite).await;
+    let line = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout server.key \
+                -out server.crt -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+    assert!(Command::new("openssl").args(line.split(' ')).current_dir(site.home()).output().unwrap().status.success());
+    let database = Postgres::start("");
+    database.crash();
+    for name in ["server.key", "server.crt"] {
+        database.add_file(name, &fs::read(site.home().join(name)).unwrap());
+    }
+    database.configure("ssl = on");
+    database.resume();
+    let (url, plain) = (database.new_database(), postgres::shared().new_database());
+    let by_other_name = url.replace("127.0.0.1", "localhost");
+
+    let server = site.start(&["--extra-ca", "server.crt"]).await;
+    let acme = server.namespace("acme", loopback()).await;
+    acme.set_secret("DB", &url).await;
+    acme.deploy("probe", "probe", DATABASE).await;
+    for (url, mode, is_encrypted) in [
+        (&url, "disable", false),
+        (&url, "verify-full", true),
+        (&by_other_name, "prefer", true),
+        (&by_other_name, "require", true),
+    ] {
+        acme.set_secret("DB", &format!("{url}?sslmode={mode}")).await;
+        assert_eq!(first_cell(&acme, "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()").await, is_encrypted);
+    }
+    for (url, mode, cause) in [(&by_other_name, "verify-full", "certificate"), (&plain, "require", "does not offer")] {
+        acme.set_secret("DB", &format!("{url}?sslmode={mode}")).await;
+        assert_mentions(&failure(&acme, query("SELECT 1")).await, &[cause]);
+    }
+}
