@@ -36,6 +36,9 @@ GET /v1/activity | read | - | blank | 200
 GET /v1/status | read | - | blank | 200
 GET /metrics | read | - | blank | 200
 GET /v1/backup | operator | - | hidden | 200
+GET /v1/secrets-keys | operator | - | hidden | 200
+POST /v1/secrets-keys/rotate | operator | - | hidden | 200
+DELETE /v1/secrets-keys/{id} | operator | zebra | hidden | 404
 GET /v1/audit | admin | - | blank | 200
 GET /v1/tokens | admin | - | blank | 200
 POST /v1/tokens | admin | - | own | 201 | {"name": "new", "actions": ["read"]}

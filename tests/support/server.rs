@@ -38,7 +38,8 @@ pub fn binary() -> PathBuf {
 /// The binary, with `home` as its home folder and none of the user's Wharfie settings.
 pub fn wharfie(home: &Path) -> Command {
     let mut command = Command::new(binary());
-    let is_setting = |name: &str| ["WHARFIE_", "CAMUNDA_", "ZEEBE_"].iter().any(|prefix| name.starts_with(prefix));
+    let is_setting =
+        |name: &str| ["WHARFIE_", "CAMUNDA_", "OTEL_", "ZEEBE_"].iter().any(|prefix| name.starts_with(prefix));
     for (name, _) in std::env::vars_os().filter(|(name, _)| is_setting(&name.to_string_lossy())) {
         command.env_remove(name);
     }

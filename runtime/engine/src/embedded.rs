@@ -6,7 +6,7 @@ use wharfie_outbound::Outbound;
 use wharfie_sandbox::{CompilerCommand, Sandbox};
 use wharfie_store::{Clock, Location, NodeProfile, Objects, Store};
 
-use crate::{BlobSettings, Engine, Error, Mounts, Result, SecretSources, Settings};
+use crate::{BlobSettings, Engine, Error, Mounts, Result, SecretSources, Settings, Traces};
 
 impl Engine {
     /// Starts an engine that keeps its SQLite database, blobs and compiled code in `folder`, and has no
@@ -29,6 +29,7 @@ impl Engine {
             secrets: SecretSources::default(),
             blobs: BlobSettings { objects: Some(objects), grace: BlobSettings::DEFAULT_GRACE },
             mounts: Mounts::default(),
+            traces: Traces::default(),
         };
         Self::start(store, Sandbox::start(sandbox).map_err(internal)?, settings).await
     }

@@ -37,6 +37,7 @@ mod shares;
 mod state;
 pub mod status;
 mod swap;
+mod traces;
 mod turnstile;
 pub mod usage;
 mod workers;
@@ -81,9 +82,12 @@ pub use crate::{
     queues::{QueueStatus, Queues},
     quotas::Quotas,
     schedules::{ScheduleHistory, ScheduleStatus, Schedules},
-    secrets::{KeyRole, KeyRotation, KeySource, KeyStatus, SecretSource, SecretSources, SecretStatus, Secrets, SecretsKeys},
+    secrets::{
+        KeyRole, KeyRotation, KeySource, KeyStatus, SecretSource, SecretSources, SecretStatus, Secrets, SecretsKeys,
+    },
     shares::Shares,
     state::State,
+    traces::{Sending, Traces},
     workers::{Deployment, Upload, Workers},
 };
 
@@ -101,6 +105,8 @@ pub struct Settings {
     pub blobs: BlobSettings,
     /// The folders that manifests may ask for.
     pub mounts: Mounts,
+    /// What starts spans.
+    pub traces: Traces,
 }
 
 /// The handles of the engine's parts.
@@ -153,6 +159,8 @@ pub struct Parts {
     pub audit: Audit,
     /// What bridges need beside all that.
     pub bridges: Bridges,
+    /// What starts spans.
+    pub traces: Traces,
     /// What jobs have done and used.
     pub usage: Usage,
     monitor: Monitor,
@@ -164,7 +172,7 @@ pub struct Parts {
 impl Engine {
     /// Starts running jobs, and the chores.
     pub async fn start(store: Store, sandbox: Sandbox, settings: Settings) -> Result<Self> {
-        let Settings { data, only_workers, outbound, secrets, blobs, mounts } = settings;
+        let Settings { data, only_workers, outbound, secrets, blobs, mounts, traces } = settings;
         let stopping = CancellationToken::new();
         let definitions = Definitions::load(store.clone()).await?;
         let tenants = definitions.clone();
@@ -189,7 +197,7 @@ impl Engine {
             sandbox.clone(),
             definitions.clone(),
             programs.clone(),
-            world,
+            World { traces: traces.clone(), ..world },
             only_workers,
             stopping.clone(),
         );
@@ -200,6 +208,7 @@ impl Engine {
             definitions: definitions.clone(),
             programs: programs.clone(),
             mounts,
+            traces: traces.clone(),
             stopping: stopping.clone(),
         };
         let engine = Self(Shared::new(Parts {
@@ -228,6 +237,7 @@ impl Engine {
             secrets,
             blobs,
             jobs,
+            traces,
             state: State { store: store.clone(), definitions },
             usage,
             monitor: Monitor::new(data),

@@ -1,7 +1,12 @@
 //! Sealed recordings of failed attempts: their statements and their reads.
 
 use bytes::Bytes;
-use wharfie_model::{id::{JobId, QueueId}, ledger::Writes, recording::SealedRecording, time::Time};
+use wharfie_model::{
+    id::{JobId, QueueId},
+    ledger::Writes,
+    recording::SealedRecording,
+    time::Time,
+};
 
 use crate::{
     Result, Store,

@@ -97,7 +97,7 @@ async fn enqueue(
 ) -> Result<Response> {
     let (head, body) = request.into_parts();
     let wait = query.wait.map(|wait| wait.0);
-    let options = query.options(headers::of_enqueue(&head.headers)?);
+    let mut options = query.options(headers::of_enqueue(&head.headers)?);
     let keyed = Keyed::of(&head, &options.headers)?;
     let queue = caller.engine().jobs.queue(caller.namespace(), &queue).await?;
     let (bytes, charge) = caller.intake().read("the payload", limits::PAYLOAD_BYTES, &head.headers, body).await?;
@@ -110,8 +110,10 @@ async fn enqueue(
 
     // The job that stands for a `unique` one may be another sender's.
     let is_blind = options.unique.is_some() && !caller.may(Action::Read);
+    let sending = caller.engine().traces.send(&queue, &head.headers, [&mut options.headers]);
     let submission = Submission { payload, options, idempotency, wait: wait.filter(|_| charge.is_free()) };
     let Accepted { job, duplicate } = caller.engine().jobs.enqueue(queue, submission).await?;
+    sending.accepted();
     let duplicate = duplicate.map(Duplicate::from);
     match wait.filter(|_| !charge.is_free()) {
         _ if is_blind && duplicate.is_some() => {
@@ -201,9 +203,12 @@ async fn enqueue_batch(
         let idempotency = keyed.map(|keyed| keyed.with_batch(&bytes)).transpose()?;
         batch::parse(bytes).map(|batch| (batch, idempotency))
     };
-    let (Batch { jobs, places }, idempotency) = sized_work(size, parse).await?;
+    let (Batch { mut jobs, places }, idempotency) = sized_work(size, parse).await?;
+    let members = jobs.iter_mut().map(|(_, options)| &mut options.headers);
+    let sending = caller.engine().traces.send(&queue, &head.headers, members);
     match caller.engine().jobs.enqueue_batch(&queue, jobs, idempotency, sequel).await {
         Ok(wharfie_engine::AcceptedBatch { ids, duplicates, sequel: then }) => {
+            sending.accepted();
             reply::json_of_size(StatusCode::ACCEPTED, 32 + 24 * ids.len(), &AcceptedBatch { ids, duplicates, then })
         }
         Err(BatchError::Member(index, bad)) => Err(bad.at(places.of(index)).into()),

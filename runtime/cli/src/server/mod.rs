@@ -11,6 +11,7 @@ pub mod mounts;
 pub mod process;
 mod secrets;
 pub mod settings;
+mod traces;
 
 use std::{
     fs::DirBuilder,
@@ -108,6 +109,7 @@ async fn serve(
     let outbound = Outbound::new(&wharfie_outbound::Settings { extra_cas: settings.extra_cas.clone() })?;
     // Jobs start with the engine, and their guests may call these at once.
     settings.conductor.provide(&outbound)?;
+    let export = traces::Export::start(&outbound, store.node_id());
     let given = wharfie_engine::Settings {
         data: settings.data.clone(),
         only_workers: settings.workers.clone(),
@@ -115,6 +117,7 @@ async fn serve(
         secrets: settings.secrets.open(&settings.data, is_shared)?,
         blobs: settings.blobs.open(&settings.data, is_shared)?,
         mounts: settings.mounts.clone(),
+        traces: export.traces(),
     };
     let engine = Engine::start(store.clone(), sandbox, given).await?;
     wharfie_connectors::Connectors::new(&engine).start();
@@ -163,6 +166,7 @@ async fn serve(
     }
     // Requests and bridges may have outlasted the drain.
     engine.usage.finish().await;
+    export.stop().await;
     ended
 }
 

@@ -30,7 +30,7 @@ use super::{
     turns::HeldTurns,
     unpaced::unpaced,
 };
-use crate::{Connection, blobs::Shortage};
+use crate::{Connection, blobs::Shortage, traces::Span};
 
 pub(super) struct AttemptHost {
     pub dispatch: Arc<Dispatch>,
@@ -46,6 +46,8 @@ pub(super) struct AttemptHost {
     grants: OnceLock<Arc<Grants>>,
     pub steps: OnceLock<Box<RunSteps>>,
     pub notes: Mutex<Notes>,
+    /// Set as the run begins, if it is traced.
+    pub span: OnceLock<Box<Span>>,
 }
 
 /// This node's hold on a stored job.
@@ -80,8 +82,8 @@ impl AttemptHost {
         hold: Option<Hold>,
     ) -> Arc<Self> {
         let scope = Scope { connection: job.connection.clone(), ..resident.scope() };
-        let (turns, grants, steps, notes) = Default::default();
-        Arc::new(Self { dispatch, resident, connection, scope, turns, job, hold, grants, steps, notes })
+        let (turns, grants, steps, notes, span) = Default::default();
+        Arc::new(Self { dispatch, resident, connection, scope, turns, job, hold, grants, steps, notes, span })
     }
 
     pub fn grants(&self) -> &Grants {
@@ -257,6 +259,9 @@ impl Host for AttemptHost {
                 return Err(BadInput::Invalid(cause.into()).into());
             }
             options.headers.insert(SENDER_HEADER.into(), self.scope.worker.to_string());
+        }
+        if let Some(span) = self.span.get() {
+            span.adopt(&mut options.headers);
         }
         let lineage = self.hold.is_some().then(|| self.job.lineage_of_children());
         Ok(NewJob::new(JobId(store.mint(now)), target, payload, options, lineage, now)?)

@@ -194,7 +194,6 @@ impl Dispatch {
             }
             drop(before);
             self.residents.follow(&self.definitions, &self.sandbox);
-            catalog.leaving.keys().for_each(|namespace| self.world.pauses.forget(namespace));
             self.programs.retain(|digest| components.contains(digest));
             if !matches!(self.stopping.run_until_cancelled(catalogs.changed()).await, Some(Ok(()))) {
                 return;

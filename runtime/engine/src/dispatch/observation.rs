@@ -34,6 +34,10 @@ pub(super) struct Occasion<'a> {
 
 impl<'a> Observation<'a> {
     pub fn begin(host: &'a AttemptHost, slot: &'a Slot, occasion: Occasion<'a>) -> Self {
+        let queue = occasion.queue.map(|queue| &**queue);
+        if let Some(span) = host.dispatch.world.traces.run(&host.resident.worker, queue, &host.job) {
+            _ = host.span.set(Box::new(span));
+        }
         Self { host, slot, occasion, began: Instant::now(), duration: None, ending: Ending::Interrupted, bytes_out: 0 }
     }
 
@@ -54,6 +58,9 @@ impl<'a> Observation<'a> {
 
 impl Drop for Observation<'_> {
     fn drop(&mut self) {
+        if let Some(span) = self.host.span.get() {
+            span.end(self.ending);
+        }
         let cost = self.slot.take_cost();
         self.host.dispatch.world.usage.record(Spent {
             worker: &self.host.resident.worker,

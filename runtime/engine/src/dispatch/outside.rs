@@ -18,7 +18,10 @@ use wharfie_outbound::{retry_after, sql};
 use wharfie_sandbox::{Answer, BlobSink, Folder, Outside, Refused, Transaction, Unavailable};
 
 use super::host::AttemptHost;
-use crate::{BlobWriter, Error, folders};
+use crate::{
+    BlobWriter, Error, folders,
+    traces::{Span, in_sql_span},
+};
 
 /// A guest's blob that nothing names lives this long, unless the guest asks for longer. It is also
 /// how long after the attempt's time-out the commit may come.
@@ -59,7 +62,7 @@ impl Outside for AttemptHost {
 
     async fn call(&self, request: Request<CallBody>, timeouts: Timeouts) -> Answer<Response<CallBody>, CallError> {
         let is_write = !request.method().is_safe();
-        let call = match self.grants().upstreams.route(request) {
+        let mut call = match self.grants().upstreams.route(request) {
             Ok(call) => call,
             Err(refusal) => return Ok(Err(refusal)),
         };
@@ -77,7 +80,11 @@ impl Outside for AttemptHost {
         } else {
             self.before_reaching_out().await?;
         }
+        let span = self.span.get().map(|run| run.call(&mut call));
         let answer = call.send(timeouts, consent).await;
+        if let Some(span) = span {
+            span.answered(&answer);
+        }
         if let Ok(response) = &answer {
             let until = match retry_after(response.status(), response.headers(), SystemTime::now()) {
                 Some(length) => Some(pauses.begin(&self.scope, founded, &target, length).await),
@@ -95,11 +102,14 @@ impl Outside for AttemptHost {
         };
         // Even a SELECT may write.
         self.before_write().await?;
-        Ok(database.query(statement, parameters).await)
+        Ok(in_sql_span(self.span.get().map(|span| &**span), ("query", upstream), database.query(statement, parameters))
+            .await)
     }
 
     async fn begin(&self, upstream: &str) -> Result<Box<dyn Transaction>, SqlError> {
-        Ok(Box::new(OpenTransaction(self.database(upstream)?.begin().await?)))
+        let (database, run) = (self.database(upstream)?, self.span.get().map(|span| Span::clone(span)));
+        let transaction = in_sql_span(run.as_ref(), ("begin", upstream), database.begin()).await?;
+        Ok(Box::new(OpenTransaction { transaction, upstream: upstream.to_owned(), run }))
     }
 
     async fn before_write(&self) -> Result<(), Unavailable> {
@@ -154,16 +164,22 @@ fn too_many_requests(pause: Duration) -> Response<CallBody> {
     response
 }
 
-struct OpenTransaction(sql::Transaction);
+struct OpenTransaction {
+    transaction: sql::Transaction,
+    upstream: String,
+    run: Option<Span>,
+}
 
 #[async_trait]
 impl Transaction for OpenTransaction {
     async fn query(&mut self, statement: &str, parameters: Vec<Value>) -> Result<Rows, SqlError> {
-        self.0.query(statement, parameters).await
+        in_sql_span(self.run.as_ref(), ("query", self.upstream.as_str()), self.transaction.query(statement, parameters))
+            .await
     }
 
     async fn commit(self: Box<Self>) -> Result<(), SqlError> {
-        self.0.commit().await
+        let Self { transaction, upstream, run } = *self;
+        in_sql_span(run.as_ref(), ("commit", upstream.as_str()), transaction.commit()).await
     }
 }
 

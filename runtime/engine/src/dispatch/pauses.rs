@@ -5,12 +5,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use wharfie_model::{
-    change::Change,
-    name::{Name, Scope},
-    state::Write,
-    time::Time,
-};
+use wharfie_model::{change::Change, name::Scope, state::Write, time::Time};
 use wharfie_store::Store;
 
 /// How soon a pause that another node has been told of is noticed.
@@ -18,9 +13,13 @@ const FRESH_FOR: Duration = Duration::from_millis(500);
 /// A wildcard upstream has any number of targets, so at this many all are forgotten, to be read again.
 const MOST_KNOWN: usize = 10_000;
 
+/// Whose pause it is, when that tenant's namespace was made, and the target. A node may never see the time between
+/// two namespaces of one name.
+type Key = (Scope, Option<Time>, String);
+
 pub(crate) struct Pauses {
     store: Store,
-    known: Mutex<HashMap<(Scope, String), Known>>,
+    known: Mutex<HashMap<Key, Known>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -35,8 +34,8 @@ impl Pauses {
     }
 
     /// When the pause of `target` ends for `scope`, if there is one.
-    pub async fn until(&self, scope: &Scope, target: &str) -> Option<Time> {
-        let (key, now) = ((scope.clone(), target.to_owned()), self.store.now());
+    pub async fn until(&self, scope: &Scope, founded: Option<Time>, target: &str) -> Option<Time> {
+        let (key, now) = ((scope.clone(), founded, target.to_owned()), self.store.now());
         let mut known = self.known.lock().get(&key).copied().unwrap_or_default();
         if known.read_at.is_none_or(|read_at| now.since(read_at) > FRESH_FOR) {
             // Without the store the call goes ahead, and at worst the upstream asks again.
@@ -48,9 +47,9 @@ impl Pauses {
     }
 
     /// Pauses `target` for `length`, unless it is paused for longer already.
-    pub async fn begin(&self, scope: &Scope, target: &str, length: Duration) -> Time {
+    pub async fn begin(&self, scope: &Scope, founded: Option<Time>, target: &str, length: Duration) -> Time {
         let until = self.store.now() + length;
-        let known = self.note((scope.clone(), target.to_owned()), Known { until: Some(until), read_at: None });
+        let known = self.note((scope.clone(), founded, target.to_owned()), Known { until: Some(until), read_at: None });
         if known.until == Some(until) && !length.is_zero() {
             let (scope, name) = place(scope, target);
             let note = Write::Set { value: bytes::Bytes::new(), expires_in: Some(length) };
@@ -61,11 +60,7 @@ impl Pauses {
         known.until.unwrap_or(until)
     }
 
-    pub fn forget(&self, namespace: &Name) {
-        self.known.lock().retain(|(scope, _), _| scope.namespace != *namespace);
-    }
-
-    fn note(&self, key: (Scope, String), news: Known) -> Known {
+    fn note(&self, key: Key, news: Known) -> Known {
         let mut all = self.known.lock();
         if all.len() >= MOST_KNOWN {
             all.clear();

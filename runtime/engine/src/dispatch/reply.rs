@@ -154,7 +154,9 @@ async fn answer(
     let Dispatch { store, sandbox, turns, .. } = &**dispatch;
     let now = store.now();
     let payload = Body::new("application/octet-stream", request.body().clone());
-    let options = JobOptions { connection: connection.as_ref().map(|it| it.name.clone()), ..JobOptions::default() };
+    let headers = dispatch.world.traces.answering(request.headers());
+    let options =
+        JobOptions { headers, connection: connection.as_ref().map(|it| it.name.clone()), ..JobOptions::default() };
     let job = match NewJob::new(JobId(store.mint(now)), QueueId(0), payload, options, None, now) {
         Ok(new) => new.job,
         Err(fault) => return ReplyFailure::Guest(fault.to_string()).into(),

@@ -15,7 +15,7 @@ use wharfie_store::Store;
 
 use super::pauses::Pauses;
 use crate::{
-    Blobs, Consents, Mounts, Secrets,
+    Blobs, Consents, Mounts, Secrets, Traces,
     catalog::{Connection, Namespace, Worker},
     definitions::Definitions,
     usage::Usage,
@@ -33,6 +33,7 @@ pub(crate) struct World {
     pub consents: Consents,
     pub blobs: Blobs,
     pub mounts: Arc<Mounts>,
+    pub traces: Traces,
     pub recordings: wharfie_replay::Allowance,
     pub usage: Usage,
 }
@@ -47,8 +48,19 @@ impl World {
         mounts: Arc<Mounts>,
         usage: Usage,
     ) -> Self {
-        let (databases, recordings) = Default::default();
-        Self { outbound, databases, pauses: Pauses::new(store), secrets, consents, blobs, mounts, recordings, usage }
+        let (databases, recordings, traces) = Default::default();
+        Self {
+            outbound,
+            databases,
+            pauses: Pauses::new(store),
+            secrets,
+            consents,
+            blobs,
+            mounts,
+            recordings,
+            usage,
+            traces,
+        }
     }
 }
 

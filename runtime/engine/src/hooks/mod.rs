@@ -136,6 +136,7 @@ impl Hooks {
         }
         let Delivery { payload, mut headers, id: delivery_id, key } = delivery;
         headers.remove(CONNECTION_HEADER);
+        let sending = self.jobs.traces.deliver(queue, &endpoint.name, &mut headers);
         let connection = endpoint.connection.as_ref().map(|connection| connection.name.clone());
         let (store, now) = (&self.jobs.store, self.now());
         let key = key.map(job_key);
@@ -151,7 +152,9 @@ impl Hooks {
             }
             None => Change::Apply(effects),
         };
-        Ok(match store.commit(change).await?? {
+        let receipt = store.commit(change).await??;
+        sending.accepted();
+        Ok(match receipt {
             Receipt::Repeat(first) => first.first().copied().unwrap_or(id),
             _ => id,
         })

@@ -31,6 +31,7 @@ pub struct Jobs {
     pub(crate) definitions: Definitions,
     pub(crate) programs: Programs,
     pub(crate) mounts: Arc<Mounts>,
+    pub(crate) traces: crate::Traces,
     pub(crate) stopping: CancellationToken,
 }
 

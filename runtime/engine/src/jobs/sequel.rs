@@ -44,7 +44,9 @@ impl Jobs {
                 let payload = format!(r#"{{"payload":{}}}"#, payload.as_deref().map_or("null", RawValue::get));
                 let now = self.store.now();
                 let id = JobId(self.store.mint(now));
-                (id, Some(NewJob::new(id, target.id(), Body::json(payload), JobOptions::default(), None, now)?))
+                let headers = jobs.first().map(|first| self.traces.following(&first.job.headers)).unwrap_or_default();
+                let options = JobOptions { headers, ..JobOptions::default() };
+                (id, Some(NewJob::new(id, target.id(), Body::json(payload), options, None, now)?))
             }
         };
         let awaiter = Arc::new(Awaiter { job: sequel, step: None, place: 0, held: Vec::new() });

@@ -5,7 +5,11 @@ use chacha20poly1305::{
     aead::{Aead, Payload},
 };
 use secrecy::zeroize::Zeroizing;
-use wharfie_model::{id::{JobId, QueueId}, recording::SealedRecording, time::Time};
+use wharfie_model::{
+    id::{JobId, QueueId},
+    recording::SealedRecording,
+    time::Time,
+};
 
 use super::{Secrets, SecretsKey};
 use crate::{Error, Result};
@@ -40,7 +44,14 @@ impl RecordingCipher {
         let sealed = self.cipher().encrypt(&nonce.into(), Payload { msg: recording, aad: &job.0.to_le_bytes() });
         let mut sealed = sealed.map_err(|_| Error::Internal(format!("cannot encrypt the recording of {job}")))?;
         sealed.extend(nonce);
-        Ok(SealedRecording { job, queue, expires_at, key: self.0.id().to_owned(), bytes: sealed.into(), replaces: None })
+        Ok(SealedRecording {
+            job,
+            queue,
+            expires_at,
+            key: self.0.id().to_owned(),
+            bytes: sealed.into(),
+            replaces: None,
+        })
     }
 
     pub fn open(&self, SealedRecording { job, bytes, .. }: &SealedRecording) -> Result<Vec<u8>> {

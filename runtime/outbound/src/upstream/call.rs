@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::{
-    Request, Response, StatusCode,
+    HeaderMap, Method, Request, Response, StatusCode,
     header::{AUTHORIZATION, CONTENT_LENGTH},
 };
 use http_body_util::BodyExt;
@@ -36,6 +36,16 @@ impl Call {
     /// What a pause applies to: the upstream's name, and for a wildcard `NAME/HOST`.
     pub fn target(&self) -> &str {
         &self.target
+    }
+
+    /// The guest's method.
+    pub fn method(&self) -> &Method {
+        self.request.method()
+    }
+
+    /// The guest's headers, which the upstream's own will replace.
+    pub fn headers_mut(&mut self) -> &mut HeaderMap {
+        self.request.headers_mut()
     }
 
     /// When the caller's namespace was made, if it is a tenant's. That tells it from an earlier one of its name.
