@@ -64,8 +64,9 @@ async fn all_that_is_stored_counts_until_it_is_deleted(db: Db) {
     assert_eq!(held(&server).await, full);
 
     assert_eq!(send(&acme, Method::PUT, "/v1/workers/probe/state/brief?ttl=1ms", big).await.status, 204);
-    for path in ["/v1/jobs/cancel?all=true", "/v1/jobs/cancel?all=true", "/v1/jobs/delete?all=true"] {
-        acme.post(path, &json!({})).await.json(200);
+    // Cancelling the batch's members may release its sequel behind the walk.
+    for action in ["cancel?all=true", "cancel?all=true", "delete?state=cancelled", "delete?state=done"] {
+        acme.post(&format!("/v1/jobs/{action}"), &json!({})).await.json(200);
     }
     for path in [&*format!("/v1/blobs/{}", text(&blob)), "/v1/workers/probe", "/v1/workers/flows"] {
         assert_eq!(send(&acme, Method::DELETE, path, "").await.status, 204, "{path}");
