@@ -80,8 +80,11 @@ async fn a_manifest_past_a_ceiling_is_refused_with_both_numbers_and_leaves_nothi
 
     let connection = json!({"worker": "one", "destination": {"records365": {}}});
     put(&acme, "/v1/connections/c", connection).await.assert_problem(403, &["operator's credentials"]);
-    let own = server.upload("thief", tiny("thief"), "[queues.'dropzone.zone-0']").await;
-    own.assert_problem(400, &["dropzone.zone-0", "a bridge's own"]);
+    for sections in
+        ["[queues.'dropzone.zone-0']", "[allow]\nqueues = ['dropzone.zone-0']", "[queues.'dropzone.outbox']"]
+    {
+        server.upload("thief", tiny("thief"), sections).await.assert_problem(400, &["dropzone.", "a bridge's own"]);
+    }
 }
 
 #[tokio::test]

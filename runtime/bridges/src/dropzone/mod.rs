@@ -50,7 +50,8 @@ impl DropZone {
     /// Without `settings` it is off: it checks manifests, and says how to turn it on.
     pub fn new(footing: &Footing, settings: Option<Settings>) -> Self {
         footing.engine.bridges.register(NAME, Box::new(|worker| workers::Binding::read(worker).map(drop)));
-        footing.engine.bridges.reserve_queues("dropzone.");
+        footing.engine.bridges.reserve_queues("dropzone.zone-", false);
+        footing.engine.bridges.reserve_queues("dropzone.outbox", true);
         let shut_down = CancellationToken::new();
         let service = settings.map(|settings| {
             let zones = Arc::new(Zones::new(footing.engine.clone(), settings.max_zones));

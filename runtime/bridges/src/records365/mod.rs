@@ -59,7 +59,8 @@ impl Records365 {
         };
         engine.bridges.register(NAME, Box::new(check_section));
         engine.bridges.register_destination(NAME, Box::new(check_destination));
-        [DELIVERIES, POLLS].into_iter().for_each(|queue| engine.bridges.reserve_queues(queue));
+        engine.bridges.reserve_queues(DELIVERIES, true);
+        engine.bridges.reserve_queues(POLLS, false);
         let apis = registrations.into_iter().map(|(name, registration)| {
             (name.clone(), Api::new(name, registration, outbound.clone(), engine.bridges.clone()))
         });

@@ -14,7 +14,6 @@ use wharfie_model::{
     BadInput,
     change::{Change, Verdict},
     job::{Body, JobOptions, NewJob},
-    manifest::OUTBOX_SUFFIX,
     name::Scope,
     state::Entry,
     time::Time,
@@ -46,8 +45,8 @@ pub struct Bridges {
     checks: Arc<RwLock<BTreeMap<&'static str, SectionCheck>>>,
     destinations: Arc<RwLock<BTreeMap<&'static str, DestinationCheck>>>,
     claims: Arc<RwLock<BTreeMap<&'static str, ClaimsOf>>>,
-    /// How the names of bridges' own queues begin.
-    reserved: Arc<RwLock<Vec<&'static str>>>,
+    /// How the names of bridges' own queues begin, each with whether guests may enqueue there.
+    reserved: Arc<RwLock<BTreeMap<&'static str, bool>>>,
 }
 
 impl Bridges {
@@ -70,16 +69,16 @@ impl Bridges {
         self.checks.write().insert(bridge, check);
     }
 
-    /// Keeps manifests from consuming, or enqueueing to, a queue whose name starts with `prefix`.
-    pub fn reserve_queues(&self, prefix: &'static str) {
-        self.reserved.write().push(prefix);
+    /// Keeps manifests from consuming a queue whose name starts with `prefix`, and unless it `may_be_fed`,
+    /// from enqueueing to one.
+    pub fn reserve_queues(&self, prefix: &'static str, may_be_fed: bool) {
+        self.reserved.write().insert(prefix, may_be_fed);
     }
 
     pub(crate) fn check(&self, worker: &Worker) -> Result<(), BadInput> {
-        // A bridge judges the sender of each job in its outbox.
-        let fed = worker.manifest.allowed_queues.iter().filter(|queue| !queue.ends_with(OUTBOX_SUFFIX));
-        for queue in worker.manifest.queues.keys().chain(fed) {
-            if let Some(prefix) = self.reserved.read().iter().find(|prefix| queue.starts_with(**prefix)) {
+        for (prefix, may_be_fed) in self.reserved.read().iter() {
+            let fed = worker.manifest.allowed_queues.iter().filter(|_| !may_be_fed);
+            if let Some(queue) = worker.manifest.queues.keys().chain(fed).find(|queue| queue.starts_with(*prefix)) {
                 return Err(BadInput::Invalid(format!(
                     "the manifest names queue \"{queue}\", and those that start with \"{prefix}\" are a bridge's own; \
                      use another name, or the bridge's section"
