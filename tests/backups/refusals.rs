@@ -59,7 +59,12 @@ async fn a_restore_that_is_refused_or_fails_leaves_nothing_and_overwrites_nothin
     let (left, tables) = everything(&site);
     assert!(left.values().all(Vec::is_empty) && tables == empty.1, "{:?}", left.keys());
 
+    // As a restore that was killed leaves it.
+    let folder = if db == Db::Postgres { site.home().into() } else { site.data() }.join("blobs/default");
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join(format!("{}#1", blob.rsplit('/').next().unwrap())), "part").unwrap();
     restore(&site, &file).await.text();
+    assert_eq!(files(&folder).len(), 1);
     let restored = everything(&site);
     restore(&site, &file).await.assert_fails(1, &["never overwritten"]);
     assert!(everything(&site) == restored);

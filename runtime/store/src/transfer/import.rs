@@ -154,6 +154,10 @@ struct BlobCopy {
 impl BlobCopy {
     async fn begin(objects: &Objects, blob: Blob) -> Transfer<Self> {
         let is_there = objects.has(&blob).await?;
+        if !is_there {
+            // A try that was killed may have left a part of it.
+            objects.remove(&blob, None).await?;
+        }
         Ok(Self { left: blob.size, blob, is_there, gathered: BytesMut::new(), parts: None })
     }
 
