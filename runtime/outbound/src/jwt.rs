@@ -47,8 +47,10 @@ pub enum JwtError {
 #[derive(Clone)]
 pub struct KeySets {
     outbound: Outbound,
-    known: Arc<Mutex<HashMap<(Name, String), Arc<KeySet>>>>,
+    known: Arc<Mutex<Known>>,
 }
+
+type Known = HashMap<(Name, String), Arc<KeySet>>;
 
 struct KeySet {
     namespace: Name,

@@ -12,7 +12,10 @@ use wharfie_model::{
     upstream::SqlUpstream,
 };
 
-use super::{failure::Failure, relay};
+use super::{
+    failure::Failure,
+    relay::{self, Tether},
+};
 use crate::{
     Mask, Outbound,
     address::Reach,
@@ -122,15 +125,16 @@ impl Target {
     }
 
     /// Connects with an application name that starts with `tag`.
-    pub async fn connect(&self, tag: &str) -> sqlx::Result<PgConnection> {
+    pub async fn connect(&self, tag: &str) -> sqlx::Result<(PgConnection, Option<Tether>)> {
         let name = format!("{tag} {}", self.options.get_application_name().unwrap_or_default());
         let options = self.options.clone().application_name(&name);
         match &self.passage {
             Some(Passage { client, peer, .. }) => {
                 let tenant = client.admit(peer).map_err(|error| sqlx::Error::Configuration(error.into()))?;
-                Box::pin(relay::connect(client, peer, tenant.as_deref(), options)).await
+                let (connection, tether) = Box::pin(relay::connect(client, peer, tenant.as_deref(), options)).await?;
+                Ok((connection, Some(tether)))
             }
-            None => options.connect().await,
+            None => Ok((options.connect().await?, None)),
         }
     }
 }

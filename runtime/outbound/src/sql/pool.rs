@@ -19,7 +19,7 @@ use tokio::{
 use tracing::{Dispatch, instrument::WithSubscriber};
 use wharfie_model::sql::{Rows, Value};
 
-use super::{connect::Target, failure::Failure, statement};
+use super::{connect::Target, failure::Failure, relay::Tether, statement};
 
 /// An unused connection is closed after this long.
 pub(super) const LONGEST_IDLE: Duration = Duration::from_secs(60);
@@ -54,6 +54,7 @@ struct Session {
     opened: Instant,
     /// Counts it among those that a tenant is using, or keeps unused.
     seat: Option<OwnedSemaphorePermit>,
+    _tether: Option<Tether>,
 }
 
 impl Pool {
@@ -109,9 +110,9 @@ impl Pool {
 
     async fn open(&self) -> sqlx::Result<Session> {
         let tag = format!("wharfie {:016x}", rand::random::<u64>());
-        let mut connection = self.target.connect(&tag).await?;
+        let (mut connection, _tether) = self.target.connect(&tag).await?;
         connection.execute(AssertSqlSafe(self.set_up.clone())).await?;
-        Ok(Session { connection, tag, opened: Instant::now(), seat: None })
+        Ok(Session { connection, tag, opened: Instant::now(), seat: None, _tether })
     }
 
     /// Makes a connection as good as new and puts it back, or else ends it.
@@ -148,7 +149,7 @@ impl Pool {
     /// Closing the socket is not enough: the server would not notice until the statement ended.
     async fn terminate(&self, Session { connection, tag, seat: _seat, .. }: Session) -> sqlx::Result<()> {
         drop(connection);
-        let mut other = self.target.connect("wharfie").await?;
+        let (mut other, _tether) = self.target.connect("wharfie").await?;
         let terminate = "SELECT pg_catalog.pg_terminate_backend(pid) FROM pg_catalog.pg_stat_activity \
                          WHERE application_name LIKE $1 || ' %'";
         other.execute(sqlx::query(terminate).bind(tag)).await?;

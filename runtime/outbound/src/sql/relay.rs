@@ -3,7 +3,7 @@
 //! The driver would dial any address, and would set aside as much memory as a server says that its next message
 //! takes. So the host dials and does TLS itself, and the driver gets a private socket and only what is within limits.
 
-use std::{fs::Permissions, io, os::unix::fs::PermissionsExt};
+use std::{fs::Permissions, io, os::unix::fs::PermissionsExt, time::Duration};
 
 use sqlx::{
     ConnectOptions, PgConnection,
@@ -15,6 +15,8 @@ use tokio::{
         sink, split,
     },
     net::{UnixListener, UnixStream},
+    sync::oneshot,
+    time::sleep,
 };
 use tracing::{Dispatch, instrument::WithSubscriber};
 use wharfie_model::{
@@ -35,13 +37,18 @@ const GREETING_BYTES: u64 = 64 << 10;
 const ASK_FOR_TLS: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
 const READY: u8 = b'Z';
 const SETTING: u8 = b'S';
+/// For the driver's last message to be passed on.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// Dropping it ends a relay, even one that waits for a server which has stopped reading.
+pub(super) type Tether = oneshot::Sender<()>;
 
 pub(super) async fn connect(
     client: &Client,
     peer: &Peer,
     tenant: Option<&Tenant>,
     options: PgConnectOptions,
-) -> sqlx::Result<PgConnection> {
+) -> sqlx::Result<(PgConnection, Tether)> {
     let failed = |error: CallError| sqlx::Error::Configuration(error.into());
     let (mut stream, mode) = (dial(peer, tenant).await.map_err(failed)?, options.get_ssl_mode());
     if matches!(mode, PgSslMode::Disable | PgSslMode::Allow) {
@@ -60,7 +67,7 @@ pub(super) async fn connect(
 async fn connect_over(
     server: impl AsyncRead + AsyncWrite + Send + 'static,
     options: PgConnectOptions,
-) -> sqlx::Result<PgConnection> {
+) -> sqlx::Result<(PgConnection, Tether)> {
     let listen = || {
         let folder = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
         io::Result::Ok((UnixListener::bind(folder.path().join(format!(".s.PGSQL.{}", options.get_port())))?, folder))
@@ -70,18 +77,24 @@ async fn connect_over(
         io::Error::other("this node cannot make a socket for it")
     })?;
     let options = options.socket(folder.path()).ssl_mode(PgSslMode::Disable);
+    let (tether, released) = oneshot::channel();
     let relaying = async {
-        tokio::spawn(relay(listener.accept().await?.0, server));
+        tokio::spawn(relay(listener.accept().await?.0, server, released));
         sqlx::Result::Ok(())
     };
     // The driver would copy the server's notices into the log.
-    Ok(tokio::try_join!(options.connect().with_subscriber(Dispatch::none()), relaying)?.0)
+    Ok((tokio::try_join!(options.connect().with_subscriber(Dispatch::none()), relaying)?.0, tether))
 }
 
 /// Runs until either end closes.
-async fn relay(driver: UnixStream, server: impl AsyncRead + AsyncWrite) {
+async fn relay(driver: UnixStream, server: impl AsyncRead + AsyncWrite, released: oneshot::Receiver<()>) {
     let ((mut from_driver, to_driver), (from_server, mut to_server)) = (driver.into_split(), split(server));
+    let given_up = async {
+        _ = released.await;
+        sleep(FAREWELL).await;
+    };
     tokio::select! {
+        () = given_up => {}
         _ = copy(&mut from_driver, &mut to_server) => {}
         _ = pass_answers(from_server, to_driver) => {}
     }
