@@ -75,7 +75,7 @@ async fn every_page_that_a_link_leads_to_renders_and_keeps_markup_as_text(db: Db
     let full = crawl(&mut visitor, "/").await;
     assert_shows(
         &full,
-        &[MARKUP, "Why jobs died", "Why it waits", "Attempt 1", "crm.example.com", "30 2 1 1 *", "globex"],
+        &[MARKUP, "Why jobs died", "attention", "Why it waits", "Attempt 1", "crm.example.com", "30 2 1 1 *", "globex"],
     );
     assert_shows(&full, &["/hooks/probe/signed", "PEPPER", "eu-*", "worker.deploy", "acme", "<polyline"]);
     assert!(!full.contains("never-to-be-shown"));
@@ -128,21 +128,21 @@ async fn a_flow_shows_its_steps_and_children_and_what_it_waits_for() {
 async fn a_token_sees_and_is_offered_only_what_its_scope_allows() {
     let server = Server::with_probe(Db::Sqlite, "").await;
     declare(&server, "payroll").await;
-    let acme = server.namespace("acme", json!({})).await;
-    declare(&acme, "anvils").await;
+    let initech = server.namespace("initech", json!({})).await;
+    declare(&initech, "anvils").await;
     let id = dead_job(&server, "broken").await;
 
     let reader = new_token(&server, json!({"name": "reader", "actions": ["read"], "queues": ["probe"]})).await;
     let mut reader = Visitor::signed_in(&server, &reader).await;
     let seen = crawl(&mut reader, "/").await;
     assert_shows(&seen, &[&id, "broken"]);
-    for hidden in ["/do/", "/ui/deploy", "/ui/tokens", "/ui/nodes", "payroll", "acme"] {
+    for hidden in ["/do/", "/ui/deploy", "/ui/tokens", "/ui/nodes", "payroll", "initech"] {
         assert!(!seen.contains(hidden), "{hidden}");
     }
     assert_eq!(reader.post("/ui/do/retry-job", &[("job", &id)]).await.status, 403);
     assert_eq!(server.job(&id).await["state"], "dead");
 
-    let tenant = new_token(&acme, json!({"name": "owner", "actions": ["admin"]})).await;
+    let tenant = new_token(&initech, json!({"name": "owner", "actions": ["admin"]})).await;
     let mut tenant = Visitor::signed_in(&server, &tenant).await;
     let seen = crawl(&mut tenant, "/").await;
     assert_shows(&seen, &["anvils", "/do/pause-queue", "/ui/tokens", "Ceilings"]);
@@ -154,9 +154,9 @@ async fn a_token_sees_and_is_offered_only_what_its_scope_allows() {
     }
 
     let mut operator = Visitor::signed_in(&server, TOKEN).await;
-    assert_shows(&operator.page("/ui/queues").await, &["href=\"/ui/ns/acme/queues\"", "payroll"]);
-    assert!(!operator.act("/ui/ns/acme/queues", "pause-queue", &[]).await.contains("payroll"));
-    assert_eq!(acme.get("/v1/queues/anvils").await["paused"], true);
+    assert_shows(&operator.page("/ui/queues").await, &["href=\"/ui/ns/initech/queues\"", "payroll"]);
+    assert!(!operator.act("/ui/ns/initech/queues", "pause-queue", &[]).await.contains("payroll"));
+    assert_eq!(initech.get("/v1/queues/anvils").await["paused"], true);
 }
 
 /// Enough queues that a listing first finds where each begins.

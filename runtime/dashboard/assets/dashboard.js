@@ -126,7 +126,7 @@ function adopt(fresh) {
   morph(page, freshPage);
   // An element that moves loses the focus.
   if (focused instanceof HTMLElement && focused !== document.activeElement) {
-    (focused.isConnected ? focused : page).focus({ preventScroll: true });
+    focused.focus({ preventScroll: true });
   }
   const notice = fresh.querySelector(".notice");
   if (notice) showNotice(notice);

@@ -63,6 +63,9 @@ impl Client {
         for name in PASSED_ON {
             head.headers.get_all(name).iter().for_each(|value| _ = headers.append(name, value.clone()));
         }
+        if site.is_tls {
+            headers.insert("x-forwarded-proto", HeaderValue::from_static("https"));
+        }
         let mut bearer = HeaderValue::try_from(format!("Bearer {token}"))
             .map_err(|_| Problem::new(StatusCode::UNAUTHORIZED, "the token holds a control character"))?;
         bearer.set_sensitive(true);

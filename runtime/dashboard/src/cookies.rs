@@ -21,7 +21,7 @@ use sha2::{Digest, Sha256};
 use crate::Site;
 
 const NONCE_BYTES: usize = 24;
-/// Anyone can get a cookie to test guesses at the secret against, so each guess is made slow.
+/// A tenant could test guesses at the secret against its own cookie, so each guess is made slow.
 const STRETCHING_ROUNDS: usize = 1 << 16;
 
 /// What a cookie holds.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Action;
+use super::{Action, MakeBody};
 use crate::{
     guard::Fields,
     shapes::Need::{self, Admin, Deploy, Enqueue, Operator},
@@ -37,7 +37,7 @@ impl Action {
         Self { query, ..self }
     }
 
-    const fn sending(self, body: fn(&Fields) -> (&'static str, String)) -> Self {
+    const fn sending(self, body: MakeBody) -> Self {
         Self { body: Some(body), ..self }
     }
 

@@ -31,6 +31,9 @@ use crate::{
 pub const BACK: &str = "back";
 const CONFIRMED: &str = "confirmed";
 
+/// Gives a request's content type and its body.
+type MakeBody = fn(&Fields) -> (&'static str, String);
+
 /// In its texts, `{name}` stands for that field of the form, and `{reply.name}` for one of the API's reply.
 pub struct Action {
     name: &'static str,
@@ -40,8 +43,7 @@ pub struct Action {
     path: &'static str,
     /// The fields that go into the query, unless they are empty.
     query: &'static [&'static str],
-    /// Makes the request's body, and names its type.
-    body: Option<fn(&Fields) -> (&'static str, String)>,
+    body: Option<MakeBody>,
     /// What is asked first.
     question: Option<&'static str>,
     is_destructive: bool,

@@ -7,7 +7,7 @@ use std::sync::{
 
 use axum::{body::Body, http::header, response::Response};
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::{Stream, StreamExt, stream};
 use maud::{Markup, html};
 use multer::{Field, Multipart};
 use serde::Deserialize;
@@ -44,8 +44,8 @@ pub fn upload_form(visit: &Visit, worker: Option<&str>) -> Option<Markup> {
                 } @else {
                     label { "Name" input name="worker" required maxlength="128" autocomplete="off"; }
                 }
-                label { "Manifest, if not embedded" input type="file" name="manifest" accept=".toml"; }
-                label { "Component" input type="file" name="component" accept=".wasm" required; }
+                label.file { "Manifest, if not embedded" input type="file" name="manifest" accept=".toml"; }
+                label.file { "Component" input type="file" name="component" accept=".wasm" required; }
                 button.primary { "Deploy" }
             }
         }
@@ -97,16 +97,14 @@ async fn pass_on(visit: &Visit, body: Body) -> Result<(String, Notice)> {
     Ok((worker.to_owned(), Notice { text, value: None }))
 }
 
-/// The body, a chunk at a time, for as long as the `allowance` lasts. The parser would otherwise
-/// buffer all that has arrived.
-fn rationed(body: Body, allowance: Arc<AtomicUsize>) -> impl futures_util::Stream<Item = Result<Bytes, axum::Error>> {
-    body.into_data_stream().then(move |chunk| {
+/// The body, for as long as the `allowance` lasts, with a pause after each chunk. Without that the parser
+/// buffers all that has arrived, and may take a first chunk that comes with the end for a broken form.
+fn rationed(body: Body, allowance: Arc<AtomicUsize>) -> impl Stream<Item = Result<Bytes, axum::Error>> {
+    body.into_data_stream().flat_map(move |chunk| {
         let size = chunk.as_ref().map_or(0, Bytes::len);
         let is_allowed = allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(size)).is_ok();
-        async move {
-            tokio::task::yield_now().await;
-            if is_allowed { chunk } else { Err(axum::Error::new("over 2 MiB come before the component")) }
-        }
+        let chunk = if is_allowed { chunk } else { Err(axum::Error::new("over 2 MiB come before the component")) };
+        stream::iter([chunk]).chain(stream::once(tokio::task::yield_now()).flat_map(|()| stream::empty()))
     })
 }
 

@@ -1,6 +1,7 @@
 //! Who changed what.
 
 use maud::html;
+use serde_json::{Map, Value};
 
 use super::{paging, passed_on, plainly};
 use crate::{
@@ -25,7 +26,7 @@ pub async fn list(visit: &Visit) -> Result<Page> {
     }
     let rows = html! {
         @for AuditEntry { at, actor, via, address, action, subject, detail } in &items {
-            @let detail = Vec::from_iter(detail.iter().map(|(name, value)| format!("{name}: {}", plainly(value)))).join(", ");
+            @let detail = particulars(detail).join(" · ");
             tr id={ "entry-" (at.as_microsecond()) } {
                 td { (when(visit, *at)) }
                 td.fill {
@@ -45,10 +46,23 @@ pub async fn list(visit: &Visit) -> Result<Page> {
                 (filter(visit, "Subject", "subject"))
                 button { "Filter" }
             }
-            @if items.is_empty() { (remark("Nothing on this page matches.")) } @else { (table(&["When", "What", "Who", "~From"], rows)) }
+            @if items.is_empty() { (remark("Nothing on this page matches.")) }
+            @else { (table(&["When", "What", "Who", "~From"], rows)) }
         }
         (pager(visit, next.as_deref()))
     };
     let page = Page::new(Section::Audit, "Audit log", body);
     Ok(if picked.is_empty() { page } else { page.still() })
+}
+
+/// Each value that says something, with its name.
+fn particulars(detail: &Map<String, Value>) -> Vec<String> {
+    let of_field = |(name, value): (&String, &Value)| match value {
+        Value::Null => Vec::new(),
+        Value::Array(items) if items.is_empty() => Vec::new(),
+        Value::Object(inner) if detail.len() == 1 => particulars(inner),
+        Value::String(digest) if name == "component" => vec![format!("{name} {}", cut(digest, 8))],
+        _ => vec![format!("{} {}", name.replace('_', " "), plainly(value))],
+    };
+    detail.iter().flat_map(of_field).collect()
 }

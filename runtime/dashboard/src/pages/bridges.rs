@@ -35,9 +35,15 @@ pub async fn list(visit: &Visit) -> Result<Page> {
                     @if let Some(reason) = reason { p.message.bad { (cut(reason, 1000)) } }
                     @if !recent.is_empty() {
                         details {
-                            summary { (Vec::from_iter(counts.iter().map(|(kind, count)| format!("{} {kind}", number(*count)))).join(", ")) }
+                            summary {
+                                (Vec::from_iter(counts.iter().map(|(kind, count)| format!("{} {kind}", number(*count)))).join(", "))
+                            }
                             div.log { @for event in recent {
-                                div { (when(visit, event.at)) span.level { (event.kind) } span { (cut(&event.detail, 300)) } }
+                                div {
+                                    (when(visit, event.at)) span.level { (event.kind) } span {
+                                        (cut(&event.detail, 300))
+                                    }
+                                }
                             } }
                         }
                     }
@@ -47,7 +53,9 @@ pub async fn list(visit: &Visit) -> Result<Page> {
         }
     };
     let body = html! {
-        section.card { (table(&["Health", "Part", "~Since"], rows)) p.remark { "As the node that made this page sees them." } }
+        section.card {
+            (table(&["Health", "Part", "~Since"], rows)) p.remark { "As the node that made this page sees them." }
+        }
         (pager(visit, next.as_deref()))
     };
     Ok(Page::new(Section::Bridges, "Bridges", body))

@@ -114,16 +114,22 @@ pub async fn show(visit: &Visit) -> Result<Page> {
             }
         }
         @if let Some(Fault { at, job, message }) = fault(&it) {
-            section.callout.bad { h2 { "Last failure" } pre { (message) } p { (when(visit, *at)) ", in " (name_link(visit, "jobs", job)) } }
+            section.callout.bad {
+                h2 { "Last failure" } pre { (message) } p { (when(visit, *at)) ", in " (name_link(visit, "jobs", job)) }
+            }
         }
         div #parts .columns {
             (card("Settings", html! {}, about))
-            @if !found.is_empty() { (card("Found so far", html! {}, facts(found.iter().map(|(name, count)| (&**name, text(count)))))) }
+            @if !found.is_empty() {
+                (card("Found so far", html! {}, facts(found.iter().map(|(name, count)| (&**name, text(count))))))
+            }
         }
         @if !it.channels.is_empty() { (card("Channels", html! {}, channels(visit, &it))) }
     };
     let buttons = html! {
-        @for (label, page) in [("Jobs", "/jobs"), ("State", "/state")] { a.button href=(visit.link(page, &fields)) { (label) } }
+        @for (label, page) in [("Jobs", "/jobs"), ("State", "/state")] {
+            a.button href=(visit.link(page, &fields)) { (label) }
+        }
         @if it.health.is_some() { (SYNC_CONNECTION.button(visit, &fields)) }
         (switch(visit, &it))
     };

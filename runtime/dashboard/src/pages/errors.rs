@@ -27,7 +27,9 @@ pub async fn list(visit: &Visit) -> Result<Page> {
             ))
         } @else {
             section.card {
-                form.fields.filters { (filter(visit, "Queue", "queue")) (filter(visit, "Worker", "worker")) button { "Filter" } }
+                form.fields.filters {
+                    (filter(visit, "Queue", "queue")) (filter(visit, "Worker", "worker")) button { "Filter" }
+                }
                 @if dead == 0 { (remark("No dead letter matches.")) } @else { (groups(visit, &found, true)) }
                 @if examined < dead {
                     p.remark {

@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use maud::{Markup, html};
 
-use super::{api_path, jobs, slice};
+use super::{ROWS, api_path, jobs, slice};
 use crate::{
     api::{Problem, Result, optional},
     links::segment,
@@ -95,7 +95,8 @@ pub async fn show(visit: &Visit) -> Result<Page> {
         (card("Refusals and failures", html! {}, history(visit, &events)))
         @if let Some(found) = deliveries {
             (card("Recent deliveries to its queue", html! {}, html! {
-                @if found.is_empty() { (remark("None of the queue’s latest jobs came from a hook.")) } @else { (jobs::rows(visit, &found)) }
+                @if found.is_empty() { (remark("None of the queue’s latest jobs came from a hook.")) }
+                @else { (jobs::rows(visit, &found)) }
             }))
         }
     };
@@ -105,9 +106,14 @@ pub async fn show(visit: &Visit) -> Result<Page> {
 /// A delivery is an ordinary job, known by a header that only a hook gives. A listing leaves out a
 /// large job's headers, so those count too.
 async fn deliveries(visit: &Visit, queue: &str) -> Result<Vec<Job>> {
-    let mut jobs: Vec<Job> = visit.api.list("/v1/jobs", &[("queue", queue), ("limit", "100")]).await?;
+    let mut jobs = Vec::new();
+    // A backlog would fill the first listing, and hide those that have ended.
+    for state in ["", "done", "dead"] {
+        jobs.extend(visit.api.list::<Job>("/v1/jobs", &[("queue", queue), ("state", state), ("limit", ROWS)]).await?);
+    }
     jobs.retain(|job| job.headers.contains_key(":method") || job.payload_encoding == "omitted");
-    jobs.sort_by_key(|job| std::cmp::Reverse(job.created_at));
+    jobs.sort_by(|one, other| (other.created_at, &other.id).cmp(&(one.created_at, &one.id)));
+    jobs.dedup_by(|one, other| one.id == other.id);
     jobs.truncate(DELIVERIES);
     Ok(jobs)
 }
@@ -120,7 +126,9 @@ fn history(visit: &Visit, events: &[HookEvent]) -> Markup {
                 td.wide { (status) }
                 td.fill {
                     p.message { (cut(reason.as_deref().unwrap_or_default(), 1000)) }
-                    @if place < LOGGED_EVENTS && !logs.is_empty() { details { summary { "Log (" (logs.len()) ")" } (log(logs)) } }
+                    @if place < LOGGED_EVENTS && !logs.is_empty() {
+                        details { summary { "Log (" (logs.len()) ")" } (log(logs)) }
+                    }
                 }
                 td { (when(visit, *at)) }
             }

@@ -40,9 +40,17 @@ pub async fn show(visit: &Visit) -> Result<Page> {
         }
         div #parts .columns.uneven {
             div.stack {
-                (card("Payload", download("payload", Some(&job.content_type)), body::encoded(job.payload.as_deref(), &job.payload_encoding)))
+                (card(
+                    "Payload",
+                    download("payload", Some(&job.content_type)),
+                    body::encoded(job.payload.as_deref(), &job.payload_encoding),
+                ))
                 @if let Some(encoding) = &job.result_encoding {
-                    (card("Result", download("result", job.result_content_type.as_deref()), body::encoded(job.result.as_deref(), encoding)))
+                    (card(
+                        "Result",
+                        download("result", job.result_content_type.as_deref()),
+                        body::encoded(job.result.as_deref(), encoding),
+                    ))
                 }
                 (card("Timeline", html! {}, history))
             }
@@ -65,7 +73,9 @@ pub async fn show(visit: &Visit) -> Result<Page> {
 
 fn why_it_waits(visit: &Visit, job: &Job, Hindrance { reason, detail, until, job: other }: &Hindrance) -> Markup {
     html! {
-        section #hindrance class={ "callout " (if reason == "pause" || reason == "consumer" { "warn" } else { tone(&job.state) }) } {
+        section #hindrance class={ "callout " (if reason == "pause" || reason == "consumer" { "warn" } else {
+            tone(&job.state)
+        }) } {
             h2 { @if job.state == "running" { "Running" } @else { "Why it waits" } }
             p.sentence { (detail) }
             @if let Some(until) = until { p { "Until " (exact_time(*until)) ", " (when(visit, *until)) } }
@@ -108,7 +118,9 @@ fn details(visit: &Visit, job: &Job) -> Markup {
 fn headers(job: &Job) -> Markup {
     html! {
         dl.facts.stacked {
-            @for (name, value) in job.headers.iter().take(HEADERS) { div { dt { (cut(name, 200)) } dd { code { (cut(value, 1000)) } } } }
+            @for (name, value) in job.headers.iter().take(HEADERS) {
+                div { dt { (cut(name, 200)) } dd { code { (cut(value, 1000)) } } }
+            }
         }
         @if job.headers.len() > HEADERS { p.remark { (job.headers.len() - HEADERS) " more are left out." } }
     }

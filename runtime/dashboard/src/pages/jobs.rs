@@ -51,7 +51,9 @@ pub async fn list(visit: &Visit) -> Result<Page> {
         }
         section #list .card {
             form.fields.filters {
-                @for (name, value) in passed_on(visit, &["state", "error_group"]) { input type="hidden" name=(name) value=(value); }
+                @for (name, value) in passed_on(visit, &["state", "error_group"]) {
+                    input type="hidden" name=(name) value=(value);
+                }
                 @for (name, label) in FIELDS { (filter(visit, label, name)) }
                 button { "Filter" }
             }
@@ -108,7 +110,9 @@ pub fn rows(visit: &Visit, jobs: &[Job]) -> Markup {
             tr id=(job.id) {
                 td { (badge(&job.state)) }
                 td.fill {
-                    span.names { (name_link(visit, "jobs", &job.id)) span.below { (name_link(visit, "queues", &job.queue)) } }
+                    span.names {
+                        (name_link(visit, "jobs", &job.id)) span.below { (name_link(visit, "queues", &job.queue)) }
+                    }
                     (gist(job))
                 }
                 td.number.wide { (job.attempt_count) }

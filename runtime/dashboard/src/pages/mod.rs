@@ -33,6 +33,7 @@ use axum::{
     routing::{MethodRouter, get},
 };
 use futures_util::{FutureExt, future::BoxFuture};
+use serde_json::Value;
 
 use crate::{
     Routes, Site,
@@ -127,8 +128,14 @@ fn slice<'a, T>(visit: &Visit, all: &'a [T], length: usize) -> (&'a [T], Option<
 }
 
 /// A JSON value in a line of text.
-fn plainly(value: &serde_json::Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+fn plainly(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) if items.iter().all(Value::is_string) => {
+            Vec::from_iter(items.iter().map(plainly)).join(", ")
+        }
+        _ => value.to_string(),
+    }
 }
 
 /// An element's id, by which the script knows it again when the rows around it change.

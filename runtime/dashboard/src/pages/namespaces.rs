@@ -29,7 +29,9 @@ pub async fn list(visit: &Visit) -> Result<Page> {
             @let home = links::of_namespace(&it.name);
             @let fields = [("tenant", &*it.name)];
             tr id={ "namespace-" (it.name) } {
-                td.fill { span.names { a.name href=(home) { (it.name) } @if it.status != "active" { (badge(&it.status)) } } }
+                td.fill {
+                    span.names { a.name href=(home) { (it.name) } @if it.status != "active" { (badge(&it.status)) } }
+                }
                 @for held in holdings(it) { td.number.wide { (held) } }
                 td.number { a.count href={ (home) "/usage" } { (number(used.map_or(0, |used| used.jobs))) } }
                 td.number.wide { (duration(used.map_or(0.0, |used| used.cpu_seconds))) }
@@ -64,6 +66,9 @@ pub fn holdings(Namespace { held, ceilings, .. }: &Namespace) -> [Markup; 3] {
     amounts.map(|(name, amount)| {
         let ceiling = ceilings.as_ref().and_then(|ceilings| ceilings.get(name));
         let ceiling = ceiling.map(|most| most.as_f64().map_or_else(|| plainly(most), compact));
+        if name == "storage" && ceilings.is_none() {
+            return html! { span.faint { "not counted" } };
+        }
         html! { (amount) @if let Some(ceiling) = ceiling { span.faint { " of " (ceiling) } } }
     })
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use futures_util::future::try_join4;
+use futures_util::future::{join, try_join3};
 use maud::{Markup, html};
 
 use super::{activity, errors, queues};
@@ -15,12 +15,12 @@ use crate::{
         widgets::{badge, card, command, teach},
         words::{counted, cut},
     },
-    shapes::{ErrorGroups, Finding, Need, Queue},
+    shapes::{Diagnosis, ErrorGroups, Finding, Need, Queue},
     visit::Visit,
 };
 
-const FINDINGS: usize = 6;
-const ERROR_GROUPS: &str = "5";
+const FINDINGS: usize = 5;
+const ERROR_GROUPS: &[(&str, &str)] = &[("limit", "5")];
 const QUEUES: usize = 8;
 
 pub async fn show(visit: &Visit) -> Result<Page> {
@@ -29,24 +29,38 @@ pub async fn show(visit: &Visit) -> Result<Page> {
         let body = teach("This token cannot read", "Sign in with one that has the action read, or admin.", &example);
         return Ok(Page::new(Section::Overview, "Overview", body).still());
     }
-    let (findings, mut all, dead, charts) = try_join4(
-        async { optional(visit.api.list::<Finding>("/v1/status", &[]).await) },
+    let rest = try_join3(
         visit.api.all::<Queue>("/v1/queues"),
-        visit.api.get::<ErrorGroups>("/v1/jobs/errors", &[("limit", ERROR_GROUPS)]),
+        visit.api.get::<ErrorGroups>("/v1/jobs/errors", ERROR_GROUPS),
         activity::charts(visit, ("queue", "")),
-    )
-    .await?;
+    );
+    let (diagnosis, rest) = join(visit.api.get::<Diagnosis>("/v1/status", &[]), rest).await;
+    let diagnosis = optional(diagnosis)?;
+    let (mut all, dead, charts) = match (rest, &diagnosis) {
+        // The operator's diagnosis comes even while the database is away, which is when it is needed.
+        (Err(problem), Some(diagnosis)) => {
+            let body = html! { (health(visit, diagnosis, &[])) p.callout.bad { (problem.detail) } };
+            return Ok(Page::new(Section::Overview, "Overview", body));
+        }
+        (rest, _) => rest?,
+    };
     all.sort_by_cached_key(|queue| {
         Reverse((queue.paused, queue.count("ready") + queue.count("running"), queue.count("dead"), queue.count("done")))
     });
     let body = html! {
-        @if let Some(findings) = &findings { (health(visit, findings, &all)) }
+        @if let Some(diagnosis) = &diagnosis { (health(visit, diagnosis, &all)) }
         @if all.is_empty() {
-            (teach("Run your first job", "Make a worker, deploy it, and give it a job. This page fills in by itself.", &first_steps(visit)))
+            (teach(
+                "Run your first job",
+                "Make a worker, deploy it, and give it a job. This page fills in by itself.",
+                &first_steps(visit),
+            ))
         } @else {
             (queues::tiles(visit, &all, ""))
             @if dead.dead > 0 {
-                @let link = html! { a href=(visit.link("/errors", &[])) { "All " (counted(dead.dead, "dead letter")) } };
+                @let link = html! {
+                    a href=(visit.link("/errors", &[])) { "All " (counted(dead.dead, "dead letter")) }
+                };
                 (card("Why jobs died", link, errors::groups(visit, &dead.groups, false)))
             }
             (charts)
@@ -62,7 +76,7 @@ pub fn first_steps(visit: &Visit) -> String {
     format!("wharfie new greeter && cd greeter\n{deploy}\n{enqueue}")
 }
 
-fn health(visit: &Visit, findings: &[Finding], queues: &[Queue]) -> Markup {
+fn health(visit: &Visit, Diagnosis { findings, omitted }: &Diagnosis, queues: &[Queue]) -> Markup {
     let problems = findings.iter().filter(|finding| finding.severity != "info").count();
     let tone = match findings.first().map(|worst| &*worst.severity) {
         Some("critical") => "bad",
@@ -74,7 +88,8 @@ fn health(visit: &Visit, findings: &[Finding], queues: &[Queue]) -> Markup {
         section #health class={ "card health " (tone) } {
             header { h2 {
                 @match problems {
-                    0 => { "All is well" }
+                    0 if findings.is_empty() => { "All is well" }
+                    0 => { "Nothing is wrong" }
                     1 => { "1 thing needs attention" }
                     _ => { (problems) " things need attention" }
                 }
@@ -83,7 +98,8 @@ fn health(visit: &Visit, findings: &[Finding], queues: &[Queue]) -> Markup {
             @if !rest.is_empty() {
                 details.more {
                     summary { (rest.len()) " more" }
-                    ul.findings { @for each in rest.iter().take(200) { (finding(visit, each, queues)) } }
+                    ul.findings { @for each in rest { (finding(visit, each, queues)) } }
+                    @if *omitted > 0 { p.remark { (omitted) " more, of the same kinds, are left out." } }
                 }
             }
         }
@@ -104,14 +120,14 @@ fn finding(visit: &Visit, finding: &Finding, queues: &[Queue]) -> Markup {
             div {
                 p {
                     @if let Some(namespace) = elsewhere { code.chip { (namespace) } " " }
-                    strong { @if let Some(page) = &page { a href=(page) { (finding.subject) } } @else { (finding.subject) } }
-                    " " (cut(&finding.detail, 500))
+                    strong {
+                        @if let Some(page) = &page { a href=(page) { (finding.subject) } } @else { (finding.subject) }
+                    }
+                    ": " (cut(&finding.detail, 500))
                 }
-                @if let Some(remedy) = &finding.remedy {
-                    p.faint { @for (index, part) in remedy.split('`').enumerate() {
-                        @if index % 2 == 1 { code { (part) } } @else { (part) }
-                    } }
-                }
+                p.faint.sentence { @for (index, part) in finding.remedy.split('`').enumerate() {
+                    @if index % 2 == 1 { code { (part) } } @else { (part) }
+                } }
             }
             @if is_paused && elsewhere.is_none() { (RESUME_QUEUE.button(visit, &[("queue", name)])) }
         }

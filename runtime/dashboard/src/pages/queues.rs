@@ -30,7 +30,7 @@ pub async fn list(visit: &Visit) -> Result<Page> {
     if all.is_empty() {
         let explanation =
             "Deploying a worker makes its queues. For a process of your own, declare one and lease its jobs.";
-        let body = teach("No queues yet", explanation, &command(visit, "queues set emails"));
+        let body = teach("No queues yet", explanation, &command(visit, "queues set emails --create"));
         return Ok(Page::new(Section::Queues, "Queues", body));
     }
     let (wanted, order) = (visit.query.get("q").trim().to_ascii_lowercase(), visit.query.get("by"));
@@ -66,7 +66,9 @@ pub fn rows(visit: &Visit, queues: &[Queue]) -> Markup {
                 td.wide { (consumer(visit, queue)) }
                 @for state in COLUMNS {
                     @let jobs = visit.link("/jobs", &[("queue", &queue.name), ("state", state)]);
-                    td.number.wide[!ON_PHONES.contains(&state)] { (count_link(queue.count(state), &jobs, state == "dead")) }
+                    td.number.wide[!ON_PHONES.contains(&state)] {
+                        (count_link(queue.count(state), &jobs, state == "dead"))
+                    }
                 }
                 td { div.buttons { (switch(visit, queue)) } }
             }
@@ -98,7 +100,10 @@ fn marks(queue: &Queue) -> Markup {
 }
 
 fn consumer(visit: &Visit, queue: &Queue) -> Markup {
-    html! { @if let Some(worker) = &queue.worker { (name_link(visit, "workers", worker)) } @else { span.faint { "outside" } } }
+    html! {
+        @if let Some(worker) = &queue.worker { (name_link(visit, "workers", worker)) }
+        @else { span.faint { "outside" } }
+    }
 }
 
 fn switch(visit: &Visit, queue: &Queue) -> Markup {
@@ -118,7 +123,9 @@ pub async fn show(visit: &Visit) -> Result<Page> {
     let body = html! {
         (tiles(visit, from_ref(&queue), name))
         @if dead.dead > 0 {
-            @let link = html! { a href=(visit.link("/errors", &of_queue)) { "All " (counted(dead.dead, "dead letter")) } };
+            @let link = html! {
+                a href=(visit.link("/errors", &of_queue)) { "All " (counted(dead.dead, "dead letter")) }
+            };
             (card("Why jobs died", link, errors::groups(visit, &dead.groups, true)))
         }
         (charts)
@@ -126,7 +133,9 @@ pub async fn show(visit: &Visit) -> Result<Page> {
             (card("Policy", html! {}, html! { (policy(visit, &queue)) (overrides(visit, &queue)) }))
             @if queue.declared && ENQUEUE.is_offered(visit, &of_queue) {
                 (card("Add a job", html! {}, ENQUEUE.form(visit, &of_queue, html! {
-                    label.whole { "Payload, as JSON" textarea name="payload" rows="7" required spellcheck="false" { "{}" } }
+                    label.whole {
+                        "Payload, as JSON" textarea name="payload" rows="7" required spellcheck="false" { "{}" }
+                    }
                     label { "Delay" input name="delay" placeholder="None, or 5m" autocomplete="off"; }
                 })))
             }

@@ -27,7 +27,9 @@ pub async fn comparison(visit: &Visit, worker: &Worker) -> Result<Markup> {
         (PROMOTE_ROLLOUT.main_button(visit, &fields))
     };
     let rows = html! { (row(&active, "active", 100.0 - share)) (row(&candidate, "rollout", share)) };
-    let input = html! { label { "Share, in percent" input type="number" name="share" value=(share) min="0" max="100" required; } };
+    let input = html! {
+        label { "Share, in percent" input type="number" name="share" value=(share) min="0" max="100" required; }
+    };
     let headings = ["Version", "#Share", "#~Attempts", "#Failed", "#~Median", "#p95", "#~p99", "#~Peak memory"];
     Ok(card("Rollout", aside, html! { (table(&headings, rows)) (SHARE_ROLLOUT.form(visit, &fields, input)) }))
 }

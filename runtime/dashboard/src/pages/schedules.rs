@@ -31,7 +31,9 @@ pub async fn list(visit: &Visit) -> Result<Page> {
                 td.fill {
                     a.name href=(jobs) { (it.name) }
                     p.gist {
-                        @if let Some(cron) = &it.cron { code { (cron) } " " (it.timezone.as_deref().unwrap_or_default()) }
+                        @if let Some(cron) = &it.cron {
+                            code { (cron) } " " (it.timezone.as_deref().unwrap_or_default())
+                        }
                         @if let Some(every) = &it.every { "every " (every) }
                         @if it.per_connection { ", for each connection" }
                     }
@@ -39,13 +41,18 @@ pub async fn list(visit: &Visit) -> Result<Page> {
                 td.wide { (name_link(visit, "workers", &it.worker)) }
                 td.wide { (name_link(visit, "queues", &it.queue)) }
                 td.wide {
-                    @if let (Some(job), Some(tick)) = (&it.last_job, it.last_tick) { a href=(visit.link_to("jobs", job)) { (when(visit, tick)) } }
+                    @if let (Some(job), Some(tick)) = (&it.last_job, it.last_tick) {
+                        a href=(visit.link_to("jobs", job)) { (when(visit, tick)) }
+                    }
                     @else { (when(visit, it.last_tick)) }
                 }
                 td { (when(visit, it.next.first().copied())) }
                 td.number.wide { (count_link(it.skipped, &jobs, false)) }
                 td { div.buttons { @if !it.per_connection {
-                    (RUN_SCHEDULE.button(visit, &[("worker", &it.worker), ("queue", &it.queue), ("schedule", &it.name)]))
+                    (RUN_SCHEDULE.button(
+                        visit,
+                        &[("worker", &it.worker), ("queue", &it.queue), ("schedule", &it.name)],
+                    ))
                 } } }
             }
         }

@@ -42,7 +42,9 @@ pub async fn list(visit: &Visit) -> Result<Page> {
             section #list .card { (table(&["Secret", "~Used by", "~Source", "Set", ""], rows)) }
             (pager(visit, next.as_deref()))
         }
-        @if SET_SECRET.is_offered(visit, &[]) { (card("Add or replace a secret", html! {}, SET_SECRET.form(visit, &[], inputs))) }
+        @if SET_SECRET.is_offered(visit, &[]) {
+            (card("Add or replace a secret", html! {}, SET_SECRET.form(visit, &[], inputs)))
+        }
     };
     Ok(Page::new(Section::Secrets, "Secrets", body))
 }

@@ -11,7 +11,7 @@ use crate::{
     parts::{
         body,
         layout::{Page, Section},
-        widgets::{card, command, facts, filter, name_link, pager, remark, table, teach, text},
+        widgets::{card, command, facts, filter, name_link, pager, snippet, table, teach, text},
         words::bytes,
     },
     shapes::{Listing, Worker},
@@ -41,12 +41,19 @@ pub async fn list(visit: &Visit) -> Result<Page> {
     let body = html! {
         section.card {
             form.fields.filters {
-                label { "Worker" select name="worker" { @for it in &workers { option selected[it.name == worker] { (it.name) } } } }
+                label {
+                    "Worker" select name="worker" {
+                        @for it in &workers { option selected[it.name == worker] { (it.name) } }
+                    }
+                }
                 (filter(visit, "Connection", "connection"))
                 (filter(visit, "Keys start with", "prefix"))
                 button { "Show" }
             }
-            @if items.is_empty() { (remark("No such keys. A worker writes them with ctx.state(), and you with wharfie state set.")) }
+            @if items.is_empty() { div.padded.stack {
+                p.faint { "No such keys. A worker writes its own as it runs, and you can too:" }
+                (snippet(&command(visit, &format!("state set {worker} KEY VALUE"))))
+            } }
             @else { (table(&["Key", ""], rows)) }
         }
         (pager(visit, next.as_deref()))

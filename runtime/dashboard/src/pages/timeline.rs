@@ -102,9 +102,13 @@ fn of_attempt(visit: &Visit, attempt: &Attempt, from_last: usize) -> Event {
     let content = html! {
         @if let Some(error) = &attempt.error { pre.reason { (cut(error, if is_whole { usize::MAX } else { 300 })) } }
         @if is_whole {
-            @if let Some(failure) = &attempt.failure { details { summary { "Code and details" } (body::json(failure.get())) } }
+            @if let Some(failure) = &attempt.failure {
+                details { summary { "Code and details" } (body::json(failure.get())) }
+            }
             @if !attempt.logs.is_empty() {
-                details open[is_chosen || from_last == 1] { summary { "Log (" (attempt.logs.len()) ")" } (log(&attempt.logs)) }
+                details open[is_chosen || from_last == 1] {
+                    summary { "Log (" (attempt.logs.len()) ")" } (log(&attempt.logs))
+                }
             }
         } @else if has_more {
             a href={ (visit.here(&[("attempt", &number)])) "#attempt-" (number) } { "Show all of it" }
@@ -141,7 +145,9 @@ fn of_step(visit: &Visit, step: &Step, wait_end: Timestamp, children: &[Child]) 
             } }
         }
         @if let Some(encoding) = &step.value_encoding {
-            details open[step.state == "failed"] { summary { "Value" } (body::encoded(step.value.as_deref(), encoding)) }
+            details open[step.state == "failed"] {
+                summary { "Value" } (body::encoded(step.value.as_deref(), encoding))
+            }
         }
     };
     Event {

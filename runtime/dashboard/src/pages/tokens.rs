@@ -26,8 +26,11 @@ pub async fn list(visit: &Visit) -> Result<Page> {
             tr id={ "token-" (name) } {
                 td.fill { strong.name { (name) } p.gist { (cut(&reach(grant), 240)) } }
                 td.wide { (chips(&grant.actions)) }
-                td.wide { (when(visit, *created_at)) p.faint.name { "by " (created_by) } }
-                td { @if *expired { (badge("expired")) } @else if let Some(time) = grant.expires_at { (when(visit, time)) } @else { "Never" } }
+                td.wide { (when(visit, *created_at)) p.below { span.name { "by " (created_by) } } }
+                td {
+                    @if *expired { (badge("expired")) }
+                    @else if let Some(time) = grant.expires_at { (when(visit, time)) } @else { "Never" }
+                }
                 td { div.buttons { (REVOKE_TOKEN.button(visit, &[("token", name)])) } }
             }
         }
@@ -68,7 +71,9 @@ fn inputs() -> Markup {
         }
         fieldset.whole {
             legend { "May" }
-            @for action in ACTIONS { label { input type="checkbox" name="may" value=(action) checked[action == "read"]; (action) } }
+            @for action in ACTIONS {
+                label { input type="checkbox" name="may" value=(action) checked[action == "read"]; (action) }
+            }
         }
     }
 }
@@ -77,7 +82,9 @@ fn failed(visit: &Visit, failures: &[FailedSignIns]) -> Markup {
     let rows = html! {
         @for it in failures.iter().take(FAILURES) {
             tr {
-                td.fill { span.names { code { (it.address) } @if it.throttled_until.is_some() { (badge("throttled")) } } }
+                td.fill {
+                    span.names { code { (it.address) } @if it.throttled_until.is_some() { (badge("throttled")) } }
+                }
                 td.wide { (or_nothing(it.expired_token.as_ref())) }
                 td.number { (number(it.count)) }
                 td { (when(visit, it.last_at)) }

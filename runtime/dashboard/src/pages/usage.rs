@@ -30,7 +30,11 @@ pub async fn show(visit: &Visit) -> Result<Page> {
         @if let Some(usage) = &usage {
             (card("This month, in UTC", html! {}, by_worker(visit, usage)))
         } @else {
-            (teach("Nothing used this month", "Jobs, CPU time and bytes are counted for each worker, by the hour.", &command(visit, "usage")))
+            (teach(
+                "Nothing used this month",
+                "Jobs, CPU time and bytes are counted for each worker, by the hour.",
+                &command(visit, "usage"),
+            ))
         }
         @if let Some(namespace) = &namespace { (limits(namespace)) }
     };
@@ -52,7 +56,9 @@ fn by_worker(visit: &Visit, usage: &Usage) -> Markup {
     let rows = html! {
         @for it in usage.workers.iter().take(WORKERS) {
             tr {
-                td.fill { @if let Some(name) = &it.worker { (name_link(visit, "workers", name)) } @else { "Outside workers" } }
+                td.fill {
+                    @if let Some(name) = &it.worker { (name_link(visit, "workers", name)) } @else { "Outside workers" }
+                }
                 (figures(&it.used))
             }
         }
@@ -65,18 +71,17 @@ fn limits(namespace: &Namespace) -> Markup {
     let [workers, backlog, storage] = namespaces::holdings(namespace);
     let held = facts([("Workers", Some(workers)), ("Unfinished jobs", Some(backlog)), ("Stored", Some(storage))]);
     let ceilings = namespace.ceilings.iter().flatten().map(|(name, value)| {
-        let value = match value.as_array() {
-            Some(items) => items.iter().map(plainly).collect::<Vec<_>>().join(", "),
-            None if value.is_null() => "No limit".into(),
-            None => value.as_u64().map_or_else(|| plainly(value), number),
-        };
+        let value =
+            if value.is_null() { "No limit".into() } else { value.as_u64().map_or_else(|| plainly(value), number) };
         (heading(name), if value.is_empty() { "None".into() } else { value })
     });
     let ceilings = Vec::from_iter(ceilings);
     html! {
         div.columns {
             (card("Held now", html! {}, held))
-            @if !ceilings.is_empty() { (card("Ceilings", html! {}, facts(ceilings.iter().map(|(name, value)| (&**name, text(value)))))) }
+            @if !ceilings.is_empty() {
+                (card("Ceilings", html! {}, facts(ceilings.iter().map(|(name, value)| (&**name, text(value))))))
+            }
         }
     }
 }

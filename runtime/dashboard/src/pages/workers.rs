@@ -32,7 +32,9 @@ pub async fn list(visit: &Visit) -> Result<Page> {
                 td.wide { (name_links(visit, "queues", &worker.queues, 2)) }
                 td.wide.faint { (reach(worker)) }
                 td.wide { (worker.limits.memory) ", " (worker.limits.timeout) }
-                td { (when(visit, worker.versions.iter().find(|it| it.number == worker.version).map(|it| it.created_at))) }
+                td {
+                    (when(visit, worker.versions.iter().find(|it| it.number == worker.version).map(|it| it.created_at)))
+                }
             }
         }
     };
@@ -124,15 +126,25 @@ fn versions(visit: &Visit, worker: &Worker) -> Markup {
                 td.fill { (when(visit, version.created_at)) }
                 td { div.buttons {
                     @if version.number == worker.version { (badge("active")) }
-                    @else if worker.rollout.as_ref().is_some_and(|it| it.version == version.number) { (badge("rollout")) }
-                    @else { (ROLL_BACK.labelled(visit, &[("worker", &worker.name), ("to", &to), ("which", &which)], "Activate")) }
+                    @else if worker.rollout.as_ref().is_some_and(|it| it.version == version.number) {
+                        (badge("rollout"))
+                    }
+                    @else {
+                        (ROLL_BACK.labelled(
+                            visit,
+                            &[("worker", &worker.name), ("to", &to), ("which", &which)],
+                            "Activate",
+                        ))
+                    }
                 } }
             }
         }
     };
     html! {
         (table(&["Version", "Component", "~Manifest", "Uploaded", ""], rows))
-        @if worker.versions.len() > VERSIONS { p.remark { "The latest " (VERSIONS) " of " (worker.versions.len()) "." } }
+        @if worker.versions.len() > VERSIONS {
+            p.remark { "The latest " (VERSIONS) " of " (worker.versions.len()) "." }
+        }
     }
 }
 
@@ -148,7 +160,11 @@ fn grants(visit: &Visit, worker: &Worker, upstreams: &[Upstream]) -> Markup {
         @if upstreams.is_empty() { "No network" }
     };
     let hooks = html! {
-        span.names { @for hook in &worker.hooks { a.name href=(super::hooks::link(visit, &worker.name, &hook.name)) { (hook.name) } } }
+        span.names {
+            @for hook in &worker.hooks {
+                a.name href=(super::hooks::link(visit, &worker.name, &hook.name)) { (hook.name) }
+            }
+        }
     };
     let held = Vec::from_iter(secrets.iter().filter(|secret| !readable_secrets.contains(secret)));
     facts([

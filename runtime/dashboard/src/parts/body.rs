@@ -67,7 +67,9 @@ pub fn json(text: &str) -> Markup {
     }
     html! {
         pre.code tabindex="0" {
-            @for (class, piece) in pieces { @if let Some(class) = class { span class=(class) { (piece) } } @else { (piece) } }
+            @for (class, piece) in pieces {
+                @if let Some(class) = class { span class=(class) { (piece) } } @else { (piece) }
+            }
         }
     }
 }

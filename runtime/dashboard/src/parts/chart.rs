@@ -28,7 +28,7 @@ impl Chart<'_> {
         for (x, (_, value)) in points.iter().enumerate() {
             _ = write!(line, "{x},{:.1} ", HEIGHT - value / top * HEIGHT);
         }
-        let times = [0, points.len() / 2].map(|index| points.get(index).map(|(time, _)| relative(*time, now)));
+        let start = points.first().map(|(time, _)| relative(*time, now)).unwrap_or_default();
         html! {
             figure class={ "card chart " (if peak > 0.0 { tone } else { "quiet" }) } {
                 figcaption { span { (title) } p { strong { (figure) } " " (meaning) } }
@@ -46,7 +46,7 @@ impl Chart<'_> {
                         }
                     }
                 }
-                div.axis aria-hidden="true" { @for time in times.iter().flatten() { span { (time) } } span { "now" } }
+                div.axis aria-hidden="true" { span { (start) } span { "now" } }
             }
         }
     }

@@ -47,7 +47,9 @@ pub fn when(visit: &Visit, time: impl Into<Option<Timestamp>>) -> Markup {
 
 /// A link to the page of a queue, a worker, a connection or a job.
 pub fn name_link(visit: &Visit, kind: &str, name: &str) -> Markup {
-    html! { a.name.mono[kind == "jobs"] href=(visit.link_to(kind, name)) title=[(name.len() > 24).then_some(name)] { (name) } }
+    html! {
+        a.name.mono[kind == "jobs"] href=(visit.link_to(kind, name)) title=[(name.len() > 24).then_some(name)] { (name) }
+    }
 }
 
 /// The first few of `names`, as links.
@@ -162,7 +164,11 @@ pub fn choices(visit: &Visit, label: &str, parameter: &str, values: &[&str], cho
 
 /// A field of a form that filters this page.
 pub fn filter(visit: &Visit, label: &str, parameter: &str) -> Markup {
-    html! { label { (label) input name=(parameter) value=(visit.query.get(parameter)) autocomplete="off" spellcheck="false"; } }
+    html! {
+        label {
+            (label) input name=(parameter) value=(visit.query.get(parameter)) autocomplete="off" spellcheck="false";
+        }
+    }
 }
 
 pub fn log(lines: &[LogLine]) -> Markup {

@@ -54,9 +54,9 @@ pub fn relative(time: Timestamp, now: Timestamp) -> String {
     let span = match ago.abs() {
         0 => return "now".into(),
         seconds @ ..60 => format!("{seconds} s"),
-        seconds @ ..3600 => format!("{} min", seconds / 60),
-        seconds @ ..172_800 => format!("{} h", seconds / 3600),
-        seconds => format!("{} d", seconds / 86_400),
+        seconds @ ..3510 => format!("{} min", (seconds + 30) / 60),
+        seconds @ ..172_800 => format!("{} h", (seconds + 1800) / 3600),
+        seconds => format!("{} d", (seconds + 43_200) / 86_400),
     };
     if ago > 0 { format!("{span} ago") } else { format!("in {span}") }
 }

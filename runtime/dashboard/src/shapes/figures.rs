@@ -22,6 +22,13 @@ pub struct Point {
 }
 
 #[derive(Deserialize)]
+pub struct Diagnosis {
+    /// The worst first.
+    pub findings: Vec<Finding>,
+    pub omitted: u64,
+}
+
+#[derive(Deserialize)]
 pub struct Finding {
     pub severity: String,
     pub kind: String,
@@ -29,7 +36,7 @@ pub struct Finding {
     pub name: Option<String>,
     pub subject: String,
     pub detail: String,
-    pub remedy: Option<String>,
+    pub remedy: String,
 }
 
 #[derive(Deserialize)]

@@ -13,7 +13,7 @@ pub use self::{access::*, definitions::*, figures::*, jobs::*};
 #[derive(Deserialize)]
 pub struct Listing<T> {
     #[serde(alias = "bridges", alias = "children", alias = "config", alias = "connections", alias = "entries")]
-    #[serde(alias = "events", alias = "failures", alias = "findings", alias = "hooks", alias = "jobs", alias = "keys")]
+    #[serde(alias = "events", alias = "failures", alias = "hooks", alias = "jobs", alias = "keys")]
     #[serde(alias = "namespaces", alias = "nodes", alias = "queues", alias = "schedules", alias = "secrets")]
     #[serde(alias = "steps", alias = "tokens", alias = "upstreams", alias = "usage", alias = "workers")]
     pub items: Vec<T>,
