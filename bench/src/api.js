@@ -1,6 +1,9 @@
 // Wharfie's HTTP API, for the workloads that measure what the peers do not have.
 
+import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
+
+import { greet } from "./work.js";
 
 /** @import { Connection } from "./http.js" */
 /** @import { Outcome } from "./types.js" */
@@ -16,6 +19,25 @@ export class Api {
   /** @param {Connection} connection */
   constructor(connection) {
     this.#connection = connection;
+  }
+
+  close() {
+    this.#connection.close();
+  }
+
+  /**
+   * Uploads a new version of a worker, which consumes the queue of its name unless `manifest` says otherwise.
+   * @param {string} worker
+   * @param {Buffer} component
+   */
+  async deploy(worker, component, manifest = "") {
+    const form = new FormData();
+    form.set("component", new Blob([new Uint8Array(component)]));
+    form.set("manifest", `name = "${worker}"\n${manifest}`);
+    const encoded = new Response(form);
+    const body = Buffer.from(await encoded.arrayBuffer());
+    const type = String(encoded.headers.get("content-type"));
+    await this.#connection.request(201, "PUT", `/v1/workers/${worker}`, body, type);
   }
 
   /** @param {string} path */
@@ -86,6 +108,16 @@ export class Api {
   enqueueAndWait(queue, payload, delay) {
     const query = delay ? `wait=60s&delay=${delay}` : "wait=60s";
     return this.#post(200, `/v1/queues/${queue}/jobs?${query}`, payload);
+  }
+
+  /**
+   * Runs a job of `guests/hello`, and checks its result.
+   * @param {string} queue
+   * @param {{ name: string }} payload
+   */
+  async greet(queue, payload) {
+    const { result } = JSON.parse((await this.enqueueAndWait(queue, payload)).toString());
+    assert.deepEqual(result, greet(payload));
   }
 
   /**

@@ -36,7 +36,11 @@ export class Connection {
       this.#failure ??= new Error("the server closed the connection");
       this.#reply?.reject(this.#failure);
     });
-    scope.defer(() => void this.#socket.destroy());
+    scope.defer(() => this.close());
+  }
+
+  close() {
+    this.#socket.destroy();
   }
 
   /**

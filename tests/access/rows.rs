@@ -5,8 +5,8 @@
 /// 1. The route, and any query.
 /// 2. Who may call it: actions, `any`, `operator`, or `open` if a Wharfie token makes no difference.
 /// 3. What stands for its first parameter, and for `$` in its body. The others are `zebra`, which is
-///    the name of a worker and of one of each of its things. `job`, `dead`, `done`, `lease`, `task` and
-///    `blob` are made anew for the row.
+///    the name of a worker and of one of each of its things. `job`, `dead`, `done`, `lease`, `task`,
+///    `blob` and `rollout` are made anew for the row.
 /// 4. What a token of another namespace, or one limited to other names, comes to: `hidden` (refused),
 ///    `own` (the former makes its own thing; the latter is refused), `by-id` (the former is refused; for
 ///    the latter the id is the key) or `blank` (neither learns anything).
@@ -47,6 +47,10 @@ DELETE /v1/tokens/{name} | admin | zebra-old | hidden | 204
 GET /v1/workers | read | - | blank | 200
 GET /v1/workers/{name} | read | zebra | hidden | 200
 PUT /v1/workers/{name} | deploy | new | own | 201 | @hello
+GET /v1/workers/{name}/rollout | read | rollout | hidden | 200
+PATCH /v1/workers/{name}/rollout | deploy | rollout | hidden | 200 | {"share": 50}
+DELETE /v1/workers/{name}/rollout | deploy | rollout | hidden | 200
+POST /v1/workers/{name}/rollout/promote | deploy | rollout | hidden | 200
 POST /v1/workers/{name}/rollback?to=1 | deploy | zebra | hidden | 200
 GET /v1/workers/{name}/config | read | zebra | hidden | 200
 PUT /v1/workers/{name}/config/{key} | deploy | zebra | hidden | 200 | 2

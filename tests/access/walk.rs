@@ -125,6 +125,11 @@ impl Zoo {
                 };
                 id
             }
+            "rollout" => {
+                let offered = crate::rollouts::offer(acme, "zebra", "hello", &format!("{ZEBRA}# changed"), "10").await;
+                assert!(offered.status < 300, "{offered:?}");
+                "zebra".into()
+            }
             name => name.into(),
         }
     }

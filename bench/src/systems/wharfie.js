@@ -110,16 +110,8 @@ async function start(scope, site, plan, database) {
   const open = () => new Api(server.open());
 
   /** @type {Server["deploy"]} */
-  async function deploy(worker, guest, manifest = "") {
-    const form = new FormData();
-    form.set("component", new Blob([await readFile(await site.component(guest))]));
-    form.set("manifest", `name = "${worker}"\n${manifest}`);
-    const encoded = new Response(form);
-    const [body, type] = [
-      Buffer.from(await encoded.arrayBuffer()),
-      String(encoded.headers.get("content-type")),
-    ];
-    await server.open().request(201, "PUT", `/v1/workers/${worker}`, body, type);
+  async function deploy(worker, guest, manifest) {
+    await open().deploy(worker, await readFile(await site.component(guest)), manifest);
   }
 
   /** @param {string} name */

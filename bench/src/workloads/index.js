@@ -6,6 +6,7 @@ import { dropzone } from "./dropzone.js";
 import { flows } from "./flows.js";
 import { footprint } from "./footprint.js";
 import { hooks } from "./hooks.js";
+import { idleWorkers } from "./idle-workers.js";
 import { isolation } from "./isolation.js";
 import { keys } from "./keys.js";
 import { languages } from "./languages.js";
@@ -13,6 +14,7 @@ import { latency } from "./latency.js";
 import { recording } from "./recording.js";
 import { reply } from "./reply.js";
 import { steady } from "./steady.js";
+import { tenants } from "./tenants.js";
 import { bulk, single } from "./throughput.js";
 import { upstream } from "./upstream.js";
 
@@ -36,4 +38,6 @@ export const WORKLOADS = [
   steady,
   backlog,
   isolation,
+  tenants,
+  idleWorkers,
 ];

@@ -62,7 +62,7 @@ async fn discover(engine: &Engine, worker: &Path) -> Result<()> {
     let manifest = fs::read_to_string(worker.with_extension("toml")).await?;
     let component = fs::read(worker.with_extension("wasm")).await?.into();
     let name = Manifest::parse(&manifest, None)?.name;
-    let upload = Upload { component, manifest: Some(manifest), dry_run: false };
+    let upload = Upload { component, manifest: Some(manifest), dry_run: false, rollout: None };
     engine.workers.deploy(&Name::default_namespace(), &name, upload).await?;
     Ok(())
 }

@@ -209,6 +209,7 @@ impl Engine {
             programs: programs.clone(),
             mounts,
             traces: traces.clone(),
+            dispatch: dispatch.clone(),
             stopping: stopping.clone(),
         };
         let engine = Self(Shared::new(Parts {

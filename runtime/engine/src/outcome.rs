@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use wharfie_model::{
     attempt::Outcome,
     change::{Change, Refusal, Verdict},
-    life::Event,
+    life::{Event, Report},
 };
 use wharfie_store::{Answer, Claimed, Store, StoreError};
 
@@ -16,14 +16,16 @@ pub(crate) const RETRY_AFTER: Duration = Duration::from_millis(250);
 /// Commits an attempt's outcome, or the failure that it turns out to be. If its reads are stale,
 /// gives the keys that changed, and the change back.
 pub(crate) async fn commit_outcome(store: &Store, change: Change) -> Option<(Vec<String>, Change)> {
-    commit_outcome_then(store, change, || ()).await
+    commit_outcome_then(store, change, || (), |_| ()).await
 }
 
-/// Like [`commit_outcome`], and calls `stands` if the outcome commits just as it is.
+/// Like [`commit_outcome`], and calls `stands` if the outcome commits just as it is, or
+/// `fails` with the report of the failure that is to commit in its place.
 pub(crate) async fn commit_outcome_then(
     store: &Store,
     change: Change,
     stands: impl FnOnce(),
+    fails: impl FnOnce(&mut Report),
 ) -> Option<(Vec<String>, Change)> {
     let (answer, Some(change)) = commit_until_answered(store, change).await else {
         stands();
@@ -43,6 +45,7 @@ pub(crate) async fn commit_outcome_then(
     };
     let Change::Job(job, Event::Ended(lease, mut report), _) = change else { return None };
     report.outcome = outcome;
+    fails(&mut report);
     let (id, failure) = (job.id, Change::event(job, Event::Ended(lease, report)));
     if let (Err(error), _) = commit_until_answered(store, failure).await {
         tracing::error!(namespace, job = %id, "cannot store a job's failure: {error}");

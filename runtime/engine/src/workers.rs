@@ -2,11 +2,14 @@
 
 mod deletion;
 mod files;
+mod rollouts;
 
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use wharfie_model::{definition::QueueDefinition, id::QueueId, limits, manifest::Manifest, name::Name, state::Version};
+use wharfie_model::{
+    definition::QueueDefinition, id::QueueId, limits, manifest::Manifest, name::Name, rollout::Percent, state::Version,
+};
 use wharfie_store::Store;
 
 use self::files::File;
@@ -44,6 +47,8 @@ pub struct Upload {
     pub manifest: Option<String>,
     /// Whether to make every check but change nothing.
     pub dry_run: bool,
+    /// The share of the runs that it is to take beside the active version, which it otherwise replaces.
+    pub rollout: Option<Percent>,
 }
 
 /// What a deploy came to.
@@ -52,6 +57,8 @@ pub struct Deployment {
     pub worker: Arc<Worker>,
     /// False if the component and manifest were already a version.
     pub is_new_version: bool,
+    /// In a rollout, the worker as it would be on the uploaded version.
+    pub candidate: Option<Arc<Worker>>,
 }
 
 /// An upload that has been read.
@@ -60,6 +67,7 @@ struct Candidate {
     manifest: Manifest,
     component: File,
     manifest_file: File,
+    rollout: Option<Percent>,
 }
 
 impl Workers {
@@ -80,7 +88,7 @@ impl Workers {
 
     /// Checks, compiles and stores an upload, and makes it the worker's active version.
     pub async fn deploy(&self, namespace: &Name, name: &Name, upload: Upload) -> Result<Deployment> {
-        let Upload { component, manifest, dry_run } = upload;
+        let Upload { component, manifest, dry_run, rollout } = upload;
         let is_tenant = !namespace.is_default();
         if is_tenant && self.deploying.crowd(namespace) >= limits::TENANT_DEPLOYS {
             let cause = format!("the namespace has {} deploys under way, which is the limit", limits::TENANT_DEPLOYS);
@@ -96,7 +104,7 @@ impl Workers {
         let manifest = Manifest::parse(&text, Some(name))?;
         manifest.check_servers(&text, namespace, &self.dispatch.world.outbound.provided_names())?;
         let (component, manifest_file) = (File::of(component).await?, File::of(text.into()).await?);
-        let candidate = Candidate { namespace: namespace.clone(), manifest, component, manifest_file };
+        let candidate = Candidate { namespace: namespace.clone(), manifest, component, manifest_file, rollout };
 
         let began = Version(self.store.mint(self.store.now()));
         // What the commit would refuse is refused here, before the long work.
@@ -113,7 +121,7 @@ impl Workers {
         let File { digest, bytes } = &candidate.component;
         let program =
             self.programs.prepare(namespace, digest, bytes.clone(), !self.is_foreign(namespace, digest)).await?;
-        let fits = program.check_fits(&deployment.worker.manifest);
+        let fits = program.check_fits(&deployment.candidate.as_ref().unwrap_or(&deployment.worker).manifest);
 
         // A task of its own, so that a caller who hangs up leaves no files that no version has.
         let this = self.clone();
@@ -141,17 +149,21 @@ impl Workers {
     }
 
     async fn decide(&self, known: &Namespace, candidate: &Candidate) -> Result<(Edit, Deployment)> {
-        let Candidate { namespace, manifest, component, manifest_file } = candidate;
+        let Candidate { namespace, manifest, component, manifest_file, rollout } = candidate;
         let mut definition = known.workers.get(&manifest.name).map(|it| it.definition.clone()).unwrap_or_default();
         let (version, is_new_version) = definition.deploy(&component.digest, &manifest_file.digest, self.store.now());
         definition.sizes.extend([component, manifest_file].map(|file| (file.digest.clone(), file.bytes.len() as u64)));
         let worker = self.admitted(known, Worker::new(namespace.clone(), definition, version, manifest.clone()))?;
         crate::quotas::check_files(&self.store, known, &worker).await?;
-        Ok((self.activation(known, &worker)?, Deployment { worker, is_new_version }))
+        let (edit, whole) = (self.activation(known, &worker)?, Deployment { worker, is_new_version, candidate: None });
+        match rollout {
+            Some(share) => self.as_rollout(known, whole, *share),
+            None => Ok((edit, whole)),
+        }
     }
 
     async fn install(&self, known: &Namespace, candidate: &Candidate, began: Version) -> Result<Deployment> {
-        let Candidate { namespace, manifest, component, manifest_file } = candidate;
+        let Candidate { namespace, manifest, component, manifest_file, .. } = candidate;
         // A deleted worker's jobs and state must not pass to this one.
         self.clear_up(known).await?;
         if !known.workers.contains_key(&manifest.name) {

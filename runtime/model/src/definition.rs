@@ -10,6 +10,7 @@ use crate::{
     manifest::Config,
     name::Name,
     policy::QueueSettings,
+    rollout::Rollout,
     schedule::Schedule,
     secret::Template,
     time::{Period, Time},
@@ -62,6 +63,9 @@ pub struct WorkerDefinition {
     pub versions: Vec<WorkerVersion>,
     /// The versions that were made active, in order and each once. The last one is active now.
     pub activations: Vec<u32>,
+    /// The version that takes a share of the runs beside the active one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
     /// For each schedule of the active version, its timing and since when it has had that timing.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub schedules: BTreeMap<Name, (String, Time)>,
@@ -114,12 +118,16 @@ impl WorkerDefinition {
             created_at: now,
         });
         self.versions.extend(is_new.then(|| version.clone()));
-        self.activate(version.number);
+        // Deploying what is active, as a restart or a pipeline may, leaves a rollout alone.
+        if self.activations.last() != Some(&version.number) {
+            self.activate(version.number);
+        }
         (version, is_new)
     }
 
-    /// Makes a known version the active one.
+    /// Makes a known version the active one, which ends any rollout.
     pub fn activate(&mut self, number: u32) {
+        self.rollout = None;
         self.activations.retain(|&earlier| earlier != number);
         self.activations.push(number);
     }
@@ -136,9 +144,9 @@ impl WorkerDefinition {
     }
 
     /// Goes back to the version that was active before this one; a second time, to the one before
-    /// that. Says whether there was one.
+    /// that. A rollout is the latest change, so it is undone first. Says whether there was anything to undo.
     pub fn roll_back(&mut self) -> bool {
-        self.activations.len() > 1 && self.activations.pop().is_some()
+        self.rollout.take().is_some() || (self.activations.len() > 1 && self.activations.pop().is_some())
     }
 }
 

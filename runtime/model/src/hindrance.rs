@@ -52,6 +52,8 @@ pub enum Reason {
     Consumer,
     /// One of the running jobs to end.
     Concurrency,
+    /// One of its namespace's attempts to end, since as many run as the operator allows.
+    Ceiling,
     /// Its queue's rate.
     Rate,
     /// Room in one of its namespace's quotas.
@@ -102,6 +104,20 @@ pub struct Head {
 }
 
 impl Hindrance {
+    /// This hindrance in a namespace that runs all the attempts which its `ceiling` allows.
+    #[must_use]
+    pub fn at_ceiling(self, ceiling: u32) -> Self {
+        if !matches!(self.reason, Reason::Turn | Reason::Rate) {
+            return self;
+        }
+        let attempts = if ceiling == 1 { "attempt" } else { "attempts" };
+        let detail = format!(
+            "its namespace may run {ceiling} {attempts} at once on a node, and does; \
+             the operator can raise the ceiling `concurrency`"
+        );
+        Self { reason: Reason::Ceiling, detail: detail.into(), ..self }
+    }
+
     /// Explains the wait of `job`.
     pub fn of(job: &Standing, queue: &Surroundings<'_>, head: Option<Head>) -> Self {
         let because = |reason, detail: Cow<'static, str>| Self { reason, detail, until: None, job: None };

@@ -34,6 +34,7 @@ pub mod rate;
 pub mod reach;
 pub mod recording;
 pub mod relay;
+pub mod rollout;
 pub mod schedule;
 pub mod schema;
 pub mod secret;

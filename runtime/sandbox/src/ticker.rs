@@ -61,6 +61,7 @@ impl Drop for Ticker {
 
 impl State {
     fn tick(&self, engine: &Engine) {
+        wake_on_time();
         let mut idle = 0;
         while !self.stopped.load(SeqCst) {
             let ended = self.polls_ended.load(SeqCst);
@@ -80,3 +81,19 @@ impl State {
         }
     }
 }
+
+/// Takes this thread out of `SCHED_BATCH`, which it inherits from a server's. Under that policy it could
+/// not cut in on the very guests that it must interrupt, and their slices would last several times as long.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "no safe crate in the tree sets a scheduling policy")]
+fn wake_on_time() {
+    // SAFETY: both calls only read their arguments, and the parameter block is a plain integer.
+    unsafe {
+        if libc::sched_getscheduler(0) == libc::SCHED_BATCH {
+            libc::sched_setscheduler(0, libc::SCHED_OTHER, &std::mem::zeroed());
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn wake_on_time() {}

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use utoipa::{IntoParams, ToSchema};
 use wharfie_engine::{Upload, access::check_reaches};
-use wharfie_model::{limits, name::Name, quoted, token::Noun};
+use wharfie_model::{limits, name::Name, quoted, rollout::Percent, token::Noun};
 
 use super::Routes;
 use crate::{
@@ -40,6 +40,9 @@ struct DeployQuery {
     /// Makes every check, and changes nothing.
     #[serde(default)]
     dry_run: bool,
+    /// Keeps the active version, and gives this one that share of the jobs and replies.
+    #[param(inline)]
+    rollout: Option<Percent>,
 }
 
 #[derive(ToSchema)]
@@ -69,14 +72,14 @@ struct Deployment<'a> {
     request_body(content((RawBytes = "application/wasm"), (WorkerFiles = "multipart/form-data"))),
     responses(
         (status = 200, description = "A known version is active, or this was a dry run.", body = Deployment),
-        (status = 201, description = "A new version is active.", body = Deployment),
-        (status = 409, description = "It takes another worker's queue, or drops one with unfinished jobs."),
+        (status = 201, description = "A new version is active, or is being rolled out.", body = Deployment),
+        (status = 409, description = "It takes another worker's queue, drops one with unfinished jobs, or cannot be rolled out."),
     ),
 )]
 async fn deploy(
     caller: Caller<Deploy>,
     Path(name): Path<String>,
-    Query(DeployQuery { dry_run }): Query<DeployQuery>,
+    Query(DeployQuery { dry_run, rollout }): Query<DeployQuery>,
     request: Request,
 ) -> Result<Response> {
     let name: Name = name.parse()?;
@@ -98,7 +101,7 @@ async fn deploy(
         }
     };
 
-    let upload = Upload { component, manifest, dry_run };
+    let upload = Upload { component, manifest, dry_run, rollout };
     let deployed = caller.engine().workers.deploy(caller.namespace(), &name, upload).await?;
     let new_version = deployed.is_new_version;
     let status = if new_version && !dry_run { StatusCode::CREATED } else { StatusCode::OK };

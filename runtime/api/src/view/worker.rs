@@ -6,7 +6,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use wharfie_engine::Worker;
 use wharfie_model::{
-    definition::WorkerVersion, hook::Hook, limits::show_bytes, manifest::WantedAccess, name::Name, time::Period,
+    definition::WorkerVersion, hook::Hook, limits::show_bytes, manifest::WantedAccess, name::Name, rollout::Rollout,
+    time::Period,
 };
 
 use crate::{Origin, namespace};
@@ -27,6 +28,8 @@ pub struct WorkerView<'a> {
     grants: GrantsView<'a>,
     /// Every version, oldest first.
     versions: &'a [WorkerVersion],
+    /// The version that takes a share of its runs; null if none does.
+    rollout: Option<Rollout>,
 }
 
 /// An endpoint that feeds one of a worker's queues, or that its guest answers.
@@ -103,6 +106,7 @@ impl<'a> WorkerView<'a> {
             limits: LimitsView { memory: show_bytes(manifest.limits.memory), timeout: Period(manifest.limits.timeout) },
             grants: GrantsView::of(worker),
             versions: &definition.versions,
+            rollout: definition.rollout,
         }
     }
 }

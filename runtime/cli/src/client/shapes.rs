@@ -89,6 +89,7 @@ pub struct Worker {
     pub hooks: Vec<Hook>,
     pub limits: Limits,
     pub versions: Vec<Version>,
+    pub rollout: Option<wharfie_model::rollout::Rollout>,
     pub manifest: Option<String>,
 }
 

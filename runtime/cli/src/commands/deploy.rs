@@ -16,6 +16,7 @@ use wharfie_model::{
     limits::{COMPONENT_BYTES, MANIFEST_BYTES},
     manifest::Manifest,
     name::Name,
+    rollout::{Percent, Rollout},
 };
 
 use super::{Format, input};
@@ -33,6 +34,9 @@ pub struct Deploy {
     /// Make every check, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Keep the active version, and give this one that share of the jobs
+    #[arg(long, value_name = "PERCENT")]
+    rollout: Option<Percent>,
     /// The worker's name [default: the manifest's, or else the file's]
     #[arg(long)]
     name: Option<Name>,
@@ -44,7 +48,7 @@ pub struct Deploy {
 impl Deploy {
     /// A deploy of `source` with no options.
     pub fn of(source: PathBuf) -> Self {
-        Self { source, dry_run: false, name: None, manifest: None }
+        Self { source, dry_run: false, rollout: None, name: None, manifest: None }
     }
 
     pub(super) async fn run(self, client: &Client, format: Format) -> Result<()> {
@@ -76,7 +80,10 @@ impl Deploy {
         }
         // A server that refuses the token hangs up on a long upload, and its reason is lost.
         client.send(client.get(&["workers"]).query(&[("limit", 1)])).await?;
-        let request = client.request(Method::PUT, &["workers", &name]).query(&[("dry_run", self.dry_run)]);
+        let request = client
+            .request(Method::PUT, &["workers", &name])
+            .query(&[("dry_run", self.dry_run)])
+            .query(&[("rollout", self.rollout)]);
         let spinner = ProgressBar::new_spinner().with_message(format!("Uploading and compiling {name}"));
         spinner.enable_steady_tick(Duration::from_millis(100));
         client.read(request.multipart(form)).await
@@ -92,6 +99,12 @@ fn read_manifest(path: &Path) -> Result<String> {
 pub fn summary(client: &Client, Deployment { worker, new_version, dry_run }: &Deployment) -> String {
     let (name, version) = (&worker.name, worker.version);
     let headline = match (dry_run, new_version) {
+        _ if let Some(Rollout { version: candidate, share, .. }) = worker.rollout => {
+            let (opening, gives) = if *dry_run { ("Dry run: ", "would give") } else { ("", "gives") };
+            format!(
+                "{opening}{name} stays on version {version}, and {gives} {share} of new jobs to version {candidate}"
+            )
+        }
         (false, true) => format!("Deployed {name} version {version}"),
         (false, false) => format!("Deployed {name} version {version}, which the server already had"),
         (true, _) => format!("Dry run: {name} passed every check, and would run as version {version}"),

@@ -17,6 +17,7 @@ mod namespaces;
 mod nodes;
 mod queues;
 mod replay;
+mod rollouts;
 mod schedules;
 mod secrets;
 mod state;

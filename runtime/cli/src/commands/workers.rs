@@ -5,9 +5,9 @@ use clap::Subcommand;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
-use wharfie_model::name::Name;
+use wharfie_model::{name::Name, rollout::Percent};
 
-use super::{Format, confirm::Consent};
+use super::{Format, confirm::Consent, rollouts};
 use crate::{
     client::{Client, Reply, shapes::Worker},
     output::{self, table, words},
@@ -34,6 +34,24 @@ pub enum Verb {
         /// The version [default: the one that was active before]
         #[arg(long, value_name = "VERSION")]
         to: Option<u32>,
+    },
+    /// Compare a rollout's candidate with the active version, or change its share
+    Rollout {
+        /// The worker
+        worker: Name,
+        /// Give the candidate this share of the jobs
+        #[arg(long, value_name = "PERCENT")]
+        share: Option<Percent>,
+    },
+    /// End a rollout, and make its candidate the active version
+    Promote {
+        /// The worker
+        worker: Name,
+    },
+    /// End a rollout, and keep the active version
+    Drop {
+        /// The worker
+        worker: Name,
     },
     /// Delete a worker with its versions and state; its finished jobs stay
     Delete {
@@ -72,10 +90,22 @@ impl Verb {
             }
             Self::Rollback { worker, to } => {
                 let request = client.request(Method::POST, &["workers", &worker, "rollback"]).query(&[("to", to)]);
-                format.one(&client.read(request).await?, |Worker { name, version, .. }| {
-                    output::line(format_args!("{name} now runs version {version}"))
-                })
+                format.one(&client.read(request).await?, now_runs)
             }
+            Self::Rollout { worker, share } => {
+                let path = ["workers", &worker, "rollout"];
+                let request = match share {
+                    Some(share) => client.request(Method::PATCH, &path).json(&json!({ "share": share })),
+                    None => client.get(&path),
+                };
+                format.one(&client.read(request).await?, rollouts::show)
+            }
+            Self::Promote { worker } => {
+                let request = client.request(Method::POST, &["workers", &worker, "rollout", "promote"]);
+                format.one(&client.read(request).await?, now_runs)
+            }
+            Self::Drop { worker } => format
+                .one(&client.read(client.request(Method::DELETE, &["workers", &worker, "rollout"])).await?, now_runs),
             Self::Delete { worker, force, consent } => {
                 if force {
                     consent
@@ -90,6 +120,10 @@ impl Verb {
             }
         }
     }
+}
+
+fn now_runs(Worker { name, version, .. }: &Worker) -> Result<()> {
+    output::line(format_args!("{name} now runs version {version}"))
 }
 
 fn list(workers: Vec<Worker>) -> Result<()> {
@@ -112,6 +146,7 @@ fn show(client: &Client, worker: &Worker) -> Result<()> {
     table::fields([
         ("Worker", worker.name.to_string()),
         ("Version", format!("{} of {}", worker.version, worker.versions.len())),
+        ("Rollout", words::optional(worker.rollout.map(|it| format!("version {} takes {}", it.version, it.share)))),
         ("Queues", words::joined(&worker.queues, ", ")),
         ("Hooks", words::joined(hooks, "\n")),
         ("Memory", worker.limits.memory.clone()),
@@ -128,7 +163,10 @@ fn versions(worker: &Worker) -> Result<()> {
             words::time(version.created_at),
             short(&version.component),
             short(&version.manifest),
-            words::optional((version.number == worker.version).then_some("active")),
+            match worker.rollout.filter(|rollout| rollout.version == version.number) {
+                Some(rollout) => format!("candidate, {}", rollout.share),
+                None => words::optional((version.number == worker.version).then_some("active")),
+            },
         ]
     });
     table::list(["VERSION", "CREATED", "COMPONENT", "MANIFEST", "STATUS"], rows)

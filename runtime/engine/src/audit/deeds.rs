@@ -87,7 +87,8 @@ fn of_worker(name: &Name, before: Option<&Worker>, after: Option<&Worker>, actio
     });
     let mut deeds = Vec::from_iter(config.chain(urls));
     if deeds.is_empty() && before != after {
-        deeds.push(activation(action.unwrap_or("worker.change")));
+        let deed = activation(action.unwrap_or("worker.change"));
+        deeds.push(after.rollout.or(before.rollout).into_iter().fold(deed, |deed, it| deed.with("rollout", it)));
     }
     deeds
 }

@@ -23,6 +23,7 @@ use super::{
     runner::Reports,
     source,
     unpaced::unpaced,
+    versions::Trial,
 };
 use crate::{
     Connection,
@@ -53,6 +54,7 @@ pub(super) struct Station<'a> {
 struct Attempt<'a> {
     station: Station<'a>,
     consumer: &'a Consumer,
+    trial: Option<Trial>,
     claimed: &'a Claimed,
     slot: &'a Slot,
     task: Task,
@@ -80,13 +82,13 @@ struct Concluded {
 struct Conflict(Vec<String>, Lease, Box<Report>);
 
 pub(super) async fn attempt(station: Station<'_>, active: &Arc<Consumer>, claimed: &Claimed, slot: Slot) -> End {
-    let Some(consumer) = active.for_job(station.dispatch, &claimed.standing).await else {
+    let Some((consumer, trial)) = active.for_job(station.dispatch, claimed).await else {
         return unspent_after_pause().await;
     };
     if !may_start(station.dispatch, active, claimed) {
         return End::Unspent;
     }
-    let mut attempt = match Attempt::begin(station, &consumer, claimed, &slot).await {
+    let mut attempt = match Attempt::begin(station, &consumer, trial, claimed, &slot).await {
         Ok(attempt) => attempt,
         Err(end) => return end,
     };
@@ -99,7 +101,7 @@ pub(super) async fn attempt(station: Station<'_>, active: &Arc<Consumer>, claime
         let Some(concluded) = attempt.conclude(&host, ran, effects, started_at) else {
             return unspent_after_pause().await;
         };
-        let Some(conflict) = attempt.commit(concluded).await else { return End::Reported };
+        let Some(conflict) = attempt.commit(concluded, &mut observation).await else { return End::Reported };
         observation.turned_out(Ending::Conflict);
         if let Some(failure) = attempt.after_conflict(&host, conflict, recorded_before) {
             Box::pin(commit_outcome(&station.dispatch.store, failure)).await;
@@ -119,6 +121,7 @@ impl<'a> Attempt<'a> {
     async fn begin(
         station: Station<'a>,
         consumer: &'a Consumer,
+        trial: Option<Trial>,
         claimed: &'a Claimed,
         slot: &'a Slot,
     ) -> Result<Self, End> {
@@ -135,6 +138,7 @@ impl<'a> Attempt<'a> {
             contested: Vec::new(),
             station,
             consumer,
+            trial,
             claimed,
             slot,
             task,
@@ -157,7 +161,7 @@ impl<'a> Attempt<'a> {
 
     fn occasion(&self, started_at: Time) -> Occasion<'a> {
         let wait = self.conflicts.is_empty().then(|| started_at.since(self.claimed.standing.due_at));
-        Occasion { queue: Some(&self.consumer.assignment.queue), wait }
+        Occasion { queue: Some(&self.consumer.assignment.queue), wait, trial: self.trial }
     }
 
     /// Runs the guest once, and gives what came of it with all that is to commit.
@@ -198,15 +202,30 @@ impl<'a> Attempt<'a> {
         };
         let has_only_result = matches!(outcome, Outcome::Done(_)) && effects.is_empty();
         let conflicts = std::mem::take(&mut self.conflicts);
-        let report = Report { conflicts, run, outcome, retry: self.retry, jitter: Jitter(rand::random()) };
+        let mut report = Report { conflicts, run, outcome, retry: self.retry, jitter: Jitter(rand::random()) };
+        self.spare_job(&mut report);
         let change =
             Change::Job(claimed.standing.reference(), Event::Ended(claimed.claim.lease, Box::new(report)), effects);
         let is_plain = has_only_result && change.weight() <= LIGHT_OUTCOME;
         Some(Concluded { change, is_plain, stale, instance: ran.instance })
     }
 
+    /// Leaves the last word on a job to the active version, unless its steps tie it to a rollout's candidate.
+    fn spare_job(&self, report: &mut Report) {
+        if self.recorded == 0 && self.trial.is_some_and(|trial| trial.is_on_candidate) {
+            report.retry.attempts = report.retry.attempts.max(2);
+            if let Outcome::Fatal(error) = &mut report.outcome {
+                report.outcome = Outcome::Retry(std::mem::take(error));
+            }
+        }
+    }
+
     /// Commits a run's outcome, unless its reads are stale.
-    async fn commit(&self, Concluded { change, is_plain, stale, instance }: Concluded) -> Option<Conflict> {
+    async fn commit(
+        &self,
+        Concluded { change, is_plain, stale, instance }: Concluded,
+        observation: &mut Observation<'_>,
+    ) -> Option<Conflict> {
         let Station { dispatch, belt, .. } = self.station;
         let keep_instance = || instance.into_iter().for_each(Reusable::keep);
         // No later job can tell whether a plain result has committed yet.
@@ -216,9 +235,13 @@ impl<'a> Attempt<'a> {
             commit_in_the_background(dispatch, belt, change);
             return None;
         }
+        let on_failure = |report: &mut Report| {
+            observation.turned_out(report.outcome.recorded_as().0);
+            self.spare_job(report);
+        };
         let (keys, change) = match stale {
             Some(keys) => (keys, change),
-            None => Box::pin(commit_outcome_then(&dispatch.store, change, keep_instance)).await?,
+            None => Box::pin(commit_outcome_then(&dispatch.store, change, keep_instance, on_failure)).await?,
         };
         let Change::Job(_, Event::Ended(lease, report), _) = change else { return None };
         Some(Conflict(keys, lease, report))
@@ -296,7 +319,8 @@ async fn task_of(store: &Store, consumer: &Consumer, claimed: &Claimed) -> Optio
         None => (standing.tally.failures + 1, assignment.queue.policy.retry.of_job(&job).attempts),
     };
     Some(Task {
-        max_attempts,
+        // A failure on a rollout's candidate may have earned it one more.
+        max_attempts: max_attempts.max(attempt),
         job,
         queue: assignment.queue.name.clone(),
         checkpoint,

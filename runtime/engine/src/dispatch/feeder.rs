@@ -115,7 +115,7 @@ async fn feed_while_in_use(
         }
         let Taken { jobs: claimed, more_in } =
             dispatch.intake.take(queue, wanted, None).await.unwrap_or_else(|error| {
-                tracing::debug!(queue = %queue.name, "cannot claim jobs: {error}");
+                tracing::debug!(namespace = %queue.namespace, queue = %queue.name, "cannot claim jobs: {error}");
                 Taken { jobs: Vec::new(), more_in: Some(RETRY_CLAIM_AFTER) }
             });
         has_claimed |= !claimed.is_empty();

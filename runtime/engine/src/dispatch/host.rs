@@ -187,7 +187,7 @@ impl AttemptHost {
     }
 
     pub fn unavailable(&self, error: &StoreError) -> Unavailable {
-        tracing::warn!(job = %self.job.id, "stopping an attempt at no cost to its job, because the store fails: {error}");
+        tracing::warn!(namespace = %self.scope.namespace, job = %self.job.id, "stopping an attempt at no cost to its job, because the store fails: {error}");
         Unavailable
     }
 }

@@ -12,7 +12,6 @@ mod journal;
 mod observation;
 mod outside;
 mod pauses;
-mod pinned;
 mod placeholders;
 mod recording;
 mod rehearsal;
@@ -23,6 +22,7 @@ mod source;
 mod steps;
 mod turns;
 mod unpaced;
+mod versions;
 
 use std::{
     collections::HashSet,
@@ -98,7 +98,7 @@ struct Consumer {
     is_for_source: bool,
     /// The last revision of the catalog that was found to ask for this assignment.
     confirmed_at: AtomicI64,
-    pinned: pinned::Pinned,
+    others: versions::Others<Self>,
 }
 
 impl Dispatch {
@@ -177,7 +177,8 @@ impl Dispatch {
                     tracing::error!(namespace = %worker.namespace, worker = %worker.manifest.name, queue = %queue.name, "its jobs do not run here: {cause}");
                     continue;
                 }
-                components.insert(worker.version.component.as_str());
+                let candidate = worker.definition.rollout.and_then(|it| worker.definition.version(it.version));
+                components.extend(candidate.into_iter().chain([&worker.version]).map(|it| it.component.as_str()));
                 let assignment =
                     Assignment { queue: queue.clone(), resident: self.residents.of(worker, &self.definitions) };
                 let feeder = before.remove(&queue.id()).unwrap_or_else(|| {
@@ -210,7 +211,7 @@ impl Consumer {
             program,
             is_for_source,
             confirmed_at: AtomicI64::new(-1),
-            pinned: Default::default(),
+            others: Default::default(),
         })
     }
 

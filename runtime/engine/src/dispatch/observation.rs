@@ -8,7 +8,7 @@ use std::{
 use wharfie_model::attempt::{Ending, Outcome};
 use wharfie_sandbox::Slot;
 
-use super::host::AttemptHost;
+use super::{host::AttemptHost, versions::Trial};
 use crate::{catalog::Queue, usage::Spent};
 
 /// Counts a run when it is dropped, so that one which is cancelled or cut off counts too.
@@ -30,6 +30,7 @@ pub(super) struct Occasion<'a> {
     pub queue: Option<&'a Arc<Queue>>,
     /// How long its job had been due. Absent for a rerun.
     pub wait: Option<Duration>,
+    pub trial: Option<Trial>,
 }
 
 impl<'a> Observation<'a> {
@@ -65,7 +66,7 @@ impl Drop for Observation<'_> {
         self.host.dispatch.world.usage.record(Spent {
             worker: &self.host.resident.worker,
             queue: self.occasion.queue,
-            rollout: None,
+            rollout: self.occasion.trial.map(|trial| trial.rollout),
             ending: self.ending,
             wait: self.occasion.wait,
             duration: self.duration.unwrap_or_else(|| self.began.elapsed()),

@@ -41,7 +41,7 @@ impl Recording {
             && let (Some(outcome @ (Outcome::Retry(_) | Outcome::Fatal(_))), logs) = ran
             && let Err(error) = Box::pin(keep(&recorder, host, task, (outcome, logs), started_at)).await
         {
-            tracing::warn!(job = %task.job.id, "cannot keep the recording of a failed attempt: {error}");
+            tracing::warn!(namespace = %host.scope.namespace, job = %task.job.id, "cannot keep the recording of a failed attempt: {error}");
         }
     }
 }

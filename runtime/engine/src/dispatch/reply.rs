@@ -1,6 +1,6 @@
 //! Has a guest answer a request, and commits its effects before the answer is given.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{borrow::Cow, pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -21,8 +21,12 @@ use super::{
     host::AttemptHost,
     observation::{Observation, Occasion},
     resident::Resident,
+    versions::Trial,
 };
-use crate::catalog::{Connection, Worker};
+use crate::{
+    Error,
+    catalog::{Connection, Worker},
+};
 
 /// How long a request waits for its worker to be compiled, and then for a free sandbox.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -87,16 +91,16 @@ impl Replies {
         if let Some(closed) = connection.as_ref().filter(|connection| !connection.definition.is_open()) {
             return unavailable(format!("connection \"{}\" is disabled or needs consent", closed.name)).into();
         }
-        let resident = dispatch.residents.of(worker, &dispatch.definitions);
+        let active = dispatch.residents.of(worker, &dispatch.definitions);
         let (mut sender, receiver) = oneshot::channel();
         let (dispatch, hook) = (dispatch.clone(), hook.clone());
         let serve = async move {
             let reply = tokio::select! {
                 biased;
-                admitted = admit(&dispatch, &resident) => match admitted {
-                    Ok((program, slot)) => {
-                        let answer = pin!(answer(&dispatch, &resident, connection, &program, &slot, hook, request));
-                        let mut pace = dispatch.sandbox.pace(&resident.share);
+                admitted = admit(&dispatch, &active) => match admitted {
+                    Ok(admission) => {
+                        let answer = pin!(answer(&dispatch, &admission, connection, hook, request));
+                        let mut pace = dispatch.sandbox.pace(&active.share);
                         tokio::select! {
                             biased;
                             reply = pace.run(answer) => reply,
@@ -115,25 +119,35 @@ impl Replies {
     }
 }
 
-async fn admit(dispatch: &Dispatch, resident: &Resident) -> Result<(Program, Slot), ReplyFailure> {
-    let program = match dispatch.programs.loaded(&resident.worker.version.component) {
-        Some(program) => program,
-        None => {
-            // A task of its own, so that callers who give up do not each start the work over.
-            let (programs, digest) = (dispatch.programs.clone(), resident.worker.version.component.clone());
-            let loading = timeout(PATIENCE, tokio::spawn(async move { programs.get(&digest).await })).await;
-            loading
-                .map_err(|_| unavailable("the worker is being compiled"))?
-                .map_err(unavailable)?
-                .map_err(unavailable)?
-        }
-    };
+/// What a request is run with.
+struct Admission<'a> {
+    resident: Cow<'a, Arc<Resident>>,
+    trial: Option<Trial>,
+    program: Program,
+    slot: Slot,
+}
+
+pub(super) async fn program_of(dispatch: &Dispatch, resident: &Resident) -> crate::Result<Program> {
+    if let Some(program) = dispatch.programs.loaded(&resident.worker.version.component) {
+        return Ok(program);
+    }
+    // A task of its own, so that callers who give up do not each start the work over.
+    let (programs, digest) = (dispatch.programs.clone(), resident.worker.version.component.clone());
+    let loading = timeout(PATIENCE, tokio::spawn(async move { programs.get(&digest).await })).await;
+    let loaded = loading.map_err(|_| Error::Unavailable("the worker is being compiled".into()))?;
+    loaded.map_err(|error| Error::Internal(error.to_string()))?
+}
+
+async fn admit<'a>(dispatch: &Dispatch, active: &'a Arc<Resident>) -> Result<Admission<'a>, ReplyFailure> {
+    let (resident, trial) = active.for_reply(dispatch).await;
+    let program = program_of(dispatch, &resident).await.map_err(unavailable)?;
     let slot = timeout(PATIENCE, dispatch.sandbox.slot(&resident.share)).await;
     let cause = || match resident.share.party().room() {
         Some(0) => "its namespace runs as many attempts at once as its `concurrency` ceiling allows",
         _ => "the worker is using every sandbox that it may",
     };
-    Ok((program, slot.map_err(|_| unavailable(cause()))?))
+    let slot = slot.map_err(|_| unavailable(cause()))?;
+    Ok(Admission { resident, trial, program, slot })
 }
 
 fn is_deleted(dispatch: &Dispatch, Connection { namespace, name, definition }: &Connection) -> bool {
@@ -144,10 +158,8 @@ fn is_deleted(dispatch: &Dispatch, Connection { namespace, name, definition }: &
 /// Runs the guest, and again for as long as its reads turn out stale.
 async fn answer(
     dispatch: &Arc<Dispatch>,
-    resident: &Arc<Resident>,
+    Admission { resident, trial, program, slot }: &Admission<'_>,
     connection: Option<Arc<Connection>>,
-    program: &Program,
-    slot: &Slot,
     hook: Name,
     request: Request<Bytes>,
 ) -> Reply {
@@ -166,11 +178,11 @@ async fn answer(
 
     let mut contested = Vec::new();
     for _ in 0..=FREE_CONFLICTS {
-        let host = AttemptHost::new(dispatch.clone(), resident.clone(), connection.clone(), task.job.clone(), None);
+        let host = AttemptHost::new(dispatch.clone(), Arc::clone(resident), connection.clone(), task.job.clone(), None);
         if !contested.is_empty() {
             Box::pin(turns.take_before_run(&host.scope, &contested, &host.turns)).await;
         }
-        let mut observation = Observation::begin(&host, slot, Occasion::default());
+        let mut observation = Observation::begin(&host, slot, Occasion { trial: *trial, ..Occasion::default() });
         let (mut run, head) = sandbox.run_reply(slot, program, task.clone(), request.clone(), host.clone()).await;
         let effects = host.settle(&mut run);
         observation.ran(run.outcome.as_ref());

@@ -13,7 +13,7 @@ use wharfie_outbound::{Mask, Outbound, Upstreams, sql::Databases};
 use wharfie_sandbox::{Circle, Party, Sandbox, Share};
 use wharfie_store::Store;
 
-use super::pauses::Pauses;
+use super::{pauses::Pauses, versions::Others};
 use crate::{
     Blobs, Consents, Mounts, Secrets, Traces,
     catalog::{Connection, Namespace, Worker},
@@ -70,6 +70,7 @@ pub(super) struct Resident {
     /// It passes from one revision to the next.
     pub share: Share,
     pub has_secrets: bool,
+    pub others: Others<Self>,
     /// By connection.
     grants: Mutex<HashMap<Option<Name>, Arc<Grants>>>,
 }
@@ -87,7 +88,8 @@ pub(super) struct Grants {
 
 impl Resident {
     pub fn new(worker: Arc<Worker>, share: Share) -> Arc<Self> {
-        Arc::new(Self { has_secrets: !worker.secrets().is_empty(), worker, share, grants: Mutex::default() })
+        let (others, grants) = Default::default();
+        Arc::new(Self { has_secrets: !worker.secrets().is_empty(), worker, share, others, grants })
     }
 
     /// The worker's own scope, which belongs to no connection.

@@ -9,6 +9,7 @@ use wharfie_model::{
     job::JobState,
     life::{Fate, Standing},
     mark::Subject,
+    name::Name,
 };
 use wharfie_store::Node;
 
@@ -25,7 +26,7 @@ impl Jobs {
         let heads = self.heads(&Vec::from_iter(in_state(JobState::Blocked).map(|(_, job)| job))).await?;
         let ready: HashMap<QueueId, &Queue> =
             in_state(JobState::Ready).map(|(queue, _)| (queue.id(), &**queue)).collect();
-        let mut surroundings = HashMap::default();
+        let (mut surroundings, mut ceilings) = (HashMap::default(), HashMap::default());
         if !ready.is_empty() {
             let (counts, nodes) =
                 (self.store.counts(&Vec::from_iter(ready.keys().copied())).await?, self.store.nodes().await?);
@@ -35,14 +36,37 @@ impl Jobs {
                     around.consumer = Consumer::Stalled(stall);
                 }
                 surroundings.insert(id, around);
+                if queue.guest().is_some() && !ceilings.contains_key(&queue.namespace) {
+                    ceilings.insert(&queue.namespace, self.ceiling_in_use(&queue.namespace, &nodes).await?);
+                }
             }
         }
         let hindrances = jobs.iter().map(|(queue, fate)| {
             let job = fate.standing()?;
             let head = job.keys.line(job.queue).and_then(|line| heads.get(&line).copied());
-            Some(Hindrance::of(job, surroundings.get(&job.queue).unwrap_or(&queue.surroundings()), head))
+            let hindrance = Hindrance::of(job, surroundings.get(&job.queue).unwrap_or(&queue.surroundings()), head);
+            Some(match ceilings.get(&queue.namespace).filter(|_| queue.guest().is_some()) {
+                Some(Some(ceiling)) => hindrance.at_ceiling(*ceiling),
+                _ => hindrance,
+            })
         });
         Ok(hindrances.collect())
+    }
+
+    /// A tenant's ceiling on attempts, if it runs that many. Of other nodes, only their jobs are known.
+    async fn ceiling_in_use(&self, namespace: &Name, nodes: &[Node]) -> Result<Option<u32>> {
+        let known = self.definitions.known(namespace)?;
+        let Some(ceiling) = known.tenant.as_ref().map(|tenant| tenant.ceilings.concurrency) else { return Ok(None) };
+        let (is_full_here, up) = (self.dispatch.is_at_ceiling(namespace), || nodes.iter().filter(|node| node.is_up));
+        if is_full_here || up().count() < 2 {
+            return Ok(is_full_here.then_some(ceiling));
+        }
+        let runs_any = |only: &Vec<Name>| only.iter().any(|name| known.workers.contains_key(name));
+        let runners = up().filter(|node| node.profile.workers.as_ref().is_none_or(runs_any)).count() as u64;
+        let queues = known.queues.values().filter(|queue| queue.guest().is_some()).map(|queue| queue.id());
+        let counts = self.store.counts(&Vec::from_iter(queues)).await?;
+        let running: u64 = counts.values().map(|counts| counts[&JobState::Running]).sum();
+        Ok((running >= runners * u64::from(ceiling)).then_some(ceiling))
     }
 
     async fn heads(&self, blocked: &[&Standing]) -> Result<HashMap<Subject, Head>> {

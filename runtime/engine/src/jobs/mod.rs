@@ -22,7 +22,7 @@ pub use self::{
     read::{JobQuery, Page},
     sequel::{Sequel, SequelJob},
 };
-use crate::{Mounts, catalog::Queue, definitions::Definitions, programs::Programs};
+use crate::{Mounts, catalog::Queue, definitions::Definitions, dispatch::Dispatch, programs::Programs};
 
 /// Accepts jobs, reads them and acts on them.
 #[derive(Clone)]
@@ -32,6 +32,7 @@ pub struct Jobs {
     pub(crate) programs: Programs,
     pub(crate) mounts: Arc<Mounts>,
     pub(crate) traces: crate::Traces,
+    pub(crate) dispatch: Arc<Dispatch>,
     pub(crate) stopping: CancellationToken,
 }
 

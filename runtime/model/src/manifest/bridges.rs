@@ -58,6 +58,12 @@ impl BridgeSections {
         Self { text: if names.is_empty() { Arc::default() } else { text.into() }, names }
     }
 
+    /// Whether the sections are those of `other`, whatever else the manifests say.
+    pub fn say_the_same_as(&self, other: &Self) -> bool {
+        let sections = |it: &Self| it.text.parse::<toml::Table>().ok().and_then(|mut all| all.remove("bridges"));
+        sections(self) == sections(other)
+    }
+
     /// Like [`bridge_section`], with this manifest's text.
     pub fn read<S: DeserializeOwned, T>(
         &self,

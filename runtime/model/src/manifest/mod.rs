@@ -1,6 +1,7 @@
 //! The manifest, `wharfie.toml`: what a worker consumes, and what it may use.
 
 mod bridges;
+mod candidate;
 mod ceilings;
 mod connections;
 mod connector;

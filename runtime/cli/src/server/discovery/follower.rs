@@ -193,7 +193,7 @@ impl Follower {
         let (file, environment) = (source.clone(), self.environment.clone());
         let (current, component) = spawn_blocking(move || file.read(&environment)).await??;
         ensure!(current == *offer, "the file changed while it was being deployed");
-        let upload = Upload { component, manifest: Some(current.manifest), dry_run: false };
+        let upload = Upload { component, manifest: Some(current.manifest), dry_run: false, rollout: None };
         let deployment = self.engine.workers.deploy(&Name::default_namespace(), &offer.name, upload).await?;
         let (worker, version) = (&offer.name, deployment.worker.version.number);
         tracing::info!(%worker, version, %source, "deployed");
