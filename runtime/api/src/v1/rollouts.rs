@@ -51,7 +51,8 @@ async fn compare(caller: &Visitor, worker: &Worker) -> Result<Response> {
         let figures = caller.engine().usage.of_version(&worker.namespace, name, version, Some(rollout.started_at));
         sides.push(RolloutSide { version: version.number, figures: figures.await?.summary() });
     }
-    let [active, candidate]: [RolloutSide; 2] = sides.try_into().map_err(|_| Problem::internal("a rollout names no version"))?;
+    let [active, candidate]: [RolloutSide; 2] =
+        sides.try_into().map_err(|_| Problem::internal("a rollout names no version"))?;
     let (share, started_at) = (rollout.share, rollout.started_at);
     reply::json(StatusCode::OK, &RolloutComparison { worker: name, share, started_at, active, candidate })
 }
