@@ -1,5 +1,6 @@
 //! The command line: one module for each command or noun, and what they share.
 
+mod audit;
 mod blobs;
 mod bridges;
 mod conductor;
@@ -22,6 +23,7 @@ mod schedules;
 mod secrets;
 mod state;
 mod status;
+mod tokens;
 mod transfer;
 mod upstreams;
 mod usage;
@@ -141,6 +143,13 @@ enum Remote {
     /// Set, list and delete secrets
     #[command(subcommand)]
     Secrets(secrets::Verb),
+    /// Make, list and revoke tokens
+    #[command(subcommand)]
+    Tokens(tokens::Verb),
+    /// Show the token in use, and what it may do
+    Whoami,
+    /// Show who changed what
+    Audit(audit::Audit),
     /// Show and change a worker's config values
     #[command(subcommand)]
     Config(config::Verb),
@@ -267,6 +276,9 @@ impl Remote {
             Self::State(verb) => verb.run(client, format).await,
             Self::Hooks(verb) => verb.run(client, format).await,
             Self::Secrets(verb) => verb.run(client, format).await,
+            Self::Tokens(verb) => verb.run(client, format).await,
+            Self::Whoami => tokens::who_am_i(client, format).await,
+            Self::Audit(audit) => audit.run(client, format).await,
             Self::Config(verb) => verb.run(client, format).await,
             Self::Upstreams(verb) => verb.run(client, format).await,
             Self::Blobs(verb) => verb.run(client, format).await,

@@ -106,16 +106,23 @@ impl Verb {
             Self::Create(new) => {
                 let reply = client.read(client.request(Method::POST, &["tokens"]).json(&new)).await?;
                 format.one(&reply, |Made { token, namespace }| {
-                    output::note(format_args!("Made token {} in namespace {namespace}. It is not shown again.", new.name));
+                    output::note(format_args!(
+                        "Made token {} in namespace {namespace}. It is not shown again.",
+                        new.name
+                    ));
                     output::line(token)
                 })
             }
             Self::List => {
                 let listing = client.list(&["tokens"], &(), "tokens", usize::MAX).await?;
-                format.many(listing, "No tokens. Make one with `wharfie tokens create NAME --actions read`.", |tokens| {
-                    let header = ["NAME", "ACTIONS", "QUEUES", "WORKERS", "SECRETS", "EXPIRES", "CREATED", "BY"];
-                    table::list(header, tokens.into_iter().map(token_row))
-                })
+                format.many(
+                    listing,
+                    "No tokens. Make one with `wharfie tokens create NAME --actions read`.",
+                    |tokens| {
+                        let header = ["NAME", "ACTIONS", "QUEUES", "WORKERS", "SECRETS", "EXPIRES", "CREATED", "BY"];
+                        table::list(header, tokens.into_iter().map(token_row))
+                    },
+                )
             }
             Self::Revoke { name } => {
                 client.send(client.request(Method::DELETE, &["tokens", &name])).await?;
