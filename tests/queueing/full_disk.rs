@@ -67,6 +67,9 @@ async fn a_full_disk_refuses_new_work_loses_nothing_and_recovers() {
     server.deploy("probe", "probe", "").await;
     let accepted = fill(&server).await;
     assert_eq!(listed(&server, "").await, accepted, "reads go on");
+    // Folding the log has made some room, and now there is to be none.
+    limit_files(&server, Some(1));
+    server.post("/v1/queues/probe/jobs", &steps(json!([]))).await.assert_problem(507, &["no room"]);
     let status_of = async |path| Reply::to(server.request(Method::GET, path)).await.status;
     let probes = [status_of("/readyz").await, status_of("/readyz?ignore=room").await, status_of("/healthz").await];
     assert_eq!(probes, [503, 200, 200]);

@@ -118,7 +118,8 @@ fn of_connection(Connection { name, definition, .. }: &Connection, worker: &Work
 }
 
 fn quotas(namespace: &Name, ceilings: &Ceilings, held: Held, workers: usize) -> impl Iterator<Item = Finding> {
-    let (count, size): (fn(u64) -> String, fn(u64) -> String) = (|it| it.to_string(), |it| show_bytes(it as usize));
+    let count: fn(u64) -> String = |it| it.to_string();
+    let size: fn(u64) -> String = |it| show_bytes(it as usize);
     let all = [
         ("backlog", held.backlog, ceilings.backlog, count, Critical, "let jobs end or cancel some"),
         ("storage", held.storage, ceilings.storage.0 as u64, size, Critical, "delete jobs, state or blobs"),

@@ -109,7 +109,11 @@ impl Engine {
         let (mut stored, mut hooks, at) = (stored.ok(), self.hooks.counts(), self.store.now());
         self.usage.gather();
         let namespaces = namespaces.into_iter().map(|(name, known)| {
-            let totals = self.usage.totals(&Owner::of(name, known));
+            let mut totals = self.usage.totals(&Owner::of(name, known));
+            // What was counted may outlast its worker by a moment.
+            totals.workers.retain(|worker, _| worker.as_ref().is_none_or(|it| known.workers.contains_key(it)));
+            let mut hooks = hooks.remove(name).unwrap_or_default();
+            hooks.retain(|it| known.workers.get(&it.worker).is_some_and(|of| of.manifest.hooks.contains_key(&it.hook)));
             let queues = known.queues.values().filter_map(|queue| {
                 let id = queue.id();
                 let counts = stored.as_mut().and_then(|stored| stored.counts.remove(&id));
@@ -133,7 +137,7 @@ impl Engine {
                     .and(stored.as_ref())
                     .map(|it| it.held.get(name).copied().unwrap_or_default()),
                 workers: totals.workers,
-                hooks: hooks.remove(name).unwrap_or_default(),
+                hooks,
             }
         });
         let namespaces = namespaces.collect();

@@ -41,6 +41,7 @@ impl fmt::Display for Owner {
 pub(super) struct Owners {
     /// The latest catalog, and the one before.
     catalogs: [Arc<Catalog>; 2],
+    has_just_changed: bool,
     /// Runs may outlast their namespace.
     seen: BTreeSet<Owner>,
 }
@@ -48,7 +49,8 @@ pub(super) struct Owners {
 impl Owners {
     /// Says whether the catalog is a new one.
     pub fn follow(&mut self, catalog: &Arc<Catalog>) -> bool {
-        if Arc::ptr_eq(&self.catalogs[0], catalog) {
+        self.has_just_changed = !Arc::ptr_eq(&self.catalogs[0], catalog);
+        if !self.has_just_changed {
             return false;
         }
         self.catalogs[1] = std::mem::replace(&mut self.catalogs[0], catalog.clone());
@@ -64,8 +66,16 @@ impl Owners {
         lives().rfind(|life| life.created_at <= Some(worker.version.created_at)).or_else(|| lives().next()).cloned()
     }
 
+    /// The queue as it was when its jobs ended, which may be just before their worker was deleted.
     pub fn of_queue(&self, id: QueueId) -> Option<(Owner, &Arc<Queue>)> {
-        let mut namespaces = self.catalogs.iter().flat_map(|catalog| &catalog.namespaces);
-        namespaces.find_map(|(name, known)| known.queues_by_id.get(&id).map(|queue| (Owner::of(name, known), queue)))
+        let mut found = self.catalogs.iter().filter_map(|catalog| {
+            let mut namespaces = catalog.namespaces.iter();
+            namespaces.find_map(|(name, known)| known.queues_by_id.get(&id).map(|it| (Owner::of(name, known), it)))
+        });
+        let latest = found.next()?;
+        if latest.1.worker.is_some() || (latest.1.is_declared() && !self.has_just_changed) {
+            return Some(latest);
+        }
+        found.find(|(_, earlier)| earlier.worker.is_some()).or(Some(latest))
     }
 }
