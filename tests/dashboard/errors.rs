@@ -44,6 +44,13 @@ async fn grouping_looks_at_a_bounded_number_and_a_retry_reaches_past_them() {
     let groups = found["groups"].as_array().unwrap().iter().map(|it| json!([it["pattern"], it["count"], it["exact"]]));
     assert_eq!(Value::from_iter(groups), json!([["row * is bad", 1999, false], ["rare", 1, true]]));
 
+    // A search strides over those that do not match, and still gives no more than was asked for.
+    assert_eq!(server.get("/v1/jobs?error_group=rare&limit=5").await["jobs"][0]["error"], "rare");
+    let first = server.get("/v1/jobs?error=row%201&limit=5").await["jobs"].take();
+    let all = server.all_jobs("error=row%201").await;
+    assert!((1..=5).contains(&first.as_array().unwrap().len()), "{first}");
+    assert_eq!((&first[0]["id"], all.len()), (&all[0]["id"], 1111));
+
     Reply::to(server.request(Method::POST, "/v1/queues/flood/pause")).await.json(200);
     let retry = server.request(Method::POST, "/v1/jobs/retry").query(&[("error_group", "row * is bad")]);
     assert_eq!(Reply::to(retry).await.json(200)["count"], 2100);

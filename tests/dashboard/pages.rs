@@ -168,21 +168,22 @@ async fn jobs_of_many_queues_are_listed_in_order(db: Db) {
         declare(&server, queue).await;
     }
     for queue in queues.iter().chain(queues.iter().rev()) {
-        ids.push(server.enqueue(queue, "", &json!(0)).await);
+        ids.push(server.enqueue(queue, "?tag=plain", &json!(0)).await);
     }
     let urgent = server.enqueue("q3", "?priority=1", &json!(0)).await;
-    let listed = async || {
+    let listed = async |filter: &str| {
         let (mut all, mut query) = (Vec::new(), String::new());
         loop {
-            let page = server.get(&format!("/v1/jobs?limit=7{query}")).await;
+            let page = server.get(&format!("/v1/jobs?limit=7{filter}{query}")).await;
             all.extend(page["jobs"].as_array().unwrap().iter().map(|job| job["id"].as_str().unwrap().to_owned()));
             let Some(next) = page["next"].as_str() else { return all };
             query = format!("&cursor={next}");
         }
     };
-    assert_eq!(listed().await, Vec::from_iter([&urgent].into_iter().chain(&ids).cloned()));
+    assert_eq!(listed("").await, Vec::from_iter([&urgent].into_iter().chain(&ids).cloned()));
+    assert_eq!(listed("&tag=plain").await, Vec::from_iter(ids.iter().rev().cloned()));
     for id in &ids {
         Reply::to(server.request(Method::POST, &format!("/v1/jobs/{id}/cancel"))).await.json(200);
     }
-    assert_eq!(listed().await, Vec::from_iter([&urgent].into_iter().chain(ids.iter().rev()).cloned()));
+    assert_eq!(listed("").await, Vec::from_iter([&urgent].into_iter().chain(ids.iter().rev()).cloned()));
 }

@@ -2,6 +2,7 @@ import { amqp } from "./amqp.js";
 import { backlog } from "./backlog.js";
 import { conductor } from "./conductor.js";
 import { idle, pipeline } from "./connectors.js";
+import { dashboard } from "./dashboard.js";
 import { dropzone } from "./dropzone.js";
 import { flows } from "./flows.js";
 import { footprint } from "./footprint.js";
@@ -37,6 +38,7 @@ export const WORKLOADS = [
   ...languages,
   steady,
   backlog,
+  dashboard,
   isolation,
   tenants,
   idleWorkers,

@@ -110,15 +110,21 @@ impl Jobs {
             || query.since.is_some()
             || query.until.is_some()
             || query.tag.and(query.connection).is_some();
-        // A group is known from the latest dead letters, so the search for one need not go far.
-        let most_searched = if query.error_group.is_some() { 2 * MOST_EXAMINED } else { MOST_SEARCHED };
-        let mut searched = 0;
+        // Whoever asks for few is waiting for them. That search still covers the dead letters that are grouped.
+        let most_searched = if limit < 100 { 2 * MOST_EXAMINED } else { MOST_SEARCHED };
+        let (mut searched, mut size, mut may_stride) = (0, limit, true);
         loop {
-            // A cursor marks the end of a whole page, so a page is never larger than what is missing.
-            let size = limit - page.jobs.len();
-            let more = self.store.list_jobs(&filter, page.next, size).await?;
-            page.jobs.extend(more.jobs.into_iter().filter(|job| query.matches(job)));
+            let mut more = self.store.list_jobs(&filter, page.next, size).await?;
+            more.jobs.retain(|job| query.matches(job));
+            // A cursor marks the end of a whole page, so one with too many matches is read again in parts.
+            if page.jobs.len() + more.jobs.len() > limit {
+                (size, may_stride) = (limit - page.jobs.len(), false);
+                continue;
+            }
             (page.next, searched) = (more.next, searched + size.max(100));
+            let is_barren = more.jobs.is_empty();
+            page.jobs.append(&mut more.jobs);
+            size = if is_barren && may_stride { SEARCH_PAGE } else { limit - page.jobs.len() };
             if !is_search || page.next.is_none() || page.jobs.len() > limit / 2 || searched >= most_searched {
                 break;
             }

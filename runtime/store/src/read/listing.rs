@@ -182,13 +182,30 @@ impl Store {
             format!("AND (SELECT state FROM {table} WHERE id = {labels}.{job}) IN ({state}, {counted_as})")
         });
         let mut places = BTreeSet::new();
-        for queue in &filter.queues {
+        let mut runs = Vec::from_iter(filter.queues.iter().map(|queue| (JobCursor::FIRST, *queue)));
+        if runs.len() > FEW_RUNS {
+            let batch = Batch::of(&filter.queues).column("queue", |queue| *queue);
+            let statement = batch.column("label", |_| label).column("below", |_| after.job()).sql(format!(
+                "SELECT queue, (SELECT {job} FROM {labels} WHERE {labels}.queue = batch.queue \
+                   AND {column} = batch.label AND {job} < batch.below ORDER BY {job} DESC LIMIT 1) FROM batch"
+            ));
+            runs.clear();
+            for row in self.backend.fetch(statement).await? {
+                let (queue, newest) = (QueueId(row.next()?), row.next::<Option<i64>>()?);
+                runs.extend(newest.map(|newest| (JobCursor([0, 0, 0, -newest]), queue)));
+            }
+            runs.sort_by_key(|(start, _)| *start);
+        }
+        for (start, queue) in runs {
+            if places.len() == most && places.last().is_some_and(|last: &JobCursor| *last < start) {
+                break;
+            }
             let sql = format!(
                 "SELECT {job} FROM {labels} WHERE queue = $1 AND {column} = $2 AND {job} < $3 {in_state} \
                  ORDER BY {job} DESC LIMIT $4"
             );
             let rows =
-                self.backend.fetch(Statement::new(sql).bind(*queue).bind(label).bind(after.job()).bind(most)).await?;
+                self.backend.fetch(Statement::new(sql).bind(queue).bind(label).bind(after.job()).bind(most)).await?;
             let run = rows.into_iter().map(|row| Ok(JobCursor([0, 0, 0, -row.next::<i64>()?])));
             merge(&mut places, run.collect::<Result<_>>()?, most);
         }
