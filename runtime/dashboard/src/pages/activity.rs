@@ -24,9 +24,15 @@ pub async fn charts(visit: &Visit, of: (&str, &str)) -> Result<Markup> {
 
 fn draw(visit: &Visit, over: &str, Activity { step_seconds, points }: &Activity) -> Markup {
     let series = |value: &dyn Fn(&Point) -> f64| points.iter().map(|point| (point.time, value(point))).collect();
-    // The last step is still filling, and would look like a fall if it counted as a whole one.
-    let minutes = |point: &Point| {
-        visit.now.duration_since(point.time).as_secs_f64().max(step_seconds / 4.0).min(*step_seconds) / 60.0
+    // The last step is still filling, and would look like a fall. The one before stands in for what is missing.
+    let rates = |count: fn(&Point) -> u64| {
+        let mut before = 0.0;
+        let rate = |point: &Point| {
+            let missing = (1.0 - visit.now.duration_since(point.time).as_secs_f64() / step_seconds).clamp(0.0, 1.0);
+            before = count(point) as f64 + before * missing;
+            (point.time, before * 60.0 / step_seconds)
+        };
+        points.iter().map(rate).collect()
     };
     let sum = |count: fn(&Point) -> u64| points.iter().map(count).sum::<u64>();
     let per_minute = |rate: f64| format!("{}/min", compact(rate));
@@ -36,14 +42,14 @@ fn draw(visit: &Visit, over: &str, Activity { step_seconds, points }: &Activity)
             title: "Throughput",
             headline: (number(sum(|point| point.done)), "done"),
             tone: "good",
-            points: series(&|point| point.done as f64 / minutes(point)),
+            points: rates(|point| point.done),
             show: &per_minute,
         },
         Chart {
             title: "Failures",
             headline: (number(sum(|point| point.failed)), "attempts"),
             tone: "bad",
-            points: series(&|point| point.failed as f64 / minutes(point)),
+            points: rates(|point| point.failed),
             show: &per_minute,
         },
         Chart {

@@ -42,7 +42,7 @@ pub async fn list(visit: &Visit) -> Result<Page> {
         section.card {
             form.fields.filters {
                 (filter(visit, "Who", "actor"))
-                (filter(visit, "Action, like worker or secret.set", "action"))
+                (filter(visit, "Action", "action"))
                 (filter(visit, "Subject", "subject"))
                 button { "Filter" }
             }

@@ -50,7 +50,7 @@ pub async fn list(visit: &Visit) -> Result<Page> {
         @if items.iter().all(|namespace| namespace.ceilings.is_none()) {
             (teach(
                 "No tenants yet",
-                "A namespace keeps one tenant’s workers, queues, secrets and tokens apart, under ceilings that you set.",
+                "A namespace keeps one tenant’s workers, secrets and tokens apart, under ceilings that you set.",
                 "wharfie namespaces create acme",
             ))
         }

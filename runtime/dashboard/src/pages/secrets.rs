@@ -35,7 +35,7 @@ pub async fn list(visit: &Visit) -> Result<Page> {
         @if items.is_empty() {
             (teach(
                 "No secrets yet",
-                "Wharfie keeps a secret encrypted, and puts it into a worker’s calls itself. Nobody can read one back.",
+                "Wharfie keeps a secret encrypted, and puts it into a worker’s calls. The API never gives it back.",
                 &command(visit, "secrets set GITHUB_TOKEN"),
             ))
         } @else {
