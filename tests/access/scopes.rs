@@ -123,3 +123,47 @@ async fn a_worker_cannot_be_given_more_than_the_token_holds() {
     done(&server, "PATCH /v1/connections/ours", r#"{"destination": {"queue": "theirs-out"}}"#).await;
     limited.upload("ours", guests::component("hello"), "").await.assert_problem(403, &["queue \"theirs-out\""]);
 }
+
+#[tokio::test]
+async fn a_candidates_credentials_cannot_be_pointed_elsewhere() {
+    let (server, limited) = divided().await;
+    let plain = "[upstreams.api]\nurl = 'https://api.invalid'";
+    server.deploy("ours", "hello", plain).await;
+    let with_header = format!("{plain}\nheaders = {{ Key = '{{{{secrets.theirs}}}}' }}");
+    let offered = crate::rollouts::offer(&server, "ours", "probe", &with_header, "10").await.json(201);
+    let entry = server.get("/v1/audit?action=rollout.start").await["entries"][0].take();
+    assert_eq!(entry["detail"]["candidate"], offered["versions"][2]["component"].as_str().unwrap());
+
+    let redirections = [
+        ("PUT /v1/workers/ours/upstreams/api", r#"{"url": "https://mine.invalid"}"#),
+        ("PATCH /v1/connections/ours", r#"{"upstreams": {"api": "https://mine.invalid"}}"#),
+    ];
+    for (line, body) in redirections {
+        send(&limited, line, body).await.assert_problem(403, &["secret \"theirs\""]);
+    }
+    // A connection's URL may be its customer's, whoever sets it.
+    let (line, body) = redirections[1];
+    send(&server, line, body).await.assert_problem(400, &["candidate", "lend_credentials"]);
+    done(&limited, "POST /v1/connections/ours/disable", "").await;
+
+    done(&limited, "DELETE /v1/workers/ours/rollout", "").await;
+    for (line, body) in redirections {
+        done(&limited, line, body).await;
+    }
+}
+
+#[tokio::test]
+async fn a_narrow_token_deletes_its_connection_whole_and_gets_no_more_of_a_wider_worker() {
+    let (server, limited) = divided().await;
+    done(&server, "PUT /v1/queues/theirs-out", r#"{"hold_key": true}"#).await;
+    server.deploy("ours", "hello", "[allow]\nsecrets = ['theirs']").await;
+    send(&limited, "PUT /v1/connections/ours/consent", "refresh").await.assert_problem(403, &["secret \"theirs\""]);
+    done(&limited, "DELETE /v1/connections/ours", "").await;
+
+    server.deploy("probe", "probe", "[recording]").await;
+    let job = server.run("probe", &json!({"then": {"fatal": "no"}})).await["id"].take();
+    let line = format!("GET /v1/jobs/{}/recording?component=false", job.as_str().unwrap());
+    eventually("it is recorded", async || (send(&server, &line, "").await.status == 200).then_some(())).await;
+    let by_queue = mint(&server, "by-queue", json!({"actions": ["admin"], "queues": ["probe"], "workers": []})).await;
+    send(&by_queue, &line, "").await.assert_problem(403, &["worker \"probe\""]);
+}

@@ -89,4 +89,7 @@ async fn one_node_tells_of_anothers_trouble_of_its_loss_and_of_the_databases() {
     assert_mentions(&until("critical database").await["detail"], &["not available"]);
     assert_eq!(findings(&tenant, "").await[0]["detail"], "the server cannot store work at the moment");
     assert_eq!(sample(&scrape(&server).await, "wharfie_database_up"), 0.0);
+    let withheld = "the database is not available, and the operator can see why;";
+    send(&tenant, Method::GET, "/v1/queues").await.assert_problem(503, &[withheld]);
+    send(&server, Method::GET, "/v1/queues").await.assert_problem(503, &["the database is not available: "]);
 }

@@ -8,8 +8,8 @@ use axum::{
 };
 use serde::Serialize;
 use utoipa::ToSchema;
-use wharfie_engine::{Error, StoreError};
-use wharfie_model::{BadInput, limits, quoted};
+use wharfie_engine::{Error, StoreError, access::Actor};
+use wharfie_model::{BadInput, limits, name::Name, quoted};
 
 use crate::reply;
 
@@ -67,10 +67,19 @@ impl Problem {
 
     /// A fault of ours. It is logged, since the caller can do nothing about it.
     pub(crate) fn internal(cause: impl Display) -> Self {
-        let pass = wharfie_engine::access::Actor::current().and_then(|actor| actor.pass().cloned());
-        tracing::error!(namespace = pass.as_ref().map(|pass| &*pass.namespace), %cause, "a request failed");
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{cause}; see the server's log, and report it"))
+        let tenant = present_tenant();
+        tracing::error!(namespace = tenant.as_deref(), %cause, "a request failed");
+        let detail = match tenant {
+            Some(_) => "the server failed; tell the operator, whose log has the cause".into(),
+            None => format!("{cause}; see the server's log, and report it"),
+        };
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, detail)
     }
+}
+
+/// The tenant whose token this request has, if any.
+fn present_tenant() -> Option<Name> {
+    Some(Actor::current()?.pass()?.namespace.clone()).filter(|namespace| !namespace.is_default())
 }
 
 impl From<BadInput> for Problem {
@@ -104,6 +113,10 @@ impl From<Error> for Problem {
                 (StatusCode::INSUFFICIENT_STORAGE, "nothing was changed, so free some space and try again")
             }
         };
+        if error.tells_of_node() && present_tenant().is_some() {
+            let lack = if status == StatusCode::INSUFFICIENT_STORAGE { "has no room left" } else { "is not available" };
+            return Self::new(status, format!("the database {lack}, and the operator can see why; {remedy}"));
+        }
         Self::new(status, format!("{error}; {remedy}"))
     }
 }

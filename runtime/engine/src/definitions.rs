@@ -264,8 +264,16 @@ impl Definitions {
                 return Ok(answer);
             }
             before.check_footprint(&change.documents)?;
-            if self.commit(change, before).await? {
-                entries.committed(&self.store);
+            // A task of its own, so that a caller who hangs up cannot keep the change out of the server's log.
+            let (this, before) = (self.clone(), before.clone());
+            let committing = tokio::spawn(async move {
+                let is_made = this.commit(change, &before).await?;
+                if is_made {
+                    entries.committed(&this.store);
+                }
+                Ok::<_, Error>(is_made)
+            });
+            if committing.await.map_err(|error| Error::Internal(error.to_string()))?? {
                 return Ok(answer);
             }
         }

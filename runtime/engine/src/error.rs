@@ -46,6 +46,13 @@ pub enum Error {
     Internal(String),
 }
 
+impl Error {
+    /// Whether its text quotes the database or the node, which may name the operator's hosts, paths and roles.
+    pub fn tells_of_node(&self) -> bool {
+        matches!(self, Self::Store(_) | Self::Internal(_))
+    }
+}
+
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         match refusal {

@@ -91,6 +91,7 @@ impl Overrides {
         let change = &change;
         let decide = |known: Arc<Namespace>| async move {
             let before = known.worker(worker)?;
+            self.definitions.held_candidate(&known, before).await?;
             let mut definition = before.definition.clone();
             change(before, &mut definition)?;
             for (name, upstream) in &before.manifest.upstreams {

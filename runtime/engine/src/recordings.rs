@@ -1,9 +1,9 @@
 //! Recordings, as an operator sees them: asking for one, and fetching it.
 
-use wharfie_model::{id::JobId, name::Name};
+use wharfie_model::{id::JobId, name::Name, token::Noun};
 use wharfie_replay::{Bundle, FormatError, Recording};
 
-use crate::{Action, Engine, Error, Queue, Result};
+use crate::{Action, Engine, Error, Queue, Result, access};
 
 impl Engine {
     /// Fails if this node could keep no recording.
@@ -29,9 +29,14 @@ impl Engine {
             Ok((bytes.into(), origin))
         })
         .await?;
-        // Both are gone if the worker has been deleted.
+        // It holds the worker's state, config and code.
+        let catalog = self.jobs.definitions.refresh().await?;
+        access::check_reaches(Noun::Worker, &origin.worker)?;
+        let worker = catalog.namespace(namespace)?.workers.get(origin.worker.as_str());
+        worker.map(|worker| access::check_reaches_worker(worker)).transpose()?;
+        // Both are gone if the worker has been deleted, though another namespace may have the same files.
         let artifact = async |digest: &str| -> Result<_> {
-            let is_present = self.store.artifact_parts(digest).await? > 0;
+            let is_present = catalog.holders_of(digest).any(|holder| holder == namespace);
             Ok(if is_present { Some(self.store.artifact(digest).await?) } else { None })
         };
         let manifest = artifact(&origin.manifest).await?.map(|text| String::from_utf8_lossy(&text).into_owned());

@@ -224,7 +224,7 @@ impl Account {
     }
 
     /// Tells the operator if this attempt was evicted, unless the log has said so lately.
-    pub fn log_any_eviction(&self, queue: &Name) {
+    pub fn log_any_eviction(&self, namespace: Option<&str>, queue: &Name) {
         let mut ledger = self.budget.ledger.lock();
         let was_evicted = self.number.is_some_and(|number| !ledger.attempts.contains_key(&number));
         if !was_evicted || ledger.logged_at.is_some_and(|at| at.elapsed() < LOG_EVERY) {
@@ -234,6 +234,7 @@ impl Account {
         let evictions = ledger.evictions;
         drop(ledger);
         tracing::warn!(
+            namespace,
             %queue,
             evictions,
             "stopped an attempt because the memory budget of {} is short; its job runs again with no attempt spent; \

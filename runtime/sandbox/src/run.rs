@@ -123,7 +123,7 @@ pub(crate) fn gather(guest: Guest, answer: wasmtime::Result<Outcome>, slot: &Slo
     slot.note_memory(meter.guest_bytes());
     let account = meter.into_account();
     let Some(Outcome::Done(Body { bytes: given, .. }) | Outcome::Again { checkpoint: given, .. }) = &outcome else {
-        account.log_any_eviction(&task.queue);
+        account.log_any_eviction(slot.namespace(), &task.queue);
         return TaskRun { outcome, logs, failure, ..TaskRun::default() };
     };
     let weight =

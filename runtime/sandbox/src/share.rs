@@ -5,6 +5,8 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
+use wharfie_model::name::Name;
+
 use crate::{
     budget::{PartyUsage, Usage},
     turns::Tab,
@@ -15,6 +17,8 @@ use crate::{
 pub struct Party(pub(crate) Arc<PartyHoldings>);
 
 pub(crate) struct PartyHoldings {
+    /// For the log.
+    pub namespace: Option<Name>,
     /// The most slots that it may hold, or `usize::MAX`. Both change only under the lock of the slots.
     pub ceiling: AtomicUsize,
     pub slots: AtomicUsize,
@@ -25,8 +29,13 @@ pub(crate) struct PartyHoldings {
 impl Party {
     /// A party that may run `ceiling` attempts at once. One with no ceiling is the operator's own.
     pub fn new(ceiling: Option<usize>) -> Self {
+        Self::of(None, ceiling)
+    }
+
+    /// The same, with the namespace that lines in the log are to name.
+    pub fn of(namespace: Option<Name>, ceiling: Option<usize>) -> Self {
         let (slots, usage, tab) = Default::default();
-        Self(Arc::new(PartyHoldings { ceiling: ceiling.unwrap_or(usize::MAX).into(), slots, usage, tab }))
+        Self(Arc::new(PartyHoldings { namespace, ceiling: ceiling.unwrap_or(usize::MAX).into(), slots, usage, tab }))
     }
 
     /// A new share of what the party gets. Keep one for each worker.

@@ -43,6 +43,10 @@ pub struct Cost {
 }
 
 impl Slot {
+    pub(crate) fn namespace(&self) -> Option<&str> {
+        self.share.party().0.namespace.as_deref()
+    }
+
     /// What its runs have cost since this was last asked, be they ended or dropped.
     pub fn take_cost(&self) -> Cost {
         let cpu = Duration::from_nanos(self.cpu_nanos.swap(0, Relaxed));

@@ -88,10 +88,7 @@ async fn take(engine: &Engine, answer: Answer) -> Result<Authorized, (StatusCode
 fn for_customer(error: Error) -> (StatusCode, String) {
     match error {
         Error::Gone(cause) => (StatusCode::BAD_REQUEST, cause),
-        Error::Bad(cause) => {
-            tracing::warn!("a provider gave no tokens for a customer's consent: {cause}");
-            (StatusCode::BAD_GATEWAY, cause.to_string())
-        }
+        Error::Bad(cause) => (StatusCode::BAD_GATEWAY, cause.to_string()),
         other => {
             tracing::error!("cannot take a customer's consent: {other}");
             (

@@ -186,7 +186,8 @@ impl Subscription {
     }
 
     async fn reject(&self, link: &Link, tag: u64, cause: &str) -> lapin::Result<()> {
-        tracing::error!(part = self.part.title, cause, "rejecting a message that cannot be a job");
+        let namespace = &self.queue.namespace;
+        tracing::error!(%namespace, part = self.part.title, cause, "rejecting a message that cannot be a job");
         self.part.note("rejected", cause);
         link.channel.basic_reject(tag, BasicRejectOptions { requeue: false }).await
     }

@@ -67,9 +67,9 @@ impl<S: Source> Foreign<S> {
             let failure = Relayed::Failed(format!("Wharfie could not store the task: {error}"));
             refused.extend(held.drain(..).map(|task| (task.record.ticket, task.slot, failure.clone())));
         }
-        let (this, server) = (&self, &server);
+        let (this, server, owner) = (&self, &server, &owner);
         let refusals = refused.into_iter().map(|(ticket, slot, outcome)| async move {
-            this.deliver(server, &ticket, &outcome.into(), false).await;
+            this.deliver(server, owner, &ticket, &outcome.into(), false).await;
             drop(slot);
         });
         let following =
@@ -103,7 +103,7 @@ impl<S: Source> Foreign<S> {
             never = self.keep_lease(task) => match never {},
         };
         task.slot.end_work();
-        self.deliver(&task.server, &task.record.ticket, &end, task.is_adopted).await;
+        self.deliver(&task.server, &task.record.owner, &task.record.ticket, &end, task.is_adopted).await;
     }
 
     async fn keep_lease(&self, task: &Held<S>) -> Infallible {
@@ -134,13 +134,14 @@ impl<S: Source> Foreign<S> {
     }
 
     /// Returns once the server has taken the result, or has refused it for good.
-    async fn deliver(&self, server: &Server<S>, ticket: &S::Ticket, end: &RelayEnd, is_repeat: bool) {
+    async fn deliver(&self, server: &Server<S>, owner: &Owner, ticket: &S::Ticket, end: &RelayEnd, is_repeat: bool) {
         let mut errors = 0_u32;
         let (kind, detail) = loop {
             match server.source.report(ticket, end, is_repeat || errors > 0, self.engine.bridges.now()).await {
                 Ok(kind) => break (kind, S::title(ticket)),
                 Err(Undelivered::ForGood(cause)) => {
-                    tracing::warn!(bridge = self.bridge, cause, "dropping a task's result, which its server refuses");
+                    let (namespace, bridge) = (&owner.namespace, self.bridge);
+                    tracing::warn!(%namespace, bridge, cause, "dropping a task's result, which its server refuses");
                     break ("refused", format!("{}: {cause}", S::title(ticket)));
                 }
                 Err(Undelivered::ForNow(cause)) => {

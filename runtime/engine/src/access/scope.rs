@@ -111,7 +111,7 @@ fn check_all(user: std::fmt::Arguments<'_>, mut uses: impl Iterator<Item = (Noun
 }
 
 /// Whether all that differs is whether its jobs run.
-fn is_only_switched(before: &ConnectionDefinition, after: &ConnectionDefinition) -> bool {
+pub(crate) fn is_only_switched(before: &ConnectionDefinition, after: &ConnectionDefinition) -> bool {
     let (is_enabled, lacks_consent) = (after.is_enabled, after.lacks_consent.clone());
     ConnectionDefinition { is_enabled, lacks_consent, ..before.clone() } == *after
 }

@@ -88,7 +88,9 @@ fn of_worker(name: &Name, before: Option<&Worker>, after: Option<&Worker>, actio
     let mut deeds = Vec::from_iter(config.chain(urls));
     if deeds.is_empty() && before != after {
         let deed = activation(action.unwrap_or("worker.change"));
-        deeds.push(after.rollout.or(before.rollout).into_iter().fold(deed, |deed, it| deed.with("rollout", it)));
+        let rollout = after.rollout.or(before.rollout);
+        let candidate = rollout.and_then(|rollout| after.version(rollout.version));
+        deeds.push(deed.with("rollout", rollout).with("candidate", candidate.map(|version| &version.component)));
     }
     deeds
 }

@@ -81,6 +81,8 @@ impl Audit {
         self.definitions.find(namespace, |_| Ok(())).await?;
         let mut draft = Draft::new(&self.store, namespace, vec![deed.with("outcome", "unknown")]);
         self.store.commit(Change::Apply(draft.effects()?)).await??;
+        // Now, since the work may be cut off.
+        draft.committed(&self.store);
         let done = work.await;
         let amendment = match &done {
             Ok(result) => {
@@ -88,6 +90,7 @@ impl Audit {
                 Change::Apply(draft.effects()?)
             }
             Err(Error::Bad(_) | Error::NotFound(_) | Error::Forbidden(_) | Error::Conflict(_)) => {
+                draft.log(" was refused");
                 _ = self.store.commit(Change::write(draft.scope, draft.entries.remove(0).0, Write::Delete)).await;
                 return done;
             }
@@ -95,7 +98,6 @@ impl Audit {
         };
         // The work is done and recorded whatever this does, and an error would say otherwise.
         _ = self.store.commit(amendment).await;
-        draft.committed(&self.store);
         done
     }
 
@@ -176,18 +178,22 @@ impl Draft {
     }
 
     /// Copies the entries to the server's log, which no token can crowd them out of.
-    pub fn committed(self, store: &Store) {
-        for (_, Entry { actor, address, deed: Deed { action, subject, .. }, .. }) in &self.entries {
-            let address = address.map(tracing::field::display);
-            tracing::info!(target: "wharfie::audit", namespace = %self.scope.namespace, actor, address, subject, "{action}");
-        }
+    pub fn committed(&self, store: &Store) {
+        self.log("");
         if rand::random::<f64>() * ENTRIES_PER_TRIM < self.entries.len() as f64 {
-            let store = store.clone();
+            let (store, scope) = (store.clone(), self.scope.clone());
             tokio::spawn(async move {
-                if let Err(error) = trim(&store, &self.scope, MOST_ENTRIES).await {
-                    tracing::warn!("cannot remove old audit entries: {error}");
+                if let Err(error) = trim(&store, &scope, MOST_ENTRIES).await {
+                    tracing::warn!(namespace = %scope.namespace, "cannot remove old audit entries: {error}");
                 }
             });
+        }
+    }
+
+    fn log(&self, remark: &str) {
+        for (_, Entry { actor, address, deed: Deed { action, subject, .. }, .. }) in &self.entries {
+            let (namespace, address) = (&self.scope.namespace, address.map(tracing::field::display));
+            tracing::info!(target: "wharfie::audit", %namespace, actor, address, subject, "{action}{remark}");
         }
     }
 }

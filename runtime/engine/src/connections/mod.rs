@@ -17,7 +17,7 @@ pub(crate) use self::{
 };
 pub use self::{roster::Roster, wish::Wish};
 use crate::{
-    Bridges, Error, Jobs, Result, Secrets, Worker,
+    Bridges, Error, Jobs, Result, Secrets, Worker, access,
     catalog::{Connection, Namespace},
     definitions::{Definitions, Edit},
 };
@@ -84,6 +84,11 @@ impl Connections {
             let before = known.connections.get(name).map(|connection| &connection.definition);
             before.map(|before| known.worker(&before.worker)).transpose()?;
             let definition = self.grant(&known, namespace, name, before, wish(before)?)?;
+            if !before.is_some_and(|before| access::is_only_switched(before, &definition)) {
+                let candidate = self.definitions.held_candidate(&known, known.worker(&definition.worker)?).await?;
+                let fits = candidate.map(|candidate| check::fits(&candidate, &definition)).transpose();
+                fits.map_err(|fault| fault.at("under the candidate of the worker's rollout"))?;
+            }
             let edit =
                 if before == Some(&definition) { Edit::default() } else { edit_of(name, Some(definition.clone())) };
             Ok((edit, Ok(Arc::new(Connection { namespace: namespace.clone(), name: name.clone(), definition }))))

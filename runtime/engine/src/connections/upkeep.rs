@@ -15,6 +15,7 @@ use wharfie_model::{
 use super::{Connections, edit_of};
 use crate::{
     Action, Connection, JobQuery, Result,
+    access::Actor,
     catalog::{Catalog, Namespace},
     definitions::Edit,
 };
@@ -89,6 +90,11 @@ impl Connections {
 
     /// Cancels a deleted connection's jobs, removes its state, and then frees its name.
     pub(super) async fn clear_away(&self, connection: &Connection) -> Result<()> {
+        // Its jobs may be in queues that the present caller's token does not reach.
+        Actor::part("server").perform(Box::pin(self.clear_everywhere(connection))).await
+    }
+
+    async fn clear_everywhere(&self, connection: &Connection) -> Result<()> {
         let Connection { namespace, name, definition } = connection;
         let is_departed =
             |known: &Namespace| known.departed.get(name).is_some_and(|it| it.definition.id == definition.id);

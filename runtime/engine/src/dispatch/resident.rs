@@ -154,7 +154,7 @@ impl Residents {
         let Household { party, residents } = households.entry(worker.namespace.clone()).or_insert_with(|| {
             // Nothing more starts in a namespace that has just been deleted.
             let ceiling = definitions.known(&worker.namespace).map_or(Some(0), |known| ceiling_of(&known));
-            Household { party: Party::new(ceiling), residents: HashMap::default() }
+            Household { party: Party::of(Some(worker.namespace.clone()), ceiling), residents: HashMap::default() }
         });
         let share = match residents.get(&worker.manifest.name) {
             Some(resident) if Arc::ptr_eq(&resident.worker, worker) => return resident.clone(),

@@ -62,7 +62,7 @@ async fn run(dispatch: Arc<Dispatch>, belt: Arc<Belt>) {
             last = LastJob::Paused;
             start(&dispatch, &belt, belt.pause());
             tokio::select! {
-                () = Box::pin(keep_claim(store, &claimed, &reports)) => End::Reported,
+                () = Box::pin(keep_claim(store, &consumer, &claimed, &reports)) => End::Reported,
                 () = dispatch.out_of_time.cancelled() => End::Unspent,
             }
         };
@@ -91,7 +91,7 @@ async fn run(dispatch: Arc<Dispatch>, belt: Arc<Belt>) {
 
 /// Records and renews the claim when the store asks for it, and passes on the guest's progress.
 /// Ends only if the job is cancelled or the claim is lost.
-async fn keep_claim(store: &Store, claimed: &Claimed, reports: &Reports) {
+async fn keep_claim(store: &Store, consumer: &Consumer, claimed: &Claimed, reports: &Reports) {
     // Most attempts are over before this, and cost nothing more.
     sleep(REPORT_EVERY).await;
     let watch = store.signals().watch(claimed.standing.id, Interest::Attempt);
@@ -109,9 +109,10 @@ async fn keep_claim(store: &Store, claimed: &Claimed, reports: &Reports) {
             sleep(REPORT_EVERY).await;
         }
     };
+    let (namespace, job) = (&consumer.assignment.queue.namespace, claimed.standing.id);
     tokio::select! {
         _ = watch.ended() => {}
-        () = renew => tracing::warn!(job = %claimed.standing.id, "stopping an attempt, because the job is no longer this node's"),
+        () = renew => tracing::warn!(%namespace, %job, "stopping an attempt, because the job is no longer this node's"),
     }
 }
 

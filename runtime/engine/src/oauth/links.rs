@@ -96,9 +96,14 @@ impl Consents {
             };
             let asked_at = this.store.now();
             let granted = provider.redeem(&code, &redirect_uri, &verifier).await;
-            let granted = granted.map_err(|refusal| BadInput::Invalid(refusal.error.message))?;
+            let refused = |cause: String| {
+                let Account { namespace, connection, .. } = &account;
+                tracing::warn!(%namespace, %connection, "a provider gave no tokens for a customer's consent: {cause}");
+                BadInput::Invalid(cause)
+            };
+            let granted = granted.map_err(|refusal| refused(refusal.error.message))?;
             let tokens = Tokens::default().updated(&granted, asked_at);
-            granted.access.map_err(|error| BadInput::Invalid(error.message))?;
+            granted.access.map_err(|error| refused(error.message))?;
             this.replace(&account, &this.sealed(&account, &tokens)?).await?;
             this.publish(&account).await?;
             Ok(Authorized { connection: account.connection, upstream: account.upstream })

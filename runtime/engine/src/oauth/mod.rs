@@ -31,7 +31,7 @@ use self::{
 };
 pub(crate) use self::{cache::NoToken, record::CONSENTS_SCOPE};
 use crate::{
-    Error, Result, Secrets,
+    Error, Result, Secrets, access,
     catalog::Namespace,
     definitions::{Definitions, Edit},
 };
@@ -120,6 +120,7 @@ impl Consents {
         let known = self.definitions.current(namespace).await?;
         let connection = known.connection(name)?;
         let worker = known.worker(&connection.definition.worker)?;
+        access::check_holds(&known, worker)?;
         let manifest = &worker.manifest;
         let all = Vec::from_iter(manifest.consent_upstreams());
         let names = || Vec::from_iter(all.iter().map(|(name, _)| &***name)).join(", ");

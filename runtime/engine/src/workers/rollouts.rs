@@ -15,7 +15,7 @@ use crate::{
     Error, Result, access,
     catalog::{Namespace, Worker},
     connections,
-    definitions::Edit,
+    definitions::{Definitions, Edit},
 };
 
 impl Worker {
@@ -67,7 +67,7 @@ impl Workers {
     pub async fn set_rollout_share(&self, namespace: &Name, name: &str, share: Percent) -> Result<Arc<Worker>> {
         let decide = |known: Arc<Namespace>| async move {
             let active = known.worker(name)?;
-            access::check_holds(&known, &self.read_candidate(active).await?)?;
+            self.definitions.held_candidate(&known, active).await?;
             let rollout = Some(Rollout { share, ..active.rollout()? });
             Ok(redefinition(&known, active, WorkerDefinition { rollout, ..active.definition.clone() }, "rollout.share"))
         };
@@ -77,7 +77,7 @@ impl Workers {
     /// Makes the candidate the active version, if it would pass a deploy's checks now.
     pub async fn promote_rollout(&self, namespace: &Name, name: &str) -> Result<Arc<Worker>> {
         let decide = |known: Arc<Namespace>| async move {
-            let worker = self.admitted(&known, self.read_candidate(known.worker(name)?).await?)?;
+            let worker = self.admitted(&known, self.definitions.read_candidate(known.worker(name)?).await?)?;
             Ok((Edit { action: Some("rollout.promote"), ..self.activation(&known, &worker)? }, worker))
         };
         self.definitions.edit(namespace, decide).await
@@ -93,12 +93,24 @@ impl Workers {
         };
         self.definitions.edit(namespace, decide).await
     }
+}
+
+impl Definitions {
+    /// A worker's candidate, if it has one, for a change that applies to both versions. The actor must
+    /// hold all that it uses, or a narrow token could point its credentials at a new URL.
+    pub async fn held_candidate(&self, known: &Namespace, active: &Worker) -> Result<Option<Worker>> {
+        if active.definition.rollout.is_none() {
+            return Ok(None);
+        }
+        let candidate = self.read_candidate(active).await?;
+        access::check_holds(known, &candidate).map(|()| Some(candidate))
+    }
 
     /// The worker as it would be with its candidate active.
-    async fn read_candidate(&self, active: &Worker) -> Result<Worker> {
+    pub async fn read_candidate(&self, active: &Worker) -> Result<Worker> {
         let mut definition = active.definition.clone();
         definition.activate(active.rollout()?.version);
-        self.definitions.read_worker(active.namespace.clone(), &active.manifest.name, definition).await
+        self.read_worker(active.namespace.clone(), &active.manifest.name, definition).await
     }
 }
 

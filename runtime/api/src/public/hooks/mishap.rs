@@ -12,22 +12,28 @@ pub struct Mishap {
     pub problem: Problem,
     /// For the hook's journal. It holds no secret, signature or token.
     pub reason: String,
+    /// Whether the reason is for the operator alone, and so not for a tenant's journal.
+    pub tells_of_node: bool,
 }
 
 impl Mishap {
+    fn new(problem: Problem, reason: String) -> Self {
+        Self { problem, reason, tells_of_node: false }
+    }
+
     pub fn unverified(reason: String) -> Self {
         let detail = "the request could not be verified; whoever runs this server can see why";
-        Self { problem: Problem::new(StatusCode::UNAUTHORIZED, detail), reason }
+        Self::new(Problem::new(StatusCode::UNAUTHORIZED, detail), reason)
     }
 
     pub fn unavailable(reason: String) -> Self {
         let detail = "the hook cannot answer at the moment; try again later";
-        Self { problem: Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail), reason }
+        Self::new(Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail), reason)
     }
 
     pub fn failed(reason: String) -> Self {
         let detail = "the hook failed; whoever runs this server can see why";
-        Self { problem: Problem::new(StatusCode::INTERNAL_SERVER_ERROR, detail), reason }
+        Self::new(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, detail), reason)
     }
 }
 
@@ -37,14 +43,14 @@ pub fn no_such_hook() -> Problem {
 
 impl From<Problem> for Mishap {
     fn from(problem: Problem) -> Self {
-        Self { reason: problem.detail.clone(), problem }
+        Self { reason: problem.detail.clone(), problem, tells_of_node: false }
     }
 }
 
 /// Keeps the status, but not the engine's words: they suggest names and quote the database.
 impl From<Error> for Mishap {
     fn from(error: Error) -> Self {
-        let reason = error.to_string();
+        let (reason, tells_of_node) = (error.to_string(), error.tells_of_node());
         let problem = match error {
             Error::Bad(bad) => bad.into(),
             Error::NotFound(_) => no_such_hook(),
@@ -56,7 +62,7 @@ impl From<Error> for Mishap {
                 Problem::new(Problem::from(error).status, detail)
             }
         };
-        Self { problem, reason }
+        Self { problem, reason, tells_of_node }
     }
 }
 
@@ -91,8 +97,8 @@ mod tests {
             (StoreError::Unavailable(cause()).into(), 503),
             (StoreError::Full(cause()).into(), 507),
         ] {
-            let Mishap { problem, reason } = error.into();
-            assert_eq!(problem.status, status);
+            let Mishap { problem, reason, tells_of_node } = error.into();
+            assert_eq!((problem.status.as_u16(), tells_of_node), (status, status != 404));
             assert!(!problem.detail.contains(&cause()) && reason.contains(&cause()), "{problem:?}");
         }
     }

@@ -171,7 +171,10 @@ impl Visit<'_> {
     }
 
     /// Tells the operator the reason, and the caller only what it may know.
-    fn turn_away(self, Mishap { problem, reason }: Mishap, logs: Vec<LogLine>) -> Response {
+    fn turn_away(self, Mishap { problem, mut reason, tells_of_node }: Mishap, logs: Vec<LogLine>) -> Response {
+        if tells_of_node && !self.endpoint.worker.namespace.is_default() {
+            reason = "the server or its database failed, and the operator can see why".into();
+        }
         self.note(problem.status, Some(reason), logs);
         problem.into_response()
     }
