@@ -136,6 +136,21 @@ async fn a_deleted_namespaces_usage_is_the_operators_and_not_its_successors() {
 }
 
 #[tokio::test]
+async fn a_reply_is_billed_as_a_job_only_if_it_is_given() {
+    let server = Server::start(Db::Sqlite).await;
+    let acme = server.namespace("acme", json!({})).await;
+    acme.deploy("probe", "probe", "[hooks.web]\nverify = 'none'\nreply = true").await;
+    let writing = |key: &str| json!({"steps": [{"set": {"key": key, "value": 1}}]});
+    for script in [json!({"steps": []}), writing("first")] {
+        assert_eq!(acme.post("/hooks/probe/web", &script).await.status, 200);
+    }
+    let stored = acme.get("/v1/namespaces/acme").await["held"]["storage"].take();
+    server.namespace("acme", json!({"storage": format!("{stored} B")})).await;
+    assert_eq!(acme.post("/hooks/probe/web", &writing("second")).await.status, 429);
+    assert_eq!(used(&acme, json!("probe")).await[..2], [2, 3]);
+}
+
+#[tokio::test]
 async fn periods_that_meet_share_no_hour_and_an_idle_server_writes_nothing() {
     let site = Site::new(Db::Sqlite).await;
     let server = site.start(&[]).await;

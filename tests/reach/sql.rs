@@ -1,6 +1,6 @@
 //! A tenant's SQL upstreams, against a real PostgreSQL.
 
-use std::{fs, process::Command};
+use std::{fs, ops::Range, process::Command};
 
 use super::*;
 use crate::support::postgres::{self, PASSWORD, Postgres};
@@ -51,6 +51,30 @@ async fn a_database_is_held_to_the_ceilings_and_gets_nothing_of_the_node_s() {
 
     server.namespace("acme", json!({})).await;
     assert_mentions(&failure(&acme, query("SELECT 1")).await, &["`private_addresses`"]);
+}
+
+#[tokio::test]
+async fn a_database_cannot_give_the_node_endless_types_or_hashing() {
+    let Some(url) = postgres::is_installed().then(|| postgres::shared().new_database()) else { return };
+    let server = Server::start(Db::Sqlite).await;
+    let acme = server.namespace("acme", loopback()).await;
+    acme.set_secret("DB", &url).await;
+    acme.deploy("probe", "probe", DATABASE).await;
+    let define = "DO $$ BEGIN CREATE DOMAIN d0 AS int; \
+        FOR n IN 1..20 LOOP EXECUTE format('CREATE DOMAIN d%s AS d%s', n, n - 1); END LOOP; \
+        FOR n IN 0..1000 LOOP EXECUTE format('CREATE TYPE e%s AS ENUM ()', n); END LOOP; END $$";
+    acme.probe(json!([query(define)])).await;
+    let select = |types: Range<u32>| format!("SELECT 1{}", String::from_iter(types.map(|it| format!(", NULL::e{it}"))));
+    assert_eq!(first_cell(&acme, &select(0..500)).await, 1);
+    assert_mentions(&failure(&acme, query(&select(500..1001))).await, &["53400", "1000 of the database's own types"]);
+    assert_eq!(first_cell(&acme, &select(500..1001)).await, 1);
+    assert_mentions(&failure(&acme, query("SELECT '{1}'::d20[]")).await, &["cast it to text"]);
+
+    let (role, key) = (url.rsplit('/').next().unwrap(), format!("{}=", "A".repeat(43)));
+    let create = format!("CREATE ROLE {role} LOGIN PASSWORD 'SCRAM-SHA-256$100001:c2FsdA==${key}:{key}'");
+    acme.probe(json!([query(&create)])).await;
+    acme.set_secret("DB", &url.replace("//wharfie:", &format!("//{role}:"))).await;
+    assert_mentions(&failure(&acme, query("SELECT 1")).await, &["`scram_iterations`"]);
 }
 
 #[tokio::test]

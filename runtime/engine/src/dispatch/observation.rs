@@ -20,6 +20,7 @@ pub(super) struct Observation<'a> {
     /// Absent while it runs.
     duration: Option<Duration>,
     ending: Ending,
+    has_replied: bool,
     bytes_out: usize,
 }
 
@@ -39,7 +40,16 @@ impl<'a> Observation<'a> {
         if let Some(span) = host.dispatch.world.traces.run(&host.resident.worker, queue, &host.job) {
             _ = host.span.set(Box::new(span));
         }
-        Self { host, slot, occasion, began: Instant::now(), duration: None, ending: Ending::Interrupted, bytes_out: 0 }
+        Self {
+            host,
+            slot,
+            occasion,
+            began: Instant::now(),
+            duration: None,
+            ending: Ending::Interrupted,
+            has_replied: false,
+            bytes_out: 0,
+        }
     }
 
     /// Notes that the guest has ended, with no outcome if it was sent back.
@@ -55,6 +65,11 @@ impl<'a> Observation<'a> {
     pub fn turned_out(&mut self, ending: Ending) {
         self.ending = ending;
     }
+
+    /// Notes that its answer goes to the caller, which makes it a job to be billed.
+    pub fn replied(&mut self) {
+        self.has_replied = true;
+    }
 }
 
 impl Drop for Observation<'_> {
@@ -68,6 +83,7 @@ impl Drop for Observation<'_> {
             queue: self.occasion.queue,
             rollout: self.occasion.trial.map(|trial| trial.rollout),
             ending: self.ending,
+            has_replied: self.has_replied,
             wait: self.occasion.wait,
             duration: self.duration.unwrap_or_else(|| self.began.elapsed()),
             cpu: cost.cpu,

@@ -198,6 +198,7 @@ async fn answer(
             (Some(Outcome::Done(body)), Some(head)) => {
                 let response = Response::from_parts(head, body.bytes);
                 if effects.is_empty() || response.status().is_server_error() {
+                    observation.replied();
                     return reply(Ok(response));
                 }
                 // No stored job stands for this run, so a deletion had nothing to cancel.
@@ -207,7 +208,10 @@ async fn answer(
                 match turns.take_before_commit(effects.state.as_deref(), &host.turns) {
                     Some(key) => vec![key],
                     None => match Box::pin(store.commit(Change::Apply(effects))).await {
-                        Ok(Ok(_)) => return reply(Ok(response)),
+                        Ok(Ok(_)) => {
+                            observation.replied();
+                            return reply(Ok(response));
+                        }
                         Ok(Err(Refusal::Conflict(keys))) => keys,
                         Ok(Err(gone @ Refusal::BlobGone(_))) => return reply(Err(unavailable(gone))),
                         Ok(Err(Refusal::OverQuota(excess))) => return reply(Err(ReplyFailure::OverQuota(excess))),

@@ -32,6 +32,8 @@ pub struct Spent<'a> {
     pub rollout: Option<Time>,
     /// How it ended.
     pub ending: Ending,
+    /// Whether it answered a request, with all its effects committed.
+    pub has_replied: bool,
     /// How long its job had been due, unless that has been counted with an earlier run.
     pub wait: Option<Duration>,
     /// How long it ran.
@@ -91,7 +93,7 @@ impl Shards {
         runs.peak_memory = runs.peak_memory.max(spent.peak_memory);
         runs.bytes_in += spent.bytes_in;
         runs.bytes_out += spent.bytes_out;
-        if queue.is_none() && ending == Ending::Done {
+        if spent.has_replied && ending == Ending::Done {
             replies.note_end(JobState::Done);
         }
     }

@@ -1,5 +1,6 @@
 //! SQL upstreams: a guest's statements, run on the user's own PostgreSQL through a pool of the host's.
 
+mod allowance;
 mod cells;
 mod connect;
 mod failure;

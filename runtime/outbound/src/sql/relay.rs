@@ -19,24 +19,17 @@ use tokio::{
     time::sleep,
 };
 use tracing::{Dispatch, instrument::WithSubscriber};
-use wharfie_model::{
-    limits::{SQL_RESULT_BYTES, show_bytes},
-    upstream::{CallError, CallFault},
-};
+use wharfie_model::upstream::{CallError, CallFault};
 
+use super::allowance::{Allowance, Handling};
 use crate::{
     client::{Client, Peer, Protocol, dial},
     tenant::Tenant,
 };
 
-/// One exchange, as it is sent. Rows can take more room there than they count for.
-const ANSWER_BYTES: u64 = 2 * SQL_RESULT_BYTES as u64;
-/// All that comes before the session is ready, which the driver keeps.
-const GREETING_BYTES: u64 = 64 << 10;
 /// The protocol's SSLRequest: its length, and its code.
 const ASK_FOR_TLS: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
-const READY: u8 = b'Z';
-const SETTING: u8 = b'S';
+const ERROR: u8 = b'E';
 /// For the driver's last message to be passed on.
 const FAREWELL: Duration = Duration::from_secs(1);
 
@@ -103,34 +96,44 @@ async fn relay(driver: UnixStream, server: impl AsyncRead + AsyncWrite, released
 /// Passes on the server's messages, and ends with an error of its own in place of one that is too much.
 async fn pass_answers(server: impl AsyncRead + Unpin, driver: impl AsyncWrite + Unpin) -> io::Result<()> {
     let (mut server, mut driver) = (BufReader::new(server), BufWriter::new(driver));
-    let (mut left, mut has_begun) = (GREETING_BYTES, false);
-    loop {
+    let mut allowance = Allowance::new();
+    let excess = loop {
         if server.buffer().len() < 5 {
             driver.flush().await?;
         }
         let (kind, length) = (server.read_u8().await?, server.read_u32().await?);
         let body = u64::from(length).checked_sub(4).ok_or(io::ErrorKind::InvalidData)?;
-        let Some(rest) = left.checked_sub(length.into()) else { break };
-        (left, has_begun) = if kind == READY { (ANSWER_BYTES, true) } else { (rest, has_begun) };
-        // The driver would keep every one, and needs only the first few.
-        if kind == SETTING && has_begun {
-            copy_buf(&mut (&mut server).take(body), &mut sink()).await?;
-            continue;
-        }
-        driver.write_u8(kind).await?;
-        driver.write_u32(length).await?;
-        match server.buffer().get(..body as usize) {
-            Some(whole) => {
-                driver.write_all(whole).await?;
-                server.consume(body as usize);
+        match allowance.admit(kind, length.into()) {
+            Err(excess) => break excess,
+            Ok(Handling::Drop) => _ = copy_buf(&mut (&mut server).take(body), &mut sink()).await?,
+            Ok(Handling::Inspect) => {
+                let mut whole = vec![0; body as usize];
+                server.read_exact(&mut whole).await?;
+                if let Err(excess) = allowance.inspect(kind, &whole) {
+                    break excess;
+                }
+                send(&mut driver, kind, &whole).await?;
             }
-            None => _ = copy_buf(&mut (&mut server).take(body), &mut driver).await?,
+            Ok(Handling::Pass) => match server.buffer().get(..body as usize) {
+                Some(whole) => {
+                    send(&mut driver, kind, whole).await?;
+                    server.consume(body as usize);
+                }
+                None => {
+                    driver.write_u8(kind).await?;
+                    driver.write_u32(length).await?;
+                    copy_buf(&mut (&mut server).take(body), &mut driver).await?;
+                }
+            },
         }
-    }
-    let limit = show_bytes(SQL_RESULT_BYTES);
-    let fields = format!("SFATAL\0C54000\0Mthe answer is past the limit of {limit}; select less at a time\0\0");
-    driver.write_u8(b'E').await?;
-    driver.write_u32(fields.len() as u32 + 4).await?;
-    driver.write_all(fields.as_bytes()).await?;
+    };
+    let (code, cause) = excess.told();
+    send(&mut driver, ERROR, format!("SFATAL\0C{code}\0M{cause}\0\0").as_bytes()).await?;
     driver.shutdown().await
+}
+
+async fn send(driver: &mut (impl AsyncWrite + Unpin), kind: u8, body: &[u8]) -> io::Result<()> {
+    driver.write_u8(kind).await?;
+    driver.write_u32(body.len() as u32 + 4).await?;
+    driver.write_all(body).await
 }

@@ -5,6 +5,9 @@ use sqlx::{
     postgres::{PgTypeInfo, PgTypeKind},
 };
 
+/// How deeply domains and arrays may lie within each other. Shapes are made and read by recursion.
+const MOST_LEVELS: usize = 16;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Shape {
     Boolean,
@@ -34,13 +37,17 @@ pub(super) enum Shape {
 
 impl Shape {
     pub fn of(of: &PgTypeInfo) -> Self {
+        Self::within(of, MOST_LEVELS)
+    }
+
+    fn within(of: &PgTypeInfo, levels: usize) -> Self {
         // The driver's name for a type that it could not look up, and whose kind it panics on.
-        if of.name() == "?" {
+        if of.name() == "?" || levels == 0 {
             return Self::Other;
         }
         match of.kind() {
-            PgTypeKind::Domain(base) => return Self::of(base),
-            PgTypeKind::Array(element) => return Self::Array(Box::new(Self::of(element))),
+            PgTypeKind::Domain(base) => return Self::within(base, levels - 1),
+            PgTypeKind::Array(element) => return Self::Array(Box::new(Self::within(element, levels - 1))),
             PgTypeKind::Enum(_) => return Self::Text,
             _ => {}
         }
