@@ -24,7 +24,7 @@ async fn a_session_is_good_on_every_node_until_its_token_is_revoked(db: Db) {
 
 #[tokio::test]
 async fn the_cookie_hides_the_token_and_opens_nothing_but_the_dashboard() {
-    let server = Server::with_probe(Db::Sqlite, "[hooks.in]\nverify = 'none'").await;
+    let server = Server::with_probe(Db::Sqlite, "[hooks.in]\nverify = 'none'\nkey = { header = 'cookie' }").await;
     let mut visitor = Visitor::of(&server);
     assert_eq!(location(&visitor.get("/").await), "/ui/sign-in");
     let refused = visitor.sign_in("wrong", "").await;
@@ -42,7 +42,8 @@ async fn the_cookie_hides_the_token_and_opens_nothing_but_the_dashboard() {
     let session = visitor.cookies["wharfie_session"].clone();
     assert_eq!(Reply::to(visitor.request(Method::GET, "/v1/queues").bearer_auth(&session)).await.status, 401);
     Reply::to(visitor.request(Method::POST, "/hooks/probe/in").json(&json!({}))).await.json(200);
-    assert!(!server.get("/v1/jobs").await.to_string().contains(&session));
+    let jobs = server.get("/v1/jobs").await;
+    assert!(!jobs.to_string().contains(&session) && jobs["jobs"][0]["key"].is_null(), "{jobs}");
 
     let mut forger = visitor.clone();
     forger.cookies.insert("wharfie_session".into(), format!("AAAA{}", &session[4..]));

@@ -1,7 +1,7 @@
 //! What a verified request becomes as a job, and what its sender is told.
 
 use axum::{
-    http::{StatusCode, request::Parts},
+    http::{StatusCode, header, request::Parts},
     response::Response,
 };
 use bytes::Bytes;
@@ -88,6 +88,8 @@ impl Request<'_> {
 
     fn value(&self, source: &Source) -> Option<String> {
         match source {
+            // It may hold a session of the dashboard.
+            Source::Header(name) if *name == header::COOKIE => None,
             Source::Header(name) => Some(String::from_utf8_lossy(self.head.headers.get(name)?.as_bytes()).into()),
             Source::Pointer(steps) => self.pointed(steps),
         }
