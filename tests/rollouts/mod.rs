@@ -182,6 +182,17 @@ async fn a_candidate_is_held_to_its_token_its_ceilings_and_what_the_versions_sha
 }
 
 #[tokio::test]
+async fn a_secret_that_only_the_candidate_needs_is_not_deleted_under_it() {
+    let server = Server::with_probe(Db::Sqlite, "").await;
+    server.set_secret("KEY", "swordfish").await;
+    roll_out(&server, "[allow]\nsecrets = ['KEY']", "10").await.json(201);
+    let delete = async |path: &str| Reply::to(server.request(Method::DELETE, path)).await;
+    delete("/v1/secrets/KEY").await.assert_problem(409, &["probe", "drop the rollout"]);
+    delete(ROLLOUT).await.json(200);
+    assert_eq!(delete("/v1/secrets/KEY").await.status, 204);
+}
+
+#[tokio::test]
 async fn the_commands_start_show_widen_and_end_a_rollout() {
     let server = Server::with_probe(Db::Sqlite, "").await;
     let home = server.site.home();

@@ -167,9 +167,29 @@ impl Secrets {
                     listed("worker", workers)
                 )));
             }
+            if !force && provided.is_none() {
+                self.check_no_candidate_needs(&known, name).await?;
+            }
             Ok((Edit { secrets: vec![(name.clone(), None)], ..Edit::default() }, ()))
         };
         self.definitions.edit(namespace, decide).await
+    }
+
+    async fn check_no_candidate_needs(&self, known: &Namespace, name: &Name) -> Result<()> {
+        for (worker, active) in known.workers.iter().filter(|(_, it)| it.definition.rollout.is_some()) {
+            let candidate = match self.definitions.read_candidate(active).await {
+                // The ceilings keep it from running.
+                Err(Error::Forbidden(_)) => continue,
+                read => read?,
+            };
+            if candidate.shared_secrets().any(|needed| needed == name) {
+                return Err(Error::Conflict(format!(
+                    "secret \"{name}\" is needed by the version that worker \"{worker}\" is rolling out; \
+                     drop the rollout first, or force the deletion"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Refuses a worker that needs secrets which are not set, and names them all.
