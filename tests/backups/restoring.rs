@@ -73,7 +73,7 @@ async fn the_key_stays_out_unless_asked_for_and_both_commands_say_what_that_mean
     server.set_secret("PASSWORD", "swordfish").await;
     let ran = run(&server, "backup b.tar --json").await;
     assert_mentions(&json!(ran.stderr), &["is not in the backup", "--with-secrets-key"]);
-    let id = serde_json::from_str::<Value>(&ran.text()).unwrap()["key_id"].as_str().unwrap().to_owned();
+    let id = serde_json::from_str::<Value>(&ran.text()).unwrap()["key_ids"][0].as_str().unwrap().to_owned();
     assert_eq!(server.get("/v1/audit?action=server.backup").await["entries"][0]["detail"]["secrets_key"], false);
     run(&server, "backup acme.tar --namespace acme").await.assert_fails(1, &["every namespace"]);
     let (file, key_file) = (server.site.home().join("b.tar"), server.site.data().join("secrets-key"));
@@ -87,6 +87,25 @@ async fn the_key_stays_out_unless_asked_for_and_both_commands_say_what_that_mean
     );
     Ran::of(&mut site.serve_command()).await.assert_fails(1, &[&id]);
     assert_eq!(start_with_key(&site, &key_file).await.get("/v1/secrets").await["secrets"][0]["name"], "PASSWORD");
+}
+
+#[tokio::test]
+async fn a_backup_taken_before_a_rotation_has_ended_names_and_holds_both_keys() {
+    let server = Server::start(Db::Sqlite).await;
+    server.set_secret("PASSWORD", "swordfish").await;
+    // The link keeps the old key needed, however soon the secret is sealed anew.
+    Reply::to(server.request(Method::POST, &format!("{}/links", upload(&server, 1).await))).await.json(201);
+    let keys = Reply::to(server.request(Method::POST, "/v1/secrets-keys/rotate")).await.json(200)["keys"].take();
+    let ids = [0, 1].map(|index| keys[index]["id"].as_str().unwrap());
+    assert_mentions(&json!(run(&server, "backup without.tar").await.stderr), &ids);
+    run(&server, "backup with.tar --with-secrets-key").await.text();
+
+    assert_mentions(&json!(restore(&Site::bare(None), &server.site.home().join("without.tar")).await.stderr), &ids);
+    let site = Site::bare(None);
+    restore(&site, &server.site.home().join("with.tar")).await.text();
+    let restored = site.start(&[]).await.get("/v1/secrets-keys").await["keys"].take();
+    assert_eq!([&restored[0]["id"], &restored[1]["id"]], ids);
+    assert!([0, 1].iter().all(|index| restored[*index]["nodes"].as_array().unwrap().len() == 1), "{restored}");
 }
 
 #[tokio::test]

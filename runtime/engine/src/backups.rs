@@ -9,13 +9,12 @@ use crate::{Engine, Error, Result};
 impl Engine {
     /// Streams a backup of every namespace, as of now. With the secrets key in it, it opens every secret.
     pub async fn backup(&self, with_key: bool) -> Result<BoxStream<'static, Result<Bytes>>> {
-        let mut contents = self.store.backup(self.blobs.objects().ok().cloned()).await.map_err(failed)?;
-        // After the snapshot, so that no secret in it has a later key.
-        let (key_id, key) = self.secrets.export_key().unzip();
-        if with_key && key.is_none() {
+        let snapshot = async { self.store.backup(self.blobs.objects().ok().cloned()).await.map_err(failed) };
+        let (mut contents, keys) = self.secrets.keys_around(&self.key_rotation, snapshot).await?;
+        if with_key && keys.text.is_none() {
             return Err(Error::Conflict("this node has no secrets key; ask for a backup without one".into()));
         }
-        (contents.outline.key_id, contents.key) = (key_id, key.filter(|_| with_key));
+        (contents.outline.key_ids, contents.key) = (keys.ids, keys.text.filter(|_| with_key));
         Ok(contents.into_archive().map_err(failed).boxed())
     }
 }

@@ -204,8 +204,14 @@ mod tests {
 
     #[tokio::test]
     async fn any_cut_and_any_changed_byte_is_noticed() {
-        let outline =
-            Outline { release: "1".into(), taken_at: Time(0), blobs: 1, key_id: None, schema: 1, tables: Vec::new() };
+        let outline = Outline {
+            release: "1".into(),
+            taken_at: Time(0),
+            blobs: 1,
+            key_ids: Vec::new(),
+            schema: 1,
+            tables: Vec::new(),
+        };
         let pieces = [
             Piece::Rows("jobs".into(), "rows".into()),
             Piece::Blob(BlobId([7; 16]), "bytes".into()),

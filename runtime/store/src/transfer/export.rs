@@ -33,7 +33,8 @@ pub(super) async fn start(mut source: Box<dyn Source>, objects: Option<Objects>,
         table.rows = tables::count(source.link(), &table.name).await?;
     }
     let blobs = tables::count(source.link(), &visible_blobs()).await?;
-    let outline = Outline { release: env!("CARGO_PKG_VERSION").into(), taken_at, blobs, key_id: None, schema, tables };
+    let outline =
+        Outline { release: env!("CARGO_PKG_VERSION").into(), taken_at, blobs, key_ids: Vec::new(), schema, tables };
     let (pieces, mut taken) = mpsc::channel(1);
     tokio::spawn(Export { source, outline: outline.clone(), objects, pieces }.run());
     Ok(Contents { outline, key: None, pieces: stream::poll_fn(move |context| taken.poll_recv(context)).boxed() })

@@ -72,8 +72,8 @@ pub struct Outline {
     pub taken_at: Time,
     /// How many blobs its tables name.
     pub blobs: u64,
-    /// The id of the installation's secrets key, if it has one.
-    pub key_id: Option<String>,
+    /// The ids of the secrets keys that it needs. There are several until a rotation has ended.
+    pub key_ids: Vec<String>,
     schema: i64,
     tables: Vec<Table>,
 }

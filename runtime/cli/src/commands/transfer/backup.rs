@@ -51,19 +51,17 @@ impl Backup {
                 "blobs": outline.blobs,
                 "lost_blobs": ending.lost_blobs,
                 "secrets_key": self.with_secrets_key,
-                "key_id": outline.key_id,
+                "key_ids": outline.key_ids,
             }))?,
             Format::Text => output::line(format_args!("Backed up {}, to {file}.", super::summary(&outline)))?,
         }
-        output::note(match (outline.key_id, self.with_secrets_key) {
+        output::note(match (super::needed_keys(&outline), self.with_secrets_key) {
             (None, _) => "The backup has no secrets key, since the server has none.".into(),
-            (Some(id), true) => {
-                format!(
-                    "The secrets key (id {id}) is in the backup: whoever has the file can read every stored secret."
-                )
+            (Some(keys), true) => {
+                format!("{keys} is in the backup: whoever has the file can read every stored secret.")
             }
-            (Some(id), false) => format!(
-                "The secrets key (id {id}) is not in the backup, and stored secrets cannot be restored without it. \
+            (Some(keys), false) => format!(
+                "{keys} is not in the backup, and stored secrets cannot be restored without it. \
                  Keep a copy of it elsewhere, or add --with-secrets-key."
             ),
         });

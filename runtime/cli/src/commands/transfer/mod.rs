@@ -47,6 +47,15 @@ fn summary(outline: &Outline) -> String {
     format!("{jobs} and {blobs}, as of {}", words::time(outline.taken_at))
 }
 
+/// The subject of a sentence about the keys that a backup needs, if it needs any.
+fn needed_keys(outline: &Outline) -> Option<String> {
+    match &outline.key_ids[..] {
+        [] => None,
+        [id] => Some(format!("The secrets key (id {id})")),
+        ids => Some(format!("The set of secrets keys (ids {}; a rotation has not ended)", ids.join(" and "))),
+    }
+}
+
 /// What to say if the source's blob store was not whole.
 fn losses(ending: &Ending) -> Option<String> {
     let lost = words::counted(ending.lost_blobs, "blob");

@@ -81,17 +81,18 @@ async fn restore(file: &Path, settings: &Settings) -> Result<bool> {
 fn next_steps(outline: &Outline, has_key: bool, settings: &Settings) -> String {
     let key_file = settings.data.join(KEY_FILE);
     let (key_file, is_shared) = (key_file.display(), matches!(settings.store, Location::Postgres(_)));
-    let key = match &outline.key_id {
+    let key = match super::needed_keys(outline) {
         None => String::new(),
         Some(_) if has_key && is_shared => {
             format!("The secrets key is in {key_file}; give it to every node with --secrets-key-file.\n")
         }
         Some(_) if has_key => format!("The secrets key is in {key_file}, where the server looks for it.\n"),
-        Some(id) => format!(
-            "The secrets key (id {id}) is not in the backup, and a server that has stored secrets does not start \
+        Some(keys) => format!(
+            "{keys} is not in the backup, and a server that has stored secrets does not start \
              without it. Give it in WHARFIE_SECRETS_KEY or --secrets-key-file{}. If it is lost for good, start once \
-             with `--lost-secrets-key {id}`, which deletes those secrets.\n",
-            if is_shared { String::new() } else { format!(", or copy it to {key_file}") }
+             with `--lost-secrets-key {}`, which deletes those secrets.\n",
+            if is_shared { String::new() } else { format!(", or copy it to {key_file}") },
+            if let [id] = &outline.key_ids[..] { id.as_str() } else { "ID" }
         ),
     };
     format!(
