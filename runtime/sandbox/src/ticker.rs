@@ -12,6 +12,7 @@ use std::{
 
 use wasmtime::Engine;
 
+pub const THREAD: &str = "wharfie-ticker";
 const TICK: Duration = Duration::from_millis(1);
 /// The ticks in a slice, after which a guest must yield. The first may come at once.
 pub const SLICE_TICKS: u64 = 2;
@@ -36,7 +37,7 @@ impl Ticker {
     pub fn start(engine: Engine) -> io::Result<Self> {
         let state = Arc::<State>::default();
         let shared = state.clone();
-        let thread = thread::Builder::new().name("wharfie-ticker".into()).spawn(move || shared.tick(&engine))?;
+        let thread = thread::Builder::new().name(THREAD.into()).spawn(move || shared.tick(&engine))?;
         Ok(Self { state, thread: thread.thread().clone() })
     }
 

@@ -18,7 +18,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::{sync::oneshot, task::yield_now};
+use tokio::{
+    sync::{Notify, oneshot},
+    task::yield_now,
+};
 
 use crate::{share::Share, stopwatch::Stopwatch};
 
@@ -45,7 +48,10 @@ pub enum Lane {
 }
 
 /// A node's turns.
-pub struct Turns(Mutex<State>);
+pub struct Turns {
+    state: Mutex<State>,
+    hogged: Notify,
+}
 
 #[derive(Default)]
 struct State {
@@ -141,7 +147,11 @@ impl State {
 
 impl Turns {
     pub fn new(threads: usize) -> Self {
-        Self(Mutex::new(State { free: threads, ..State::default() }))
+        Self { state: Mutex::new(State { free: threads, ..State::default() }), hogged: Notify::new() }
+    }
+
+    pub async fn hogged(&self) {
+        self.hogged.notified().await;
     }
 }
 
@@ -150,7 +160,7 @@ struct Place<'a>(&'a Turns, oneshot::Receiver<bool>);
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        let mut state = self.0.0.lock();
+        let mut state = self.0.state.lock();
         self.1.close();
         if self.1.try_recv().is_ok() {
             state.hand_on();
@@ -226,10 +236,13 @@ impl<'a> Pace<'a> {
     fn ask(&mut self, lane: Lane) -> Result<bool, Place<'a>> {
         let time = self.watch.take().map(Stopwatch::stop).unwrap_or_default();
         if matches!(lane, Lane::Long) {
+            if matches!(self.held, Some(Lane::Long)) && time >= TURN {
+                self.turns.hogged.notify_one();
+            }
             // The kernel then lets the API's threads in, rather than at the end of this one's time slice.
             std::thread::yield_now();
         }
-        let (tabs, mut state) = (self.tabs(lane), self.turns.0.lock());
+        let (tabs, mut state) = (self.tabs(lane), self.turns.state.lock());
         let Some(held) = self.held.take() else {
             return state.take(&tabs).ok_or_else(|| Place(self.turns, state.join(&tabs)));
         };
@@ -244,7 +257,7 @@ impl<'a> Pace<'a> {
     pub fn end_turn(&mut self) {
         let time = self.watch.take().map(Stopwatch::stop).unwrap_or_default();
         if let Some(held) = self.held.take() {
-            let mut state = self.turns.0.lock();
+            let mut state = self.turns.state.lock();
             state.charge(&self.tabs(held), time);
             state.hand_on();
         }
@@ -274,7 +287,7 @@ mod tests {
     /// microseconds of its turns. Says how many milliseconds of a second each one got.
     fn contend(turns: &Turns, tasks: &[(Share, u64)]) -> Vec<u64> {
         let tabs = Vec::from_iter(tasks.iter().map(|(share, _)| Pace::new(turns, share).tabs(Lane::Long)));
-        let mut state = turns.0.lock();
+        let mut state = turns.state.lock();
         let mut places = Vec::from_iter(tabs.iter().map(|tabs| state.join(tabs)));
         let mut got = vec![0; tasks.len()];
         while got.iter().sum::<u64>() < 1_000_000 {

@@ -9,6 +9,7 @@ mod listeners;
 pub mod logging;
 pub mod mounts;
 pub mod process;
+mod scheduling;
 mod secrets;
 pub mod settings;
 mod traces;
@@ -105,6 +106,7 @@ async fn serve(
         compiler: CompilerCommand::this_program().context("cannot find this executable")?,
         memory_budget: settings.memory_budget,
     })?;
+    tokio::spawn(stop.clone().run_until_cancelled_owned(scheduling::follow_hogs(sandbox.clone())));
     let is_shared = matches!(settings.store, Location::Postgres(_));
     let outbound = Outbound::new(&wharfie_outbound::Settings { extra_cas: settings.extra_cas.clone() })?;
     // Jobs start with the engine, and their guests may call these at once.

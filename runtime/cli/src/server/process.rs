@@ -25,30 +25,11 @@ pub fn raise_open_files_limit() {
 /// The runtime for the API and the store. Guests have a thread on every core, so this takes half as
 /// many; more would only pass the same work back and forth.
 pub fn runtime() -> Builder {
-    prefer_batches();
+    super::scheduling::prefer_batches();
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2)));
     builder
 }
-
-/// Tells the kernel that threads started from now on need not cut in on the thread that wakes them.
-///
-/// Otherwise each request, answer and row interrupts its sender, and work that could have been done
-/// in batches is done one context switch at a time. Their share of the processor stays the same.
-#[cfg(target_os = "linux")]
-#[expect(unsafe_code, reason = "no safe crate in the tree sets a scheduling policy")]
-fn prefer_batches() {
-    // SAFETY: both calls only read their arguments, and the parameter block is a plain integer.
-    unsafe {
-        // An operator's own choice of policy stands, and a refusal only costs speed.
-        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
-            libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
-        }
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn prefer_batches() {}
 
 /// A token that the first SIGTERM or Ctrl-C cancels. The second ends the process.
 pub fn stop_on_signal() -> Result<CancellationToken> {
