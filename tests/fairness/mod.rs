@@ -112,3 +112,17 @@ async fn many_workers_buy_no_more_processor_time_than_one_and_waiting_costs_none
     assert!(of_lone > of_crowd * 0.7, "the lone worker got {of_lone} s, and the crowd {of_crowd} s");
     assert!(of_sleeper < of_crowd / 4.0, "the sleeper got {of_sleeper} s, and the crowd {of_crowd} s");
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_api_and_the_store_cut_in_on_guests_only_while_those_spin() {
+    let server = Server::with_probe(Db::Sqlite, "").await;
+    let until_batching = async |wanted| {
+        eventually("the policy changes", async || (server.prefers_batches() == wanted).then_some(())).await
+    };
+    until_batching(true).await;
+    let id = server.enqueue("probe", "", &json!({"steps": ["spin"]})).await;
+    until_batching(false).await;
+    server.post(&format!("/v1/jobs/{id}/cancel"), &json!({})).await.json(200);
+    until_batching(true).await;
+}

@@ -185,6 +185,14 @@ impl Server {
         1024 * rest.split_whitespace().next().unwrap().parse::<usize>().unwrap()
     }
 
+    /// Whether the kernel has the process's first thread wait for the running one when it is woken.
+    #[cfg(target_os = "linux")]
+    pub fn prefers_batches(&self) -> bool {
+        // SCHED_BATCH is the 41st field, and the name that ends with a bracket is the second.
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id().unwrap())).unwrap();
+        stat.rsplit(')').next().unwrap().split_whitespace().nth(41 - 3) == Some("3")
+    }
+
     /// How many files of compiled code the process has mapped.
     #[cfg(target_os = "linux")]
     pub fn loaded_programs(&self) -> usize {
