@@ -117,13 +117,14 @@ async fn while_the_store_fails_nothing_is_acknowledged_and_then_two_nodes_store_
 }
 
 #[tokio::test]
-async fn a_tenant_subscribes_and_publishes_within_its_grant_and_not_while_it_is_suspended() {
+async fn a_tenant_subscribes_and_publishes_within_its_grant_and_loses_nothing_to_a_suspension_or_a_quota() {
     let Some(broker) = rabbitmq::shared().await else { return };
     let (client, server) = (Client::of(broker).await, start(&Site::new(Db::Sqlite).await, broker).await);
     client.declare("acme.in", "#", table([])).await;
     client.declare("acme.out", "#", table([])).await;
     let acme = server.namespace("acme", json!({"bridges": ["amqp:default/acme.*"]})).await;
-    let sections = "[bridges.amqp.subscriptions.'acme.in']\n[bridges.amqp.queues.out]\nexchange = 'acme.out'";
+    let sections = "[bridges.amqp.subscriptions.'acme.in']\nkey = 'routing_key'\n\
+                    [bridges.amqp.queues.out]\nexchange = 'acme.out'";
     acme.deploy("probe", "probe", sections).await;
     client.publish("acme.in", [numbered(1)]).await;
     acme.until_count("probe", "done", 1).await;
@@ -132,8 +133,18 @@ async fn a_tenant_subscribes_and_publishes_within_its_grant_and_not_while_it_is_
 
     server.post("/v1/namespaces/acme/suspend", &json!({})).await.json(200);
     client.until("acme.in", 0, 0).await;
-    client.publish("acme.in", [numbered(2)]).await;
-    client.until("acme.in", 0, 1).await;
+    let mut large = numbered(2);
+    large.2.resize(100_000, b' ');
+    client.publish("acme.in", [large, numbered(3)]).await;
+    client.until("acme.in", 0, 2).await;
+
+    // There is room for the second alone, which must not overtake the first.
+    let held = server.get("/v1/namespaces/acme").await["held"]["storage"].as_u64().unwrap();
+    let ceilings = |room: u64| json!({"bridges": ["amqp:default/acme.*"], "storage": format!("{} B", held + room)});
+    server.namespace("acme", ceilings(10_000)).await;
     server.post("/v1/namespaces/acme/resume", &json!({})).await.json(200);
-    acme.until_count("probe", "done", 2).await;
+    until_troubled(&server, "acme/probe: from acme.in", "`storage` quota").await;
+    assert_eq!(acme.all_jobs("queue=probe").await.len(), 1);
+    server.namespace("acme", ceilings(1_000_000)).await;
+    acme.until_count("probe", "done", 3).await;
 }

@@ -78,3 +78,21 @@ async fn a_worker_that_becomes_a_connector_starts_the_connections_that_it_has() 
     rig.server.deploy("late", "scripted", "[config]\nrecords = 1\n[connector]").await;
     assert_eq!(rig.take(1).await, ["record record-000000000 1"]);
 }
+
+#[tokio::test]
+async fn a_connection_that_a_quota_has_no_room_for_holds_up_no_other_and_starts_once_there_is() {
+    let rig = Rig::start(Db::Sqlite).await;
+    let acme = rig.server.namespace("acme", json!({"backlog": 1})).await;
+    acme.deploy("source", "scripted", "[connector]").await;
+    let put = |path: &str, body: Value| Reply::to(acme.request(Method::PUT, path).json(&body));
+    put("/v1/queues/items", json!({})).await.json(200);
+    let blocker = acme.enqueue("items", "", &json!(1)).await;
+    put("/v1/connections/late", json!({"worker": "source", "destination": {"queue": "items"}})).await.json(200);
+    rig.connect("own", json!({})).await;
+    rig.until_asked("own sync default", 1).await;
+
+    let has_jobs = async || !acme.all_jobs("connection=late").await.is_empty();
+    assert!(!has_jobs().await);
+    acme.post(&format!("/v1/jobs/{blocker}/cancel"), &json!({})).await.json(200);
+    eventually("it starts", async || has_jobs().await.then_some(())).await;
+}

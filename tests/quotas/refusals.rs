@@ -97,14 +97,15 @@ async fn full_storage_refuses_every_way_in_but_no_way_out(db: Db) {
 }
 
 #[tokio::test]
-async fn a_tick_that_finds_no_room_is_made_once_there_is() {
+async fn ticks_that_find_no_room_are_made_once_there_is_even_if_they_never_fit_together() {
     let server = Server::start(Db::Sqlite).await;
     let acme = acme(&server, json!({"backlog": 1})).await;
     let blocker = acme.enqueue("out", "", &json!(1)).await;
-    acme.deploy("hello", "hello", "[schedules.often]\nevery = '1s'\nqueue = 'hello'\npayload = { name = 'Ada' }\n")
-        .await;
-    eventually("a tick is refused", async || server.log().contains("`backlog` quota").then_some(())).await;
+    let schedule = "[schedules.often]\nevery = '1s'\nmissed = 'all'\nqueue = 'hello'\npayload = { name = 'Ada' }\n";
+    acme.deploy("hello", "hello", &format!("{schedule}overlap = 'allow'\n")).await;
+    let refusals = || server.log().matches("`backlog` quota").count();
+    eventually("several ticks are refused", async || (refusals() >= 3).then_some(())).await;
     assert_eq!(acme.all_jobs("queue=hello").await.len(), 0);
     acme.post(&format!("/v1/jobs/{blocker}/cancel"), &json!({})).await.json(200);
-    eventually("a tick is made", async || (acme.count("hello", "done").await > 0).then_some(())).await;
+    eventually("ticks are made", async || (acme.count("hello", "done").await > 1).then_some(())).await;
 }

@@ -196,11 +196,24 @@ impl Schedules {
 
     /// Deals with the ticks that are due, and gives the time to look again.
     async fn tick(&self, known: &Namespace, entry: Entry<'_>) -> Result<Time> {
+        let mut most = TICKS_PER_COMMIT;
+        loop {
+            match self.tick_up_to(known, entry, most).await {
+                // Ticks that are all owed only grow in number, so they might never fit under a quota together.
+                Err(Error::OverQuota(..) | Error::Forbidden(_)) if most > 1 && entry.schedule.missed == Missed::All => {
+                    most /= 10;
+                }
+                answer => return answer,
+            }
+        }
+    }
+
+    async fn tick_up_to(&self, known: &Namespace, entry: Entry<'_>, most: usize) -> Result<Time> {
         let ((mut history, draft), now) = (self.history(entry).await?, self.store.now());
         let handled = history.last_tick.unwrap_or(Time(0));
         let connections = known.connections_of(&entry.worker.manifest.name);
         let open = Vec::from_iter(connections.filter(|it| entry.schedule.is_per_connection && it.definition.is_open()));
-        let most = TICKS_PER_COMMIT.div_ceil(open.len().max(1));
+        let most = most.div_ceil(open.len().max(1));
         let Some(due) = entry.schedule.due(handled, entry.since(), now, most) else {
             return Ok(entry.tick_after(handled).unwrap_or(Time::LATEST));
         };

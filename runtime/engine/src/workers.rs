@@ -169,7 +169,7 @@ impl Workers {
         if !known.workers.contains_key(&manifest.name) {
             self.drop_state(namespace, &manifest.name, began).await?;
         }
-        let installed = self.store_and_activate(candidate).await;
+        let installed = self.store_and_activate(known, candidate).await;
         if installed.is_err() && known.tenant.is_some() {
             let abandon = |known: Arc<Namespace>| {
                 // A change needs a document.
@@ -177,18 +177,24 @@ impl Workers {
                 let abandoned_files = vec![component.digest.clone(), manifest_file.digest.clone()];
                 std::future::ready(Ok((Edit { tenant, abandoned_files, ..Edit::default() }, ())))
             };
-            if let Err(error) = self.definitions.edit_any(namespace, abandon).await {
+            // The deploy may have failed because its token was revoked.
+            if let Err(error) = Actor::part("server").perform(self.definitions.edit_any(namespace, abandon)).await {
                 tracing::warn!(%namespace, "cannot remove the files of a failed deploy: {error}");
             }
         }
         installed
     }
 
-    async fn store_and_activate(&self, candidate: &Candidate) -> Result<Deployment> {
+    async fn store_and_activate(&self, at_first: &Namespace, candidate: &Candidate) -> Result<Deployment> {
         let Candidate { namespace, component, manifest_file, .. } = candidate;
         // Deleting another worker may take the same files away. They are then stored again, but not
         // while other edits wait for this one.
         let decide = |known: Arc<Namespace>| async move {
+            if known.created_at() != at_first.created_at() {
+                let cause =
+                    format!("namespace \"{namespace}\" was deleted during the deploy, and made anew; deploy again");
+                return Err(Error::Conflict(cause));
+            }
             if !component.is_in(&self.store).await? || !manifest_file.is_in(&self.store).await? {
                 return Ok((Edit::default(), None));
             }

@@ -1,6 +1,7 @@
 //! One subscription: messages are received, committed as jobs in batches, and only then acknowledged.
 
 use std::{
+    collections::HashSet,
     future::pending,
     sync::{
         Arc,
@@ -169,8 +170,17 @@ impl Subscription {
         let mut batch = Vec::new();
         while arrived.recv_many(&mut batch, batch_size).await > 0 {
             for group in batch.chunk_by(|a, b| a.weight.max(b.weight) < LARGE) {
-                let mut changes = Vec::with_capacity(group.len());
+                let (mut changes, mut keys) = (Vec::with_capacity(group.len()), HashSet::new());
                 for Arrival { tag, change, .. } in group {
+                    // A quota may refuse one job and take the next, so a key's jobs go one after the other.
+                    if let Some(key) = change.as_ref().ok().and_then(|change| self.key_under_quotas(change))
+                        && !keys.insert(key)
+                    {
+                        if !self.commit(link, std::mem::take(&mut changes)).await? {
+                            return Ok(());
+                        }
+                        keys = HashSet::from([key]);
+                    }
                     match change {
                         Ok(change) => changes.push((*tag, change)),
                         Err(cause) => self.reject(link, *tag, cause).await?,
@@ -183,6 +193,10 @@ impl Subscription {
             held.fetch_sub(batch.drain(..).map(|arrival| arrival.weight).sum(), Relaxed);
         }
         Ok(())
+    }
+
+    fn key_under_quotas<'c>(&self, change: &'c Change) -> Option<&'c str> {
+        change.effects()?.jobs.first()?.job.keys.key.as_deref().filter(|_| !self.queue.namespace.is_default())
     }
 
     async fn reject(&self, link: &Link, tag: u64, cause: &str) -> lapin::Result<()> {

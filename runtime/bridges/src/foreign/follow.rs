@@ -14,7 +14,7 @@ use futures_util::{
     stream::FuturesUnordered,
 };
 use tokio::time::sleep;
-use wharfie_engine::{Queue, RelayEnd};
+use wharfie_engine::{Error, Queue, RelayEnd, Worker};
 use wharfie_model::{
     id::JobId,
     job::{JobOptions, NewJob},
@@ -31,8 +31,11 @@ use super::{
 const RENEWALS_PER_LEASE: u32 = 3;
 /// An adopted task's lease is of unknown age. This wait spares renewing that of one that has ended.
 const FIRST_RENEWAL_IF_ADOPTED: Duration = Duration::from_millis(200);
+/// The bounds on a task's wait between two tries for room under a quota.
+const SHORTEST_WAIT_FOR_ROOM: Duration = Duration::from_millis(100);
+const LONGEST_WAIT_FOR_ROOM: Duration = Duration::from_secs(1);
 
-/// A stored task that this node answers for.
+/// A task that this node answers for.
 pub(super) struct Held<S: Source> {
     pub server: Arc<Server<S>>,
     pub job: JobId,
@@ -63,18 +66,60 @@ impl<S: Source> Foreign<S> {
             }
         }
         let ends = Vec::from_iter(held.iter().map(|task| self.engine.bridges.relay_end(task.job, false)));
-        if let Err(error) = self.store(jobs, &held).await {
-            let failure = Relayed::Failed(format!("Wharfie could not store the task: {error}"));
-            refused.extend(held.drain(..).map(|task| (task.record.ticket, task.slot, failure.clone())));
+        let mut unstored = Vec::new();
+        match self.store(&jobs, &held, false).await {
+            Ok(()) => drop(jobs),
+            Err(error @ (Error::OverQuota(..) | Error::Forbidden(_))) => {
+                let detail = format!("{}: {error}", Worker::title_of(&owner.namespace, &owner.worker));
+                self.note_activity(&results_part(&server.name), "waited for room", held.len(), detail);
+                unstored = jobs;
+            }
+            Err(error) => {
+                refused.extend(held.drain(..).map(|task| (task.record.ticket, task.slot, not_stored(&error))))
+            }
         }
-        let (this, server, owner) = (&self, &server, &owner);
+        let (this, server, owner, queue, mut unstored) = (&self, &server, &owner, &*queue, unstored.into_iter());
         let refusals = refused.into_iter().map(|(ticket, slot, outcome)| async move {
             this.deliver(server, owner, &ticket, &outcome.into(), false).await;
             drop(slot);
         });
         let following =
-            FuturesUnordered::from_iter(held.into_iter().zip(ends).map(|(task, end)| this.follow(task, end)));
+            FuturesUnordered::from_iter(held.into_iter().zip(ends).map(|(task, end)| match unstored.next() {
+                None => this.follow(task, end).left_future(),
+                Some(job) => Box::pin(this.follow_once_stored(queue, task, job, end)).right_future(),
+            }));
         join(following.count(), join_all(refusals)).await;
+    }
+
+    /// Keeps a task that a quota has no room for, since a failure would spend one of its tries. It
+    /// keeps its slot too, so no other is fetched in its place.
+    async fn follow_once_stored(&self, queue: &Queue, task: Held<S>, job: NewJob, end: impl Future<Output = RelayEnd>) {
+        let stored = tokio::select! {
+            biased;
+            stored = self.store_once_there_is_room(queue, &task, job) => stored,
+            never = self.keep_lease(&task) => match never {},
+        };
+        match stored {
+            Ok(()) => self.follow(task, end).await,
+            Err(outcome) => self.deliver(&task.server, &task.record.owner, &task.record.ticket, &outcome.into(), false).await,
+        }
+    }
+
+    /// Gives what to tell the task's server, if it is not to run here after all.
+    async fn store_once_there_is_room(&self, queue: &Queue, task: &Held<S>, job: NewJob) -> Result<(), Relayed> {
+        let bridges = &self.engine.bridges;
+        while !bridges.stopping().is_cancelled()
+            && self.engine.queue_that_runs_here(&queue.namespace, &queue.name).is_some_and(|now| now.id() == queue.id())
+        {
+            let wait = match self.store(std::slice::from_ref(&job), std::slice::from_ref(task), true).await {
+                Ok(()) => return Ok(()),
+                Err(Error::OverQuota(_, wait)) => wait.clamp(SHORTEST_WAIT_FOR_ROOM, LONGEST_WAIT_FOR_ROOM),
+                Err(Error::Forbidden(_)) => LONGEST_WAIT_FOR_ROOM,
+                Err(error) => return Err(not_stored(&error)),
+            };
+            sleep(wait).await;
+        }
+        Err(Relayed::Later { at: bridges.now(), checkpoint: job.checkpoint.map(|checkpoint| *checkpoint) })
     }
 
     fn job_of(&self, queue: &Queue, Work { payload, headers, relay, checkpoint }: Work) -> Result<NewJob, String> {
@@ -168,6 +213,10 @@ impl<S: Source> Foreign<S> {
     pub(super) fn note_results(&self, server: &Name, trouble: Option<String>) {
         self.note_health(&results_part(server), trouble);
     }
+}
+
+fn not_stored(error: &Error) -> Relayed {
+    Relayed::Failed(format!("Wharfie could not store the task: {error}"))
 }
 
 fn results_part(server: &Name) -> String {

@@ -48,25 +48,26 @@ impl Spent {
 }
 
 impl<S: Source> Foreign<S> {
-    /// Commits `jobs` with the records of `held`.
-    pub(super) async fn store(&self, jobs: Vec<NewJob>, held: &[Held<S>]) -> Result<()> {
+    /// Commits `jobs` with the records of `held`. If it `is_repeat`, an earlier call may have done so unawares.
+    pub(super) async fn store(&self, jobs: &[NewJob], held: &[Held<S>], is_repeat: bool) -> Result<()> {
         let Some(first) = held.first() else { return Ok(()) };
         let writes = held.iter().map(|task| {
             let value = serde_json::to_vec(&task.record).map_err(|error| Error::Internal(error.to_string()))?;
             Ok((self.key(task.job), Write::Set { value: value.into(), expires_in: None }))
         });
         let writes: Vec<_> = writes.collect::<Result<_>>()?;
-        let (mut reads, mut errors) = (Vec::new(), 0_u32);
+        let mut errors = 0_u32;
         let stored = loop {
-            match self.commit(jobs.clone(), reads, writes.clone()).await {
+            // If an earlier commit was made after all, this one conflicts with it.
+            let reads = Vec::from_iter((is_repeat || errors > 0).then(|| (self.key(first.job), None)));
+            match self.commit(jobs.to_vec(), reads, writes.clone()).await {
                 Ok(_) => break Ok(()),
                 Err(Error::Store(error)) if !matches!(error, StoreError::Rejected(_)) => {
                     self.note_health(PART, Some(format!("cannot store fetched tasks: {error}")));
                 }
                 Err(error) => break Err(error),
             }
-            // If that commit was made after all, the next one conflicts with it.
-            (reads, errors) = (vec![(self.key(first.job), None)], errors.saturating_add(1));
+            errors = errors.saturating_add(1);
             sleep(pause_after_errors(errors)).await;
         };
         if errors > 0 {
