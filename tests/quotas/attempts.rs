@@ -63,17 +63,18 @@ async fn a_guest_that_multiplies_for_ever_is_stopped_and_says_why(db: Db) {
 }
 
 #[tokio::test]
-async fn a_job_whose_blob_finds_no_room_waits_and_spends_no_attempt() {
+async fn a_job_whose_blob_finds_no_room_waits_and_spends_no_attempt_and_holds_no_room() {
     let server = Server::start(Db::Sqlite).await;
     let acme = acme(&server, json!({})).await;
     acme.deploy("probe", "probe", "").await;
     let ceiling = leave_room(&server, 4 * KIB).await;
-    let writing = |bytes: u64| json!({"steps": [{"write_blob": {"bytes": bytes}}]});
-    let id = acme.enqueue("probe", "?attempts=1", &writing(ceiling / 2)).await;
+    let writing = |blobs: usize| json!({"steps": vec![json!({"write_blob": {"bytes": ceiling / 5}}); blobs]});
+    let id = acme.enqueue("probe", "?attempts=1", &writing(2)).await;
     let job = until_waiting_for_quota(&acme, &id).await;
     assert_eq!(job["state"], "waiting");
     assert_mentions(&job["waiting_for"]["detail"], &["blob", "`storage` quota of"]);
-    assert_eq!(acme.run("probe", &writing(ceiling / 8)).await["state"], "done");
+    eventually("its first blob is let go of", async || (held(&server).await.1 < ceiling).then_some(())).await;
+    assert_eq!(acme.run("probe", &writing(1)).await["state"], "done");
 }
 
 #[tokio::test]

@@ -101,7 +101,9 @@ impl<S: Source> Foreign<S> {
         };
         match stored {
             Ok(()) => self.follow(task, end).await,
-            Err(outcome) => self.deliver(&task.server, &task.record.owner, &task.record.ticket, &outcome.into(), false).await,
+            Err(outcome) => {
+                self.deliver(&task.server, &task.record.owner, &task.record.ticket, &outcome.into(), false).await
+            }
         }
     }
 

@@ -21,7 +21,7 @@ use wharfie_model::{
 };
 use wharfie_store::{Collector, Deletion, ObjectError, Objects, Store};
 
-pub(crate) use self::room::Shortage;
+pub(crate) use self::room::StorageNotes;
 use self::room::UploadBudget;
 pub use self::{
     links::{BlobLink, LinkUse},

@@ -1,21 +1,23 @@
 //! Room for blobs that are being written: in the node's memory, and in a tenant's storage.
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::timeout,
 };
 use wharfie_model::{
     attempt::Outcome,
+    blob::{Blob, BlobId, BlobStep},
+    change::Change,
     name::Name,
     quota::{Excess, STORAGE_PAUSE},
     time::Time,
     wait::{Awaited, Wait},
 };
+use wharfie_store::Store;
 
 use crate::Shares;
 
@@ -59,18 +61,40 @@ impl UploadBudget {
     }
 }
 
-/// Where an attempt's writers note that its tenant's storage had no room for a blob.
+/// What a run's writers have taken of its tenant's storage, or been refused.
 #[derive(Clone, Default)]
-pub(crate) struct Shortage(Arc<OnceLock<Excess>>);
+pub(crate) struct StorageNotes(Arc<Mutex<Noted>>);
 
-impl Shortage {
-    pub(super) fn note(&self, excess: Excess) {
-        _ = self.0.set(excess);
+#[derive(Default)]
+struct Noted {
+    shortage: Option<Excess>,
+    /// Each with the time that stands for its writer.
+    finished: HashMap<BlobId, Time>,
+}
+
+impl StorageNotes {
+    pub(super) fn refused(&self, excess: Excess) {
+        self.0.lock().shortage.get_or_insert(excess);
+    }
+
+    pub(super) fn finished(&self, blob: &Blob) {
+        self.0.lock().finished.insert(blob.id, blob.created_at);
+    }
+
+    /// Gives back the room of the blobs that an ended run has left behind, or each retry would take more
+    /// of it. This does nothing to one that a step has committed.
+    pub fn release_all_but(&self, kept: &[Blob], store: &Store) {
+        let mut left = std::mem::take(&mut self.0.lock().finished);
+        kept.iter().for_each(|blob| _ = left.remove(&blob.id));
+        for (id, writer) in left {
+            // If this fails, the collector comes to the blob later.
+            store.commit_then(Change::Blob(id, Box::new(BlobStep::Release { writer, until: store.now() })), drop);
+        }
     }
 
     /// What takes the place of the attempt's failure, if a quota is to blame for that.
     pub fn wait(&self, now: Time) -> Option<Outcome> {
-        let on = Awaited::Storage(self.0.get()?.to_string());
+        let on = Awaited::Storage(self.0.lock().shortage?.to_string());
         Some(Outcome::Parked(Box::new(Wait { on, until: Some(now + STORAGE_PAUSE), based_on: None })))
     }
 }

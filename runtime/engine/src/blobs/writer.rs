@@ -15,7 +15,7 @@ use wharfie_model::{
 };
 use wharfie_store::{Objects, Parts, Store};
 
-use super::{Blobs, Shortage, failed, room::UploadRoom};
+use super::{Blobs, StorageNotes, failed, room::UploadRoom};
 use crate::{Error, Result, quotas};
 
 /// An upload from outside counts as lost when it has not moved for about this long.
@@ -39,7 +39,7 @@ pub struct BlobWriter {
     /// How much of its tenant's storage it has taken.
     reserved: u64,
     /// Present if an attempt writes it.
-    shortage: Option<Shortage>,
+    notes: Option<StorageNotes>,
 }
 
 impl Blobs {
@@ -95,7 +95,7 @@ impl Blobs {
             is_open: true,
             room: None,
             reserved: 0,
-            shortage: None,
+            notes: None,
         })
     }
 }
@@ -118,9 +118,9 @@ impl BlobWriter {
         self
     }
 
-    /// Makes this an attempt's writer, which notes a refusal in `shortage`.
-    pub(crate) fn for_attempt(mut self, shortage: &Shortage) -> Self {
-        self.shortage = Some(shortage.clone());
+    /// Makes this an attempt's writer, which keeps `notes`.
+    pub(crate) fn for_attempt(mut self, notes: &StorageNotes) -> Self {
+        self.notes = Some(notes.clone());
         self
     }
 
@@ -139,11 +139,11 @@ impl BlobWriter {
         if size <= self.reserved || namespace.is_default() {
             return Ok(());
         }
-        let step = BlobStep::Grow { namespace: namespace.clone(), writer, size, is_attempts: self.shortage.is_some() };
+        let step = BlobStep::Grow { namespace: namespace.clone(), writer, size, is_attempts: self.notes.is_some() };
         match self.store.commit(Change::Blob(id, Box::new(step))).await? {
             Ok(_) => self.reserved = size,
             Err(Refusal::OverQuota(excess)) => {
-                self.shortage.iter().for_each(|shortage| shortage.note(excess));
+                self.notes.iter().for_each(|notes| notes.refused(excess));
                 return Err(Refusal::OverQuota(excess).into());
             }
             Err(_) => return Err(given_up(id)),
@@ -225,6 +225,7 @@ impl BlobWriter {
                 return Err(error);
             }
             self.is_open = false;
+            self.notes.iter().filter(|_| self.reserved > 0).for_each(|notes| notes.finished(&self.blob));
             Ok(Blob { expires_at: self.store.now() + keep_for, ..self.blob.clone() })
         });
         finishing.await.map_err(|error| Error::Internal(error.to_string()))?

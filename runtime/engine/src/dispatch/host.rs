@@ -30,7 +30,7 @@ use super::{
     turns::HeldTurns,
     unpaced::unpaced,
 };
-use crate::{Connection, blobs::Shortage, traces::Span};
+use crate::{Connection, blobs::StorageNotes, traces::Span};
 
 pub(super) struct AttemptHost {
     pub dispatch: Arc<Dispatch>,
@@ -67,8 +67,8 @@ pub(super) struct Notes {
     is_recorded: bool,
     /// An upstream whose last answer was to ask for a pause, and the end of that.
     pub pause: Option<(String, Time)>,
-    /// Whether a quota has refused one of its blobs. Absent until it writes one.
-    pub shortage: Option<Shortage>,
+    /// Absent until it writes a blob.
+    pub storage: Option<StorageNotes>,
     /// The customer's tokens that its calls have had.
     bearers: Vec<Bearer>,
 }
@@ -145,6 +145,8 @@ impl AttemptHost {
     pub fn settle(&self, run: &mut TaskRun) -> Effects {
         self.mask_values(&self.job, run);
         run.logs.iter_mut().for_each(|line| self.mask(&mut line.message));
+        let storage = self.notes.lock().storage.take();
+        storage.iter().for_each(|storage| storage.release_all_but(&run.blobs, &self.dispatch.store));
         match &mut run.outcome {
             Some(Outcome::Retry(error) | Outcome::Fatal(error)) => {
                 self.mask(error);
@@ -154,8 +156,8 @@ impl AttemptHost {
                     );
                     run.outcome = Some(Outcome::Throttled { delay: until.since(self.now()), error });
                 }
-                if let Some(shortage) = self.notes.lock().shortage.take().filter(|_| self.hold.is_some()) {
-                    run.outcome = shortage.wait(self.now()).or(run.outcome.take());
+                if let Some(storage) = storage.filter(|_| self.hold.is_some()) {
+                    run.outcome = storage.wait(self.now()).or(run.outcome.take());
                 }
             }
             Some(Outcome::Abandon(reason)) => self.mask(reason),

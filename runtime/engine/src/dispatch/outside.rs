@@ -130,7 +130,7 @@ impl Outside for AttemptHost {
     async fn write_blob(&self, content_type: &str) -> Result<Box<dyn BlobSink>, Refused> {
         let within = self.resident.worker.manifest.limits.timeout.saturating_add(BLOB_GRACE);
         let writer = self.dispatch.world.blobs.write(&self.scope.namespace, content_type, within).await?;
-        Ok(Box::new(writer.for_attempt(self.notes.lock().shortage.get_or_insert_default())))
+        Ok(Box::new(writer.for_attempt(self.notes.lock().storage.get_or_insert_default())))
     }
 }
 
