@@ -15,6 +15,9 @@ const ECHO_MANIFEST = `[hooks.echo]
 verify = "none"
 reply = true`;
 
+/** The server closes a connection that lies idle for somewhat longer. */
+const IDLE_CONNECTION_MS = 60_000;
+
 /** @type {System} */
 export const wharfie = {
   name: "wharfie",
@@ -103,7 +106,18 @@ async function start(scope, site, plan, database) {
     });
     const [, origin = ""] = await printed(/listening on (http:\S+)\n/);
     const open = () => new Connection(scope, origin, token);
-    return { pid, stop, origin, open, control: new Api(open()) };
+    let [control, usedAt] = [new Api(open()), performance.now()];
+    return {
+      pid,
+      stop,
+      origin,
+      open,
+      get control() {
+        if (performance.now() - usedAt > IDLE_CONNECTION_MS) control = new Api(open());
+        usedAt = performance.now();
+        return control;
+      },
+    };
   }
 
   let server = await serve();
