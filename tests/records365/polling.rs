@@ -30,7 +30,10 @@ async fn a_listed_connector_is_polled_and_a_disposal_is_acknowledged_only_when_i
     let second_node = if db == Db::Postgres { Some(start(&site).await) } else { None };
     deploy_folder(&server, "retry_on_failure = false").await;
     stand_in.until(CONNECTOR, "the files have arrived", |connector| connector.binaries.len() == 2).await;
-    assert_eq!(server.all_jobs("queue=records365.polls").await.len(), 1);
+    // A listing is no snapshot, and can miss a job that changes its state this often.
+    let listed = async || Some(server.all_jobs("queue=records365.polls").await).filter(|jobs| !jobs.is_empty());
+    let polls = eventually("the poll is listed", listed).await;
+    assert!(polls.iter().all(|poll| poll["id"] == polls[0]["id"]), "{polls:?}");
 
     let disabled = notification("ConnectorConfigUpdated", 2, json!({"connectorConfig": configuration(2, "Disabled")}));
     let (destroyed, unknown) = (destruction(&stand_in, 3, "doomed.txt"), notification("Rumour", 4, json!({})));
