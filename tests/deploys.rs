@@ -162,7 +162,7 @@ async fn a_bare_component_consumes_a_queue_of_its_name_unless_the_run_is_dry() {
 
 #[tokio::test]
 async fn the_manifest_in_the_manual_deploys() {
-    let page = fs::read_to_string(guests::repository().join("docs/manifest.md")).unwrap();
+    let page = fs::read_to_string(guests::repository().join("docs/reference/manifest.md")).unwrap();
     let example = page.split("```").nth(1).unwrap().strip_prefix("toml\nname = \"mail\"").unwrap();
     let server = Server::start(Db::Sqlite).await;
     for secret in ["INBOUND_SECRET", "MAILER_TOKEN"] {
