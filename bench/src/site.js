@@ -82,7 +82,7 @@ async function temporaryFolder(scope, parent) {
 
 /** @param {Guest} guest */
 function sourceOf(guest) {
-  return ["flow", "probe", "scripted"].includes(guest)
+  return ["chaos", "flow", "probe", "scripted"].includes(guest)
     ? `tests/guests/${guest}`
     : `guests/${guest}`;
 }

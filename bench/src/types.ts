@@ -12,6 +12,7 @@ export type Outcome = { name: string; result: unknown; attempts: number; key?: s
 
 export type Guest =
   | "hello"
+  | "chaos"
   | "flow"
   | "hello-js"
   | "hello-python"

@@ -15,10 +15,10 @@ import { freePort, output, startProcess } from "../processes.js";
 const DEBIAN_VERSIONS = "/usr/lib/postgresql";
 
 /**
- * @param {Scope} scope
+ * Makes a cluster in `folder`, which can be served any number of times at one address.
  * @param {string} folder
  */
-export async function startPostgres(scope, folder) {
+export async function createCluster(folder) {
   const programs = await programFolder();
   const postgres = join(programs, "postgres");
   const version = (await output(postgres, ["--version"])).split(" ")[2];
@@ -36,13 +36,30 @@ export async function startPostgres(scope, folder) {
 
   const port = await freePort();
   const listen = ["-h", "127.0.0.1", "-p", `${port}`, "-k", ""];
-  const server = startProcess(scope, postgres, [...cluster, ...listen], {
-    ...owner,
-    stopSignal: "SIGQUIT",
-  });
-  await server.printed(/ready to accept connections/);
+  return {
+    version,
+    url: `postgres://bench:${password}@127.0.0.1:${port}`,
 
-  const url = `postgres://bench:${password}@127.0.0.1:${port}`;
+    /**
+     * @param {Scope} scope
+     * @param {string[]} [launcher] A command that runs the server in its own place.
+     */
+    async serve(scope, launcher = []) {
+      const [program = "", ...args] = [...launcher, postgres, ...cluster, ...listen];
+      const server = startProcess(scope, program, args, { ...owner, stopSignal: "SIGQUIT" });
+      await server.printed(/ready to accept connections/);
+      return server;
+    },
+  };
+}
+
+/**
+ * @param {Scope} scope
+ * @param {string} folder
+ */
+export async function startPostgres(scope, folder) {
+  const { version, url, serve } = await createCluster(folder);
+  await serve(scope);
   const admin = await connect(scope, `${url}/postgres`);
   let databases = 0;
   return {
