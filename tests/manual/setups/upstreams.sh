@@ -1,0 +1,2 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+wharfie namespaces create acme
