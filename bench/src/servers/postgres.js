@@ -17,8 +17,9 @@ const DEBIAN_VERSIONS = "/usr/lib/postgresql";
 /**
  * Makes a cluster in `folder`, which can be served any number of times at one address.
  * @param {string} folder
+ * @param {string} [auth] How clients prove their password.
  */
-export async function createCluster(folder) {
+export async function createCluster(folder, auth = "scram-sha-256") {
   const programs = await programFolder();
   const postgres = join(programs, "postgres");
   const version = (await output(postgres, ["--version"])).split(" ")[2];
@@ -27,7 +28,7 @@ export async function createCluster(folder) {
   await writeFile(join(folder, "password"), password);
   const owner = { cwd: folder, ...(await handOver(folder)) };
   const cluster = ["-D", "cluster"];
-  const login = ["--username=bench", "--pwfile=password", "--auth=scram-sha-256"];
+  const login = ["--username=bench", "--pwfile=password", `--auth=${auth}`];
   await output(
     join(programs, "initdb"),
     [...cluster, ...login, "--encoding=UTF8", "--no-locale"],
