@@ -20,26 +20,26 @@ pub const DEFAULT_CONCURRENCY: u32 = 64;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct QueueSettings {
-    /// How many jobs run at a time, over all nodes.
+    /// How many jobs run at a time, over all nodes. Default: 64 on each node.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<u32>, minimum = 1)]
     pub concurrency: Option<NonZeroU32>,
     /// What follows a failure.
     #[serde(skip_serializing_if = "RetrySettings::is_unset")]
     pub retry: RetrySettings,
-    /// How fast jobs start, over all nodes.
+    /// How fast jobs start over all nodes, like `50/s`, `100/min` or `3/10s`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate: Option<Rate>,
     /// How fast the jobs of each key start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_rate: Option<Rate>,
-    /// Whether a key whose head is dead or cancelled waits until that job is retried or deleted.
+    /// Whether a key whose head is dead or cancelled waits until that job is retried or deleted. Default: `false`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold_key: Option<bool>,
-    /// The queue that gets a job for each job that dies here.
+    /// The queue that gets a job for each job that dies here. In a manifest, the worker's own or one in `allow.queues`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_dead: Option<Name>,
-    /// How long finished jobs and their logs are kept. Dead letters stay until someone acts.
+    /// How long finished jobs and their logs are kept. Dead letters stay until someone acts. Default: 7d.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<Period>,
     /// How long outside workers may keep a job.
@@ -51,10 +51,10 @@ pub struct QueueSettings {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LeaseTerms {
-    /// The longest that a lease holds unless it is extended.
+    /// The longest that an outside worker's lease holds unless it is extended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Period>,
-    /// The longest that it holds in all.
+    /// The longest that such a lease holds in all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub total: Option<Period>,
 }
@@ -78,20 +78,20 @@ impl LeaseTerms {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RetrySettings {
-    /// How many tries a job gets, the first included.
+    /// How many tries a job gets, the first included. Default: 12.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<u32>, minimum = 1)]
     pub attempts: Option<NonZeroU32>,
-    /// The wait after the first failure.
+    /// The wait after the first failure. Default: 5s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delay: Option<Period>,
-    /// How the wait grows.
+    /// How the wait grows: `exponential`, `linear` or `fixed`. Default: `exponential`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backoff: Option<Backoff>,
-    /// The longest wait.
+    /// The longest wait. Default: 1h, or `delay` if that is longer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_delay: Option<Period>,
-    /// Whether waits are spread out.
+    /// Whether each wait is spread by up to a fifth, never past `max_delay`. Default: `true`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub jitter: Option<bool>,
 }

@@ -52,9 +52,9 @@ pub struct HttpUpstream {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Basic {
-    /// The user.
+    /// The user, for HTTP basic authentication.
     pub user: Template,
-    /// The password.
+    /// That user's password.
     pub password: Template,
 }
 

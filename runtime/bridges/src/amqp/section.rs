@@ -15,9 +15,12 @@ const PREFETCH: u16 = 2_000;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Section {
+    /// A broker from the settings. Default: `default`.
     broker: Option<Spanned<Name>>,
+    /// The broker's queues whose messages become jobs.
     #[serde(default)]
     subscriptions: BTreeMap<Spanned<String>, SubscriptionSection>,
+    /// The worker's queues whose jobs are published.
     #[serde(default)]
     queues: BTreeMap<Spanned<Name>, QueueSection>,
 }
@@ -25,18 +28,27 @@ struct Section {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct SubscriptionSection {
+    /// The broker that has the queue. Default: the section's.
     broker: Option<Spanned<Name>>,
+    /// The worker's queue that takes the jobs. Default: the guest's only one.
     queue: Option<Spanned<Name>>,
+    /// Messages that the broker may send ahead to each node, from 1 to 65,535. Default: 2000.
     prefetch: Option<Spanned<i64>>,
+    /// Where the job's key is: `"routing_key"`, `{ header = "Tenant" }` or `{ pointer = "/customer/id" }`. A message
+    /// with no such value has no key.
     key: Option<KeyFrom>,
+    /// Set `false` if senders give different messages the same id. Default: `true`.
     drop_repeats: Option<bool>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct QueueSection {
+    /// The broker to publish to. Default: the section's.
     broker: Option<Spanned<Name>>,
+    /// Required. `""` is the default exchange, and needs a `routing_key`.
     exchange: Spanned<String>,
+    /// The key of every message. Default: the job's `amqp-routing-key` header, or else the queue's name.
     routing_key: Option<Spanned<String>>,
 }
 

@@ -17,8 +17,10 @@ use crate::foreign::Plan;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Section {
+    /// The job types to run.
     #[serde(default)]
     jobs: BTreeMap<Spanned<String>, JobSection>,
+    /// The worker's queues whose jobs become messages or process instances.
     #[serde(default)]
     queues: BTreeMap<Spanned<Name>, RouteSection>,
 }

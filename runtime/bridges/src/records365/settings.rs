@@ -102,6 +102,7 @@ impl Target {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Section {
+    /// The id of the connector type that this connector serves.
     connector_type: Spanned<Name>,
 }
 

@@ -29,38 +29,39 @@ pub struct ContentSettings {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ContentOptions {
-    /// Whether content is read and passed on. While it is off, cursors stay where they are.
+    /// Whether content is read and passed on. While it is off, cursors stay where they are. Default: `true`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub submission_enabled: Option<bool>,
-    /// Whether binaries are fetched. While it is off, they are kept for later.
+    /// Whether binaries are fetched. While it is off, records go on, and the newest version of each binary is noted for
+    /// later. Default: `true`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub binaries_enabled: Option<bool>,
-    /// Larger binaries are skipped and counted.
+    /// Larger binaries are left out, and counted in `skipped_binaries`. Default: 500 MiB.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, examples("500 MiB"))]
     pub binary_skip_threshold: Option<Size>,
-    /// Whether a call to the source that fails is tried again.
+    /// Whether a call to the source that fails is tried again. Default: `true`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_on_failure: Option<bool>,
-    /// How often, after the first try. A negative number sets no limit.
+    /// How often, after the first try. A negative number sets no limit. Default: 5.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_retries: Option<i32>,
-    /// The wait after the first failure.
+    /// The wait after the first failure. Default: 30s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_delay: Option<Period>,
-    /// Whether that wait doubles with each failure.
+    /// Whether that wait doubles with each failure. Default: `true`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exponential_retry_delay: Option<bool>,
-    /// The longest that it grows.
+    /// The longest that it grows. Default: 1h.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_retry_delay: Option<Period>,
-    /// The wait before the next poll, once content has been found.
+    /// The wait before the next poll, once content has been found. A page's own delay wins. Default: 60s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub poll_delay: Option<Period>,
-    /// The longest that it grows while nothing is found.
+    /// The longest that it grows, by doubling, while nothing is found. Default: 10m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_poll_delay: Option<Period>,
-    /// A channel is not read while this many of its items have yet to arrive.
+    /// A channel is not read while this many of its items have yet to arrive. Default: 5000.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<u32>, minimum = 1)]
     pub max_pending: Option<NonZeroU32>,

@@ -22,8 +22,11 @@ pub struct ConnectionRules {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct ConnectionsSection {
+    /// The secrets that each connection must bring. They never fall back to the namespace's.
     secrets: BTreeSet<Name>,
+    /// The upstreams that may send the namespace's secrets to a URL that a connection gives.
     lend_credentials: BTreeSet<Name>,
+    /// A JSON Schema that each connection's config must fit.
     schema: Option<Spanned<toml::Table>>,
 }
 

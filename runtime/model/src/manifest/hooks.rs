@@ -21,19 +21,27 @@ use crate::{
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct HookSection {
+    /// How callers are checked: a table, or `"none"` to accept anyone. Required.
     verify: Option<Spanned<NoneOr<VerifyTable>>>,
+    /// The worker's queue that gets each request. Default: the only one.
     queue: Option<Spanned<Name>>,
+    /// In place of `queue`: the guest answers the caller. Default: `false`.
     #[serde(default)]
     reply: bool,
+    /// `cloudevents` or `event-grid`, to answer that sender's validation.
     handshake: Option<Handshake>,
+    /// What repeats are known by, or `"none"` to keep every request. Default: the scheme's.
     delivery_id: Option<Spanned<NoneOr<SourceTable>>>,
+    /// Where the job's key is.
     key: Option<Spanned<NoneOr<SourceTable>>>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct SourceTable {
+    /// A header that holds the value.
     header: Option<Spanned<String>>,
+    /// In place of `header`: a JSON pointer into the body.
     pointer: Option<Spanned<String>>,
 }
 

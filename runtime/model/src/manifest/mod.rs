@@ -179,29 +179,43 @@ serde_as_text!(Size, "a size in quotes, with a unit, like \"128 MiB\"");
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
+    /// The worker's name. The name in an upload's path wins over it.
     name: Name,
+    /// What one attempt may use.
     #[serde(default)]
     limits: LimitsSection,
+    /// What the guest may reach beyond its own queues and state.
     #[serde(default)]
     allow: AllowSection,
+    /// The queues that it consumes. Default: one of the worker's name.
     #[serde(default)]
     queues: BTreeMap<Name, Spanned<QueueSettings>>,
+    /// For each queue, a JSON Schema that its payloads must fit.
     #[serde(default)]
     input_schemas: inputs::Section,
+    /// Plain values for the guest, which an operator can change while it runs.
     #[serde(default)]
     config: toml::Table,
+    /// What each of its connections brings.
     #[serde(default)]
     connections: ConnectionsSection,
+    /// The HTTP services and PostgreSQL databases that it may call.
     #[serde(default)]
     upstreams: BTreeMap<Name, Spanned<UpstreamSection>>,
+    /// The mounted folders that it asks for, each `"read"`, `"write"` or `"as-mounted"`.
     #[serde(default)]
     folders: BTreeMap<Name, WantedAccess>,
+    /// What it exchanges with other systems.
     #[serde(default)]
     bridges: BTreeMap<Name, bridges::Section>,
+    /// Makes it a connector, and gives its connections' default options.
     connector: Option<Spanned<ContentOptions>>,
+    /// Has its failed attempts recorded, even if the section is empty.
     recording: Option<recording::Section>,
+    /// HTTP endpoints that feed a queue, or that the guest answers.
     #[serde(default)]
     hooks: BTreeMap<Name, Spanned<HookSection>>,
+    /// Clocks that feed a queue.
     #[serde(default)]
     schedules: BTreeMap<Name, Spanned<ScheduleSection>>,
 }
@@ -209,15 +223,20 @@ struct File {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct LimitsSection {
+    /// One attempt's memories and tables together, from 64 KiB to 4 GiB. Default: 256 MiB.
     memory: Option<Spanned<Size>>,
+    /// One attempt's time. Default: 5m.
     timeout: Option<Spanned<Period>>,
+    /// How many jobs one instance may run, one after another. Default: 1.
     jobs_per_instance: Option<Spanned<u32>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct AllowSection {
+    /// Other workers' queues that it may enqueue to.
     queues: Vec<Name>,
+    /// The secrets whose values the guest may read itself.
     secrets: BTreeSet<Name>,
 }
 

@@ -28,22 +28,37 @@ const LINK_PARAMETERS: [&str; 8] = [
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct OAuthSection {
+    /// `client-credentials`, `authorization-code` or `jwt-bearer`. Default: `client-credentials`.
     #[serde(default)]
     grant: Kind,
+    /// Where tokens are issued.
     token_url: Spanned<Template>,
+    /// The application's id. `jwt-bearer` needs none.
     client_id: Option<Template>,
+    /// Its secret. `jwt-bearer` needs none, nor does `authorization-code` for a public client.
     client_secret: Option<Template>,
+    /// How those two are sent: `body` or `basic`. Default: `body`.
     #[serde(default)]
     client_auth: ClientAuth,
+    /// Scopes, with spaces between them. For `jwt-bearer`, both a claim and a field of the form.
     scope: Option<String>,
+    /// A parameter of the request or the link. For `jwt-bearer`, the `aud` claim, which is otherwise `token_url`.
     audience: Option<String>,
+    /// For `authorization-code`: the provider's consent page.
     authorize_url: Option<Spanned<Template>>,
+    /// For `authorization-code`: more parameters for that page.
     #[serde(default)]
     authorize_query: BTreeMap<Spanned<String>, String>,
+    /// For `authorization-code`: a revocation endpoint (RFC 7009).
     revoke_url: Option<Spanned<Template>>,
+    /// For `jwt-bearer`: a secret that holds an RSA key in PEM with no passphrase, or a JSON key file with
+    /// `private_key`.
     key: Option<Spanned<Template>>,
+    /// For `jwt-bearer`: the `kid`. Default: the key file's `private_key_id`.
     key_id: Option<Spanned<Template>>,
+    /// For `jwt-bearer`: the `iss`. Default: the key file's `client_email`.
     issuer: Option<Spanned<Template>>,
+    /// For `jwt-bearer`: the `sub`, as text or as `{ config = "KEY" }`.
     subject: Option<Spanned<Subject>>,
 }
 

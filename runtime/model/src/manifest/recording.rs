@@ -9,8 +9,11 @@ use crate::{recording::RecordingRules, time::Period};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Section {
+    /// With `false`, only `wharfie jobs retry --record` records. Default: `true`.
     enabled: Option<bool>,
+    /// Where a recording is cut short, from 1 KiB to 64 MiB, beside the job, its config and its log. Default: 8 MiB.
     max_size: Option<Spanned<Size>>,
+    /// How long a recording is kept, up to 30 days. Default: 3d.
     keep: Option<Spanned<Period>>,
 }
 

@@ -17,15 +17,24 @@ use crate::{
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ScheduleSection {
+    /// Minute, hour, day, month and weekday; or six fields with seconds first; or `@daily` and the like.
     cron: Option<CronLine>,
+    /// An IANA name, for `cron`. Default: UTC.
     timezone: Option<Spanned<Zone>>,
+    /// In place of `cron`: an interval of 1s or more, counted from the deploy that brought it.
     every: Option<Spanned<Period>>,
+    /// The worker's queue that gets the jobs. Default: the only one.
     queue: Option<Spanned<Name>>,
+    /// Any TOML value, which the handler gets as JSON. Default: `{}`.
     payload: Option<toml::Value>,
+    /// For ticks that are noticed over 10 s late: the `latest` runs once, `all` run, or `skip` them. Default: `latest`.
     #[serde(default)]
     missed: Missed,
+    /// While the last job is unfinished: `skip` the tick and count it, `wait` for that job, or `allow` both. Default:
+    /// `skip`.
     #[serde(default)]
     overlap: Overlap,
+    /// Whether each tick makes a job for each enabled connection. Default: `false`.
     #[serde(default)]
     per_connection: bool,
 }

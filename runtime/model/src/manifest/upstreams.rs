@@ -29,17 +29,29 @@ type Headers = BTreeMap<Spanned<String>, Template>;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct UpstreamSection {
+    /// Where HTTP calls may go.
     url: Option<Spanned<Template>>,
+    /// In place of `url`: the URL of a PostgreSQL database.
     postgres: Option<Spanned<Template>>,
+    /// In place of `url`: a server from the settings, like `"conductor/default"`, whose token the host adds. Not with
+    /// `basic` or `oauth`, and only in the `default` namespace.
     server: Option<Spanned<String>>,
+    /// Headers for every call. They replace the guest's of the same name.
     #[serde(default)]
     headers: Headers,
+    /// Query parameters for every call. They replace the guest's of the same name.
     #[serde(default)]
     query: BTreeMap<Spanned<String>, Template>,
+    /// Credentials for HTTP basic authentication.
     basic: Option<Spanned<Basic>>,
+    /// How the host gets a bearer token.
     oauth: Option<Spanned<OAuthSection>>,
+    /// For HTTP, the longest silence, which a guest can only shorten. For SQL, the longest statement or wait for a
+    /// connection. Default: 60s.
     timeout: Option<Spanned<Period>>,
+    /// The most bytes in one response's body. Default: 1 GiB.
     max_response: Option<Spanned<Size>>,
+    /// For SQL, this worker's connections on each node. Default: 10.
     connections: Option<Spanned<u32>>,
 }
 

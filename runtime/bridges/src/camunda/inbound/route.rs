@@ -21,17 +21,29 @@ const TTL: Period = Period::seconds(3600);
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RouteSection {
+    /// The name of the message to publish.
     message: Option<Spanned<String>>,
+    /// FEEL that gives text or a number. Default: empty.
     correlation_key: Option<Spanned<String>>,
+    /// The same. Camunda drops a message whose name, key and id it still holds. Default: made of the job's id.
     message_id: Option<Spanned<String>>,
+    /// How long Camunda holds the message, and so how long a retry is known as a repeat. Default: 1h.
     ttl: Option<Spanned<Period>>,
+    /// In place of `message`: the id of the process to start.
     process: Option<Spanned<String>>,
+    /// The process's version. Default: the latest.
     version: Option<Spanned<NonZeroU32>>,
+    /// FEEL for the instance's business id, on clusters that have them.
     business_id: Option<Spanned<String>>,
+    /// FEEL; only `true` matches. Default: always met.
     condition: Option<Spanned<String>>,
+    /// With `false`, a job that does not match is dead. Default: `true`.
     consume_unmatched: Option<bool>,
+    /// The variable that gets `{request: …}`.
     result_variable: Option<Spanned<String>>,
+    /// FEEL that gives an object of variables. With neither key there are none.
     result_expression: Option<Spanned<String>>,
+    /// Camunda's tenant. Default: that of the settings.
     tenant: Option<Spanned<String>>,
 }
 

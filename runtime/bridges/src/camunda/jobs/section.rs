@@ -26,14 +26,21 @@ const POLL: Period = Period::seconds(1);
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct JobSection {
+    /// The queue that the jobs run in, with its concurrency, rate and input schema. Default: the only one.
     queue: Option<Spanned<Name>>,
+    /// The name that Camunda shows. Default: the worker's.
     worker: Option<Spanned<String>>,
+    /// The variables to fetch. Default: all.
     #[serde(default)]
     input_variables: Vec<Spanned<String>>,
+    /// How long Camunda waits for a sign of life, from 1s to 365d. It is extended while the job runs. Default: 5m.
     timeout: Option<Spanned<Period>>,
+    /// Jobs of this type at once on each node. Only free slots are asked for. Default: 64.
     concurrency: Option<Spanned<usize>>,
+    /// Takes jobs with a lease token, so that Camunda 8.10 refuses a late or repeated report. Default: `false`.
     #[serde(default)]
     with_lease: bool,
+    /// For each variable, the secrets whose placeholders are filled in within it.
     #[serde(default)]
     secrets: SecretsSection,
 }

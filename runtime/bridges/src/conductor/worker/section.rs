@@ -30,12 +30,20 @@ const INTERVALS: Range<Duration> = Duration::from_millis(1)..Duration::from_secs
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Section {
+    /// A server from the settings. Default: `default`.
     server: Option<Spanned<Name>>,
+    /// Tasks at once on each node, over all of the types; up to 10,000. A poll asks only for free slots. Default: 64.
     concurrency: Option<Spanned<usize>>,
+    /// The domain to poll.
     domain: Option<Spanned<String>>,
+    /// The wait after a poll that finds nothing, from 1ms to 1h. One that finds tasks is followed at once. Default:
+    /// 100ms.
     poll_interval: Option<Spanned<Period>>,
+    /// How that wait grows, for each type by itself: `exponential`, `linear` or `fixed`. Default: `exponential`.
     backoff: Option<Backoff>,
+    /// Where it stops growing. Default: 1s, or `poll_interval` if that is longer.
     max_poll_interval: Option<Spanned<Period>>,
+    /// The task types to run.
     #[serde(default)]
     tasks: BTreeMap<Spanned<String>, TaskSection>,
 }
@@ -43,7 +51,9 @@ struct Section {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct TaskSection {
+    /// The queue of the type's handler. Default: the only one.
     queue: Option<Spanned<Name>>,
+    /// Free slots go to the highest first. Types without one come last, in random order.
     priority: Option<i32>,
 }
 

@@ -13,15 +13,20 @@ use crate::dropzone::{
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Section {
+    /// The zones whose payloads become jobs.
     consume: Vec<Spanned<Consume>>,
+    /// The zones that the worker may answer into.
     drop_into: Vec<Spanned<String>>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Consume {
+    /// A zone whose payloads become jobs.
     zone: Spanned<String>,
+    /// The recipient whose payloads are taken. Default: `*`.
     recipient: Option<Spanned<String>>,
+    /// The worker's queue that takes them. Default: the only one.
     queue: Option<Spanned<Name>>,
 }
 

@@ -19,6 +19,7 @@ pub struct AmqpOptions {
     #[arg(long, env = "WHARFIE_AMQP_URL", hide_env_values = true, value_name = "URL")]
     #[serde(skip)]
     amqp_url: Option<String>,
+    /// Brokers by name, each a table with a `url`.
     #[arg(skip)]
     brokers: BTreeMap<Name, BrokerOptions>,
 }

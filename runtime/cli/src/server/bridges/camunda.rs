@@ -27,26 +27,37 @@ pub struct CamundaOptions {
     #[arg(long = "camunda-url", env = "WHARFIE_CAMUNDA_URL", hide_env_values = true)]
     #[arg(id = "camunda_url", value_name = "URL")]
     url: Option<String>,
+    /// `NONE`, `BASIC` or `OAUTH`. Default: by the credentials given.
     #[arg(skip)]
     auth: Option<String>,
+    /// The client's id, for OAuth.
     #[arg(skip)]
     client_id: Option<String>,
+    /// Its secret.
     #[arg(skip)]
     client_secret: Option<String>,
+    /// Where tokens are issued. Default: Camunda's own, only for a cluster under `camunda.io`.
     #[arg(skip)]
     token_url: Option<String>,
+    /// The audience of those tokens. Default: `zeebe.camunda.io`.
     #[arg(skip)]
     audience: Option<String>,
+    /// Their scope.
     #[arg(skip)]
     scope: Option<String>,
+    /// The user, for basic authentication.
     #[arg(skip)]
     username: Option<String>,
+    /// That user's password.
     #[arg(skip)]
     password: Option<String>,
+    /// The tenant of messages and process instances. Default: Camunda's default tenant.
     #[arg(skip)]
     tenant: Option<String>,
+    /// The tenants that jobs are taken from. Default: `tenant`.
     #[arg(skip)]
     tenants: Option<Vec<String>>,
+    /// For each call; at least 2s. Default: 30s.
     #[arg(skip)]
     timeout: Option<Period>,
 }

@@ -28,6 +28,7 @@ pub struct ConductorOptions {
     #[arg(long, env = "WHARFIE_CONDUCTOR_URL", hide_env_values = true, global = true, value_name = "URL")]
     #[serde(skip)]
     conductor_url: Option<String>,
+    /// Any number of servers, by name.
     #[arg(skip)]
     servers: BTreeMap<Name, ServerOptions>,
 }
@@ -35,9 +36,13 @@ pub struct ConductorOptions {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct ServerOptions {
+    /// The server's address, with or without `/api`.
     url: Option<String>,
+    /// The id of an access key, if it asks for one.
     key: Option<String>,
+    /// That key's secret.
     secret: Option<String>,
+    /// For each call; at least 2s. Default: 30s.
     timeout: Option<Period>,
 }
 

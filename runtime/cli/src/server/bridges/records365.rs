@@ -24,28 +24,43 @@ const ANY_CALLER: &str = "*";
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Records365Options {
+    /// One for each client.
     registrations: BTreeMap<Name, RegistrationOptions>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct RegistrationOptions {
+    /// The Connector API, with or without `/connector`.
     url: String,
+    /// Issues tokens, and publishes the keys that pushes are checked with. Default:
+    /// `https://login.microsoftonline.com`.
     authority: Option<String>,
+    /// The application that asks for a token in each tenant.
     client_id: String,
+    /// Its secret. For `default`, `WHARFIE_RECORDS365_CLIENT_SECRET` wins over this and the file.
     client_secret: Option<String>,
+    /// A file that holds the secret, in place of `client_secret`.
     client_secret_file: Option<PathBuf>,
+    /// Tokens are asked for with the scope `AUDIENCE/.default`.
     audience: String,
+    /// How long Records365 may stay silent in a call. Default: 100s.
     timeout: Option<Period>,
+    /// The wait after a refusal that names none. Default: 30s.
     default_wait: Option<Period>,
+    /// With this table, pushes are taken.
     push: Option<PushOptions>,
+    /// With this table, notifications are polled for.
     poll: Option<PollOptions>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct PushOptions {
+    /// The authentication resource that you registered.
     audience: String,
+    /// The application ids that may push; a refusal names the id that it saw. `["*"]` lets any application of a tenant
+    /// change that tenant's connections and destroy its records.
     #[serde(default)]
     callers: Vec<String>,
 }
@@ -53,7 +68,9 @@ struct PushOptions {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct PollOptions {
+    /// The time between rounds. Default: 10s.
     every: Option<Period>,
+    /// The tenant whose token lists the client's connectors, every sixth round. Without it only known ones are polled.
     tenant: Option<Name>,
 }
 

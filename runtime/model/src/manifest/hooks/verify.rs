@@ -34,20 +34,36 @@ enum SchemeName {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct VerifyTable {
+    /// `standard`, `github`, `stripe`, `slack`, `shopify`, `twilio`, `meta`, `graph`, `hmac`, `token` or `jwt`.
     scheme: SchemeName,
+    /// The name of the secret, or a list of two during a rotation. `jwt` takes none.
     secret: Option<Spanned<Value>>,
+    /// How far from now a signed time may be, either way. Default: 5m.
     tolerance: Option<Spanned<Period>>,
+    /// For `meta`: the name of the handshake's secret.
     verify_token: Option<Spanned<Name>>,
+    /// For `hmac`: the header with the signature. For `token` and `jwt`: one with the token, in place of
+    /// `Authorization`.
     header: Option<Spanned<String>>,
+    /// For `token` and `jwt`: a query parameter with the token.
     query: Option<Spanned<String>>,
+    /// For `hmac`: the text before the signature.
     prefix: Option<Spanned<String>>,
+    /// For `hmac`: `sha256`, `sha1` or `sha512`. Default: `sha256`.
     algorithm: Option<Spanned<Algorithm>>,
+    /// For `hmac`: `hex` or `base64`. Default: `hex`.
     encoding: Option<Spanned<Encoding>>,
+    /// For `hmac`: a header of Unix seconds, which is held to `tolerance`.
     timestamp: Option<Spanned<String>>,
+    /// For `hmac` with `timestamp`: the signed text, which ends with `{body}`. Default: `{timestamp}.{body}`.
     signs: Option<Spanned<String>>,
+    /// For `jwt`: the URL of the issuer's keys; `https`, unless its host is loopback.
     jwks: Option<Spanned<String>>,
+    /// For `jwt`: the `iss` that a token must have.
     issuer: Option<Spanned<String>>,
+    /// For `jwt`: the `aud` that a token must have.
     audience: Option<Spanned<String>>,
+    /// For `jwt`: text that each of these claims must be, or list.
     claims: Option<Spanned<BTreeMap<String, String>>>,
 }
 
