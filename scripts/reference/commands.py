@@ -25,6 +25,11 @@ class Option:
     def flags(self) -> list[str]:
         return re.findall(r"(?<![\w<-])--?[\w-]+", self.usage)
 
+    @property
+    def is_self_evident(self) -> bool:
+        """Whether it is an argument like `<WORKER>`, "The worker"."""
+        return self.usage.startswith("<") and len(self.meaning.split()) <= 3
+
 
 @dataclass
 class Command:
@@ -43,7 +48,7 @@ class Command:
 
 def read(binary: str, *words: str) -> Command:
     # With no variables, so that the help shows none of their values.
-    text = subprocess.run([binary, *words, "--help"], env={}, capture_output=True, text=True, check=True).stdout
+    text = subprocess.run([binary, *words, "-h"], env={}, capture_output=True, text=True, check=True).stdout
     about, rest = text.split("Usage: ", 1)
     usage, *sections = re.split(r"^(\w[\w ]*):\n", rest, flags=re.MULTILINE)
     command = Command(list(words), one_line(about), usage.splitlines()[0], [], {})
@@ -63,10 +68,12 @@ def one_line(text: str) -> str:
 
 
 def read_option(heading: str, usage: str, description: str) -> Option:
-    notes = r" ?\[(env|default): (.*?)\](?= \[|$)"
-    found = dict(re.findall(notes, description))
-    meaning = re.sub(notes, "", description)
-    return Option(heading, usage, meaning, found.get("env", "").rstrip("="), found.get("default", ""))
+    note = r" ?\[(env|default|possible values)([\w ]*): (.*?)\](?= \[|$)"
+    notes = {kind: f"{condition},".lstrip(" ,") + f" {text}" for kind, condition, text in re.findall(note, description)}
+    meaning = re.sub(note, "", description)
+    if values := notes.get("possible values"):
+        meaning += ": " + ", ".join(code(value.strip()) for value in values.split(","))
+    return Option(heading, usage, meaning, notes.get("env", "").strip(" ="), notes.get("default", "").strip())
 
 
 def describe_options(options: list[Option]) -> str:
@@ -85,8 +92,10 @@ def describe_all(program: Command) -> str:
     for name, command in program.subcommands.items():
         parts.append(f"### {name}")
         for leaf in command.leaves():
-            own = [option for option in leaf.options if option.heading != CLIENT_OPTIONS]
-            parts.append(f"**`{leaf.usage}`**: {leaf.about.rstrip('.')}.")
+            own = [each for each in leaf.options if each.heading != CLIENT_OPTIONS and not each.is_self_evident]
+            # Leaves out the options, and the groups of which one must be given.
+            usage = re.sub(r" \[OPTIONS\]| <(?=[^<>]*--)(?:[^<>]|<[^<>]*>)*>", "", leaf.usage)
+            parts.append(f"**`{usage}`**: {leaf.about.rstrip('.')}.")
             if all(setting in own for setting in settings):
                 parts[-1] += " It takes every [setting](settings.md)."
                 own = [option for option in own if option not in settings]

@@ -8,6 +8,8 @@ from typing import Any
 from .markdown import code, table
 
 METHODS = ("get", "head", "put", "post", "patch", "delete")
+# Their bridges' pages list these.
+FOREIGN = ("/conductor/", "/dropzone/", "/records365/")
 
 
 def describe(url: str) -> str:
@@ -16,14 +18,16 @@ def describe(url: str) -> str:
         paths = json.load(response)["paths"]
     subjects = defaultdict(list)
     for path, operations in sorted(paths.items()):
+        if path.startswith(FOREIGN):
+            continue
         for method in filter(operations.__contains__, METHODS):
             subjects[operations[method]["tags"][0]].append(row(method, path, operations[method]))
     headings = ["Route", "Does", "Query", "Needs"]
-    return "\n\n".join(f"### `{tag}`\n\n{table(headings, rows)}" for tag, rows in sorted(subjects.items()))
+    return "\n\n".join(f"## {tag.capitalize()}\n\n{table(headings, rows)}" for tag, rows in sorted(subjects.items()))
 
 
 def row(method: str, path: str, operation: dict[str, Any]) -> list[str]:
     query = [each["name"] for each in operation.get("parameters", []) if each["in"] == "query"]
     actions = [action for way in operation.get("security", []) for needed in way.values() for action in needed]
-    does = operation["summary"]
-    return [code(f"{method.upper()} {path}"), does, ", ".join(map(code, query)), " or ".join(map(code, actions))]
+    needs = " or ".join(map(code, actions)) or ("Any token" if path.startswith("/v1/") else "")
+    return [code(f"{method.upper()} {path}"), operation["summary"], ", ".join(map(code, query)), needs]
