@@ -8,7 +8,8 @@ REAL_CARGO=$(command -v cargo)
 export REAL_CARGO GUEST=hello PATH=$ROOT/tests/manual/bin:$PATH XDG_CACHE_HOME=$scratch/cache
 export CARGO_TARGET_DIR=$GUESTS_TARGET no_proxy=127.0.0.1
 
-mkdir "$scratch/work"
+kept=$GUESTS_TARGET/manual
+mkdir -p "$kept" "$scratch/work"
 cd "$scratch/work"
 echo '[workspace]' >Cargo.toml
 for manifest in "$ROOT"/guests/*/wharfie.toml; do
@@ -23,6 +24,13 @@ serve() {
   stop_server
   start_server "$binary" "$@"
   ln -sfn "${server_log%/*}/data" wharfie-data
+  find "$kept" -name '*.cwasm' -exec ln -s -t wharfie-data/cache {} +
+}
+
+# Compiling is most of what a session costs, so the next run of the tests is spared it.
+keep_compiled_code() {
+  find "$scratch" -type f -path '*/data/cache/*.cwasm' -exec mv -t "$kept" {} \;
+  find "$kept" -type f -mtime +0 -delete
 }
 
 # Runs until the first deploy has been tried, and then gets Ctrl-C.

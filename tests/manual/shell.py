@@ -41,7 +41,7 @@ OUTSIDE = f"127.0.0.1:{outside.server_port}"
 
 def on_loopback(text: str) -> str:
     """Points each URL at the stand-in, even Records365's default one, and each listener at a free port."""
-    text = re.sub(r"\b(http|amqp|postgres)s?://([^/\s@]*@)?[\w.:-]+", rf"\1://\2{OUTSIDE}", text)
+    text = re.sub(r"\b(http|amqp|postgres)s?://([^/\s@]*@)?[\w.:-]+", rf"\1://\g<2>{OUTSIDE}", text)
     text = re.sub(r"\b0\.0\.0\.0:\d+", "127.0.0.1:0", text)
     return re.sub(r"\[records365\.registrations\.\w+\]", rf'\g<0>\nauthority = "http://{OUTSIDE}"', text)
 
@@ -57,6 +57,7 @@ def run(steps: list[tuple[str, str]]) -> dict[str, str]:
         logs = {name: Path(folder, str(number)) for number, (name, _) in enumerate(steps)}
         script = [f"source {shlex.quote(str(HERE / 'session.sh'))}"]
         script += [f"{{ :\n{commands}\n}} >{logs[name]} 2>&1" for name, commands in steps]
+        script += ["keep_compiled_code"]
         Path(folder, "script").write_text("\n".join(script))
         environment = os.environ | {"ROOT": str(ROOT), "GUESTS_TARGET": str(GUESTS_TARGET), "OUTSIDE": OUTSIDE}
         shell = subprocess.Popen(

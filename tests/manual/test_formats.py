@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import unittest
 
 import shell
@@ -11,8 +12,6 @@ SERVER_WITH_EVERY_BRIDGE = """
 export WHARFIE_CONDUCTOR_URL=http://$OUTSIDE WHARFIE_CAMUNDA_URL=http://$OUTSIDE WHARFIE_AMQP_URL=amqp://$OUTSIDE
 export WHARFIE_DROPZONE_ACCESS_TOKEN=access WHARFIE_DROPZONE_ADMIN_TOKEN=admin
 serve --mount files=guests:rw
-# It has every export that a manifest can ask for.
-export GUEST=polyglot
 """
 
 
@@ -23,7 +22,10 @@ def examples(language):
 def dry_run(manifest):
     """Deploys nothing, so nothing that the manifest names is called."""
     name = "" if manifest.startswith("name = ") else 'name = "triage"\n'
-    return shell.write("wharfie.toml", name + manifest) + "\nwharfie deploy --dry-run"
+    guest = "polyglot" if "[connector]" in manifest else "echo" if "reply = true" in manifest else "hello"
+    component = shell.GUESTS_TARGET / f"wasm32-wasip2/release/{guest}.wasm"
+    deploy = f"wharfie deploy {shlex.quote(str(component))} --manifest wharfie.toml --dry-run"
+    return shell.write("wharfie.toml", name + manifest) + "\n" + deploy
 
 
 def with_expression(expression):

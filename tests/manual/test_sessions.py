@@ -16,6 +16,8 @@ def commands(block: Block) -> str:
     if block.file:
         is_addition = block.file == "wharfie.toml" and not text.startswith("name = ")
         return shell.write(block.file, text, append=is_addition)
+    # A shell goes on after a failure to the left of `&&`, even with `set -e`.
+    text = text.replace(" && ", "; ")
     text = re.sub(r"(?m)^(wharfie serve.*?) &( |$)", r"\1 ", text)
     return re.sub(r"(?m)^.*# .*exits with (\d+)", r"exits_with \1 \g<0>", text)
 

@@ -91,7 +91,7 @@ class Text(unittest.TestCase):
 
     def test_named_routes_exist(self):
         def route(text):
-            return re.fullmatch(r"(GET|PUT|POST|PATCH|DELETE) (/v1/[^?\s]*)(\?.*)?", text)
+            return re.fullmatch(r"(GET|PUT|POST|PATCH|DELETE) (/v1/[^?\s…]*)(\?.*)?", text)
 
         known = [found for found in map(route, spans(page("docs/reference/routes.md"))) if found]
         pattern = "|".join(re.sub(r"\{.*?\}", "[^/]+", found[0]) for found in known)
