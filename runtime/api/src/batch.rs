@@ -11,6 +11,7 @@ use wharfie_model::{
     BadInput,
     job::{Body, JobOptions},
     limits::BATCH_JOBS,
+    text,
 };
 
 use crate::{
@@ -39,13 +40,13 @@ pub struct Places {
 
 impl Places {
     pub fn of(&self, index: usize) -> String {
-        let line = json::line_after(&self.source[..self.payload_offsets[index]]);
+        let line = text::line_after(&self.source[..self.payload_offsets[index]]);
         if self.is_array { format!("index {index}, line {line}") } else { format!("line {line}") }
     }
 }
 
 pub fn parse(source: Bytes) -> Result<Batch, BadInput> {
-    let text = json::text("the batch", &source)?;
+    let text = text::read("the batch", &source)?;
     let is_array = text.trim_ascii_start().starts_with('[');
     let members = if is_array { parse_array(text) } else { parse_lines(text) }?;
 

@@ -7,33 +7,17 @@ use serde::{
     de::{MapAccess, Visitor, value::MapAccessDeserializer},
 };
 use serde_path_to_error::Segment;
-use wharfie_model::{BadInput, quoted};
+use wharfie_model::{
+    BadInput, quoted,
+    text::{self, without_bom},
+};
 
-const BOM: &str = "\u{feff}";
 /// Serde names the Rust type that it expected.
 const WHOLE_NUMBERS: [(&str, &str); 3] = [
     ("expected i16", "expected a whole number from -32768 to 32767"),
     ("expected u32", "expected a whole number from 1 up"),
     ("expected a nonzero u32", "expected a whole number from 1 up"),
 ];
-
-pub fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes)
-}
-
-/// The line, from 1, that follows `before`.
-pub fn line_after(before: &[u8]) -> usize {
-    1 + before.iter().filter(|byte| **byte == b'\n').count()
-}
-
-/// The text in `bytes`, less any byte order mark. `what` names it in the message.
-pub fn text(what: impl fmt::Display, bytes: &[u8]) -> Result<&str, BadInput> {
-    let bytes = without_bom(bytes);
-    str::from_utf8(bytes).map_err(|error| {
-        let line = line_after(&bytes[..error.valid_up_to()]);
-        BadInput::Invalid(format!("{what} is not UTF-8 text at line {line}; save it with the encoding UTF-8"))
-    })
-}
 
 /// What is wrong with some JSON, and where.
 #[derive(Debug)]
@@ -76,7 +60,7 @@ pub fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Fault> {
 /// The object in a request's body. `remedy` is a sentence that shows what one looks like.
 pub fn object<'a, T: Deserialize<'a>>(body: &'a [u8], remedy: &str) -> Result<T, BadInput> {
     let Object(object) =
-        parse(text("the body", body)?).map_err(|fault| BadInput::Invalid(format!("{fault}. {remedy}")))?;
+        parse(text::read("the body", body)?).map_err(|fault| BadInput::Invalid(format!("{fault}. {remedy}")))?;
     Ok(object)
 }
 

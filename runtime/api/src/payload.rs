@@ -6,7 +6,11 @@
 use axum::http::{HeaderMap, header};
 use bytes::Bytes;
 use serde::de::IgnoredAny;
-use wharfie_model::{BadInput, job::Body};
+use wharfie_model::{
+    BadInput,
+    job::Body,
+    text::{self, without_bom},
+};
 
 use crate::{json, reply::BINARY};
 
@@ -31,8 +35,7 @@ impl Sent {
 
     /// Whether it is labelled as JSON, or has no label and opens like an object.
     pub fn is_meant_as_object(&self) -> bool {
-        self.body.is_json()
-            || self.is_unlabelled && json::without_bom(&self.body.bytes).trim_ascii_start().starts_with(b"{")
+        self.body.is_json() || self.is_unlabelled && without_bom(&self.body.bytes).trim_ascii_start().starts_with(b"{")
     }
 
     /// The body, unless it claims to be JSON and is not. `noun` names it in the message.
@@ -45,7 +48,7 @@ impl Sent {
 
     /// The payload, whatever it holds.
     pub fn unchecked(mut self) -> Body {
-        let has_bom = json::without_bom(&self.body.bytes).len() < self.body.bytes.len();
+        let has_bom = without_bom(&self.body.bytes).len() < self.body.bytes.len();
         if self.is_unlabelled || has_bom {
             self.settle_json("body").ok();
         }
@@ -57,7 +60,7 @@ impl Sent {
         if self.body.bytes.is_empty() || !(self.is_unlabelled || self.body.is_json()) {
             return Ok(());
         }
-        let text = json::text(format_args!("the JSON {noun}"), &self.body.bytes)?;
+        let text = text::read(format_args!("the JSON {noun}"), &self.body.bytes)?;
         json::parse::<IgnoredAny>(text).map_err(|fault| {
             BadInput::Invalid(format!("the {noun}, {fault}; correct it, or send it with another Content-Type"))
         })?;

@@ -1,6 +1,6 @@
 //! Holding a job's payload against its queue's schema, before its consumer sees it.
 
-use wharfie_model::{BadInput, job::Job, limits::check_size, schema::Schema};
+use wharfie_model::{BadInput, job::Job, limits::check_size, schema::Schema, text};
 
 use crate::Queue;
 
@@ -30,8 +30,7 @@ impl Queue {
 }
 
 fn check(schema: &Schema, payload: &[u8]) -> Result<(), BadInput> {
-    let json = payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload);
-    let input = serde_json::from_slice(json).map_err(|error| {
+    let input = serde_json::from_str(text::read("the input, which has a schema,", payload)?).map_err(|error| {
         BadInput::Invalid(format!("the input has a schema, so it must be JSON, and is not: {error}"))
     })?;
     schema.check("the input", &input)

@@ -42,6 +42,7 @@ pub mod shared;
 pub mod sql;
 pub mod state;
 pub mod status;
+pub mod text;
 pub mod time;
 pub mod token;
 pub mod upstream;

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 pub use secrecy::{ExposeSecret, SecretString as Secret};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{BadInput, destination::Destination, limits, name::Name, quoted, time::serde_as_text};
+use crate::{BadInput, destination::Destination, limits, name::Name, quoted, text::without_bom, time::serde_as_text};
 
 /// A namespace's secrets at one moment.
 pub type SecretValues = BTreeMap<Name, Secret>;
@@ -28,7 +28,7 @@ pub const SOURCE_BYTES: usize = limits::SECRET_BYTES + "\u{feff}\r\n".len();
 
 /// The secret in a file, a variable or a request. What editors and `echo` add is not part of it.
 pub fn read(source: &[u8]) -> Result<Secret, BadInput> {
-    let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
+    let source = without_bom(source);
     let value = source.strip_suffix(b"\r\n").or(source.strip_suffix(b"\n")).unwrap_or(source);
     if value.len() > limits::SECRET_BYTES {
         let limit = limits::show_bytes(limits::SECRET_BYTES);

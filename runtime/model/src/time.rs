@@ -97,6 +97,14 @@ impl FromStr for Period {
         if text.trim() == "0" {
             return Ok(Self::default());
         }
+        // The parser takes a comma for a decimal point, which makes 1,500ms a thousandth of what some mean.
+        let may_be_thousands = |after: &str| after.bytes().take_while(u8::is_ascii_digit).count() == 3;
+        if text.split(',').skip(1).any(may_be_thousands) {
+            return Err(BadInput::Invalid(format!(
+                "the comma in {} may mark thousands or decimals; write it like 1500ms or 1.5s",
+                quoted(text)
+            )));
+        }
         let span = text.trim().parse::<Span>().ok();
         span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
             .and_then(|length| Duration::try_from(length).ok())

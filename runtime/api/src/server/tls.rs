@@ -16,9 +16,7 @@ use rustls::{
     sign::CertifiedKey,
 };
 use tokio_rustls::TlsAcceptor;
-use wharfie_model::BadInput;
-
-use crate::json::without_bom;
+use wharfie_model::{BadInput, text::without_bom};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 

@@ -12,13 +12,12 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use utoipa::{IntoParams, ToSchema};
 use wharfie_engine::{Upload, access::check_reaches};
-use wharfie_model::{limits, name::Name, quoted, rollout::Percent, token::Noun};
+use wharfie_model::{limits, name::Name, quoted, rollout::Percent, text, token::Noun};
 
 use super::Routes;
 use crate::{
     caller::{Caller, need::Deploy, routes},
     extract::{Path, Query},
-    json,
     openapi::RawBytes,
     problem::{Problem, Result},
     reply,
@@ -122,7 +121,7 @@ async fn split_form(form: Bytes, boundary: String) -> Result<WorkerFiles> {
     }
     Ok(WorkerFiles {
         component: component.ok_or_else(|| bad_form("it has no component"))?,
-        manifest: manifest.map(|bytes| json::text("the manifest", &bytes).map(str::to_owned)).transpose()?,
+        manifest: manifest.map(|bytes| text::read("the manifest", &bytes).map(str::to_owned)).transpose()?,
     })
 }
 

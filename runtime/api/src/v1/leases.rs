@@ -11,6 +11,7 @@ use wharfie_model::{
     attempt::{Outcome, Progress},
     job::Body,
     limits,
+    text::without_bom,
     time::{Period, Time},
 };
 
@@ -193,7 +194,7 @@ async fn fail_lease(
     let Failure { error, fatal } = if Sent::new(&head.headers, bytes.clone()).is_meant_as_object() {
         json::optional_object(&bytes, r#"Send {"error": "what went wrong", "fatal": false}, or text/plain"#)?
     } else {
-        Failure { error: Some(String::from_utf8_lossy(json::without_bom(&bytes)).into_owned()), fatal: false }
+        Failure { error: Some(String::from_utf8_lossy(without_bom(&bytes)).into_owned()), fatal: false }
     };
     let error = error.filter(|error| !error.trim().is_empty());
     let error = error.unwrap_or_else(|| "the outside worker failed the job, and gave no reason".to_owned());

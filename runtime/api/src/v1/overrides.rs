@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 use wharfie_engine::Worker;
-use wharfie_model::{limits, name::Name, secret::Template, upstream::Upstream};
+use wharfie_model::{limits, name::Name, secret::Template, text, upstream::Upstream};
 
 use super::Routes;
 use crate::{
@@ -87,7 +87,7 @@ async fn put_config(
 ) -> Result<Response> {
     let (head, body) = request.into_parts();
     let (body, _charge) = caller.intake().read("the config value", limits::CONFIG_BYTES, &head.headers, body).await?;
-    let value = serde_json::from_slice(json::without_bom(&body)).map_err(|error| {
+    let value = serde_json::from_str(text::read("the config value", &body)?).map_err(|error| {
         Problem::invalid(format!("the body is not JSON: {error}; send the value like 5, true or \"text in quotes\""))
     })?;
     config_of(&*caller.engine().overrides.set_config(caller.namespace(), &name, &key, &value).await?)

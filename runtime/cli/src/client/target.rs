@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use reqwest::{Certificate, Url};
-use wharfie_model::name::Name;
+use wharfie_model::{name::Name, text::without_bom};
 
 use crate::{
     server::{Access, DEFAULT_ADDRESS, as_reached_locally},
@@ -86,7 +86,7 @@ fn parse_url(text: &str) -> Result<Url> {
 
 fn read_authorities(file: &Path) -> Result<Vec<Certificate>> {
     let text = fs::read(file).with_context(|| format!("cannot read --ca-cert {}", file.display()))?;
-    let certificates = Certificate::from_pem_bundle(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text)).ok();
+    let certificates = Certificate::from_pem_bundle(without_bom(&text)).ok();
     certificates.filter(|found| !found.is_empty()).with_context(|| {
         format!("--ca-cert {} holds no readable certificate; give a PEM file, with BEGIN CERTIFICATE", file.display())
     })

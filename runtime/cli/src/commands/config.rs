@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde_json::Value;
-use wharfie_model::{limits::CONFIG_BYTES, name::Name};
+use wharfie_model::{limits::CONFIG_BYTES, name::Name, text};
 
 use super::{Format, input};
 use crate::{
@@ -90,12 +90,11 @@ impl Verb {
 
 fn text_of(argument: OsString) -> Result<String> {
     let is_piped = argument == "-";
-    let text = String::from_utf8(input::argument_or_stdin(argument, CONFIG_BYTES)?);
-    let text = text.context("the value is not UTF-8 text")?;
+    let bytes = input::argument_or_stdin(argument, CONFIG_BYTES)?;
+    let text = text::read("the value", &bytes)?;
     if !is_piped {
-        return Ok(text);
+        return Ok(text.to_owned());
     }
-    let text = text.trim_start_matches('\u{feff}');
     Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).to_owned())
 }
 

@@ -17,6 +17,7 @@ use wharfie_model::{
     manifest::Manifest,
     name::Name,
     rollout::{Percent, Rollout},
+    text,
 };
 
 use super::{Format, input};
@@ -91,8 +92,7 @@ impl Deploy {
 }
 
 fn read_manifest(path: &Path) -> Result<String> {
-    String::from_utf8(input::file(path, MANIFEST_BYTES)?)
-        .with_context(|| format!("{} must be saved as UTF-8", path.display()))
+    Ok(text::read(path.display(), &input::file(path, MANIFEST_BYTES)?)?.to_owned())
 }
 
 /// What a deploy came to, and how to reach the worker.

@@ -10,9 +10,14 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::IgnoredAny;
-use wharfie_model::{job::Body, limits::show_bytes};
+use wharfie_model::{
+    job::Body,
+    limits::show_bytes,
+    text::{self, without_bom},
+};
 
-pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// How a JSON object or array starts, as one byte and in the UTF-16 that Windows saves.
+const JSON_STARTS: [&[u8]; 4] = [b"{", b"[", b"\xff\xfe{\0", b"\xff\xfe[\0"];
 
 /// The argument itself, or standard input if it is `-`.
 pub fn argument_or_stdin(argument: OsString, limit: usize) -> Result<Vec<u8>> {
@@ -37,8 +42,13 @@ fn read(source: impl Read, limit: usize) -> Result<Vec<u8>> {
 
 /// A payload with the content type that its look suggests: JSON, else text, else bytes.
 pub fn payload(bytes: Vec<u8>) -> Result<Body> {
-    let unmarked = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes);
-    let Ok(text) = str::from_utf8(unmarked) else { return Ok(Body::new("application/octet-stream", bytes)) };
+    let text = match text::read("the payload, which looks like JSON,", &bytes) {
+        Ok(text) => text,
+        Err(error) if JSON_STARTS.iter().any(|start| without_bom(&bytes).trim_ascii_start().starts_with(start)) => {
+            bail!("{error}, or pass --content-type to send it as it is")
+        }
+        Err(_) => return Ok(Body::new("application/octet-stream", bytes)),
+    };
     match serde_json::from_str::<IgnoredAny>(text) {
         Ok(_) => Ok(Body::json(text.to_owned())),
         // The quote is what some shells leave around an argument.
@@ -59,7 +69,7 @@ mod tests {
         assert_eq!(payload("\u{feff}{\"a\": 1}\r\n".into()).unwrap(), Body::json("{\"a\": 1}\r\n"));
         assert_eq!(payload("42".into()).unwrap(), Body::json("42"));
         assert_eq!(payload("hello".into()).unwrap(), Body::new("text/plain; charset=utf-8", "hello"));
-        assert_eq!(payload(vec![b'{', 0xff]).unwrap(), Body::new("application/octet-stream", vec![b'{', 0xff]));
+        assert_eq!(payload(vec![b'a', 0xff]).unwrap(), Body::new("application/octet-stream", vec![b'a', 0xff]));
     }
 
     #[test]

@@ -19,6 +19,7 @@ use anyhow::{Context, Result, bail};
 use wharfie_model::{
     manifest::{FILE_NAME, Manifest},
     name::Name,
+    text,
 };
 
 pub use self::{
@@ -71,14 +72,12 @@ pub fn write_wit(folder: &Path) -> Result<PathBuf> {
 
 fn read_manifest(folder: &Path) -> Result<String> {
     let path = folder.join(FILE_NAME);
-    match fs::read_to_string(&path) {
+    match fs::read(&path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             bail!("there is no {}; name a worker's folder, or make one with `wharfie new NAME`", path.display())
         }
-        Err(error) if error.kind() == ErrorKind::InvalidData => {
-            bail!("{} is not UTF-8 text; save it as UTF-8", path.display())
-        }
-        read => read.with_context(|| format!("cannot read {}", path.display())),
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+        Ok(bytes) => Ok(text::read(path.display(), &bytes)?.to_owned()),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{env, fs, io, io::Write, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
+use wharfie_model::text;
 
 const VARIABLE: &str = "WHARFIE_ADMIN_TOKEN";
 const METRICS_VARIABLE: &str = "WHARFIE_METRICS_TOKEN";
@@ -25,8 +26,8 @@ pub fn for_metrics(admin_token: &str) -> Result<Option<String>> {
 
 /// The token in `path`, which is generated if the file is absent.
 pub fn from_file(path: &Path) -> Result<String> {
-    match fs::read_to_string(path) {
-        Ok(text) => checked(&text, &path.display().to_string(), "delete it"),
+    match fs::read(path) {
+        Ok(bytes) => checked(text::read(path.display(), &bytes)?, &path.display().to_string(), "delete it"),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             generate(path).with_context(|| format!("cannot write the admin token to {}", path.display()))
         }

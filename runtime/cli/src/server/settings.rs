@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, builder::BoolishValueParser};
 use serde::Deserialize;
 use wharfie_engine::Mounts;
-use wharfie_model::{manifest::Size, name::Name, time::Period};
+use wharfie_model::{manifest::Size, name::Name, text, time::Period};
 use wharfie_store::Location;
 
 use super::{
@@ -244,10 +244,10 @@ impl Given {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let text =
-            fs::read_to_string(path).with_context(|| format!("cannot read the settings file {}", path.display()))?;
+        let bytes = fs::read(path).with_context(|| format!("cannot read the settings file {}", path.display()))?;
+        let text = text::read(path.display(), &bytes)?;
         // The parser's own report quotes the line, which may hold the database's password.
-        toml::from_str(&text).map_err(|error: toml::de::Error| {
+        toml::from_str(text).map_err(|error: toml::de::Error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             anyhow!("{}, line {}: {}", path.display(), before.matches('\n').count() + 1, error.message())
         })

@@ -116,7 +116,7 @@ async fn read_head(form: &mut Multipart<'static>) -> Result<(Fields, Field<'stat
             return Ok((fields, field));
         }
         let text = String::from_utf8(field.bytes().await.map_err(bad_form)?.into());
-        fields.0.push((name, text.map_err(|_| bad_form("its manifest is not text"))?));
+        fields.0.push((name, text.map_err(|_| bad_form("its manifest is not saved as UTF-8 text"))?));
     }
     Err(bad_form("it has no component"))
 }

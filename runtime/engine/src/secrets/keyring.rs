@@ -8,10 +8,12 @@ use std::{
 };
 
 use parking_lot::RwLock;
+use secrecy::zeroize::Zeroizing;
 use tempfile::{NamedTempFile, PersistError};
 use wharfie_model::{
     BadInput,
     secret::{ExposeSecret, Secret},
+    text,
 };
 
 use super::SecretsKey;
@@ -118,7 +120,10 @@ impl KeySource {
             Self::Given(keys) => return Ok(keys.0.clone()),
             Self::File(path) | Self::Generated(path) => path,
         };
-        let read = || Secret::from(fs::read_to_string(path)?).expose_secret().parse().map_err(io::Error::other);
+        let read = || {
+            let bytes = Zeroizing::new(fs::read(path)?);
+            text::read("it", &bytes).map_err(io::Error::other)?.parse().map_err(io::Error::other)
+        };
         let SecretsKeys(keys) = read().map_err(|error| {
             Error::Conflict(format!("cannot read the secrets key from {}: {error}", path.display()))
         })?;

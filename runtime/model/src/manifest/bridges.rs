@@ -89,6 +89,7 @@ pub fn bridge_section<S: DeserializeOwned, T>(
     bridge: &str,
     check: impl FnOnce(S) -> Result<T, Fault>,
 ) -> Result<Option<T>, BadInput> {
+    let text = &*crate::text::with_plain_line_endings(text);
     let read = || {
         let document = DeTable::parse(text)?;
         let section = document.get_ref().get("bridges").and_then(|bridges| bridges.get_ref().get(bridge));

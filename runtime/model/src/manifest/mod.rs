@@ -244,6 +244,7 @@ impl Manifest {
     /// Reads a manifest. `deployed_as` replaces the name in it. An error shows the line at fault.
     pub fn parse(text: &str, deployed_as: Option<&Name>) -> Result<Self, BadInput> {
         limits::check_size("the manifest", text.len(), limits::MANIFEST_BYTES)?;
+        let text = &*crate::text::with_plain_line_endings(text);
         let file = toml::from_str(text).map_err(|error| Fault::from_toml(&error));
         file.and_then(|file| Self::check(file, text, deployed_as)).map_err(|fault| fault.render(text))
     }

@@ -11,7 +11,10 @@ use rustls::{
 use tokio::{net::TcpStream, sync::OnceCell};
 use tokio_rustls::{TlsConnector, client::TlsStream};
 use url::Host;
-use wharfie_model::upstream::{CallError, CallFault};
+use wharfie_model::{
+    text::without_bom,
+    upstream::{CallError, CallFault},
+};
 
 use super::Peer;
 use crate::{Settings, StartError};
@@ -120,7 +123,7 @@ impl ServerCertVerifier for AnyCertificate {
 
 fn add_file(roots: &mut RootCertStore, path: &Path) -> Result<(), Box<dyn std::error::Error>> {
     let (content, before) = (std::fs::read(path)?, roots.len());
-    for certificate in CertificateDer::pem_slice_iter(content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content)) {
+    for certificate in CertificateDer::pem_slice_iter(without_bom(&content)) {
         roots.add(certificate?)?;
     }
     if roots.len() == before {

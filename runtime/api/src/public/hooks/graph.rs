@@ -3,9 +3,9 @@
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use wharfie_model::text::without_bom;
 
 use super::verify::mac;
-use crate::json::without_bom;
 
 #[derive(Deserialize)]
 struct Batch<'a> {

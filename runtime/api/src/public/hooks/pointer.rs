@@ -7,8 +7,7 @@ use serde::{
     de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::value::RawValue;
-
-use crate::json::without_bom;
+use wharfie_model::text::without_bom;
 
 /// The string at the end of `steps`, or the number or boolean there as it is written.
 pub fn find(json: &[u8], steps: &[impl AsRef<str>]) -> Option<String> {

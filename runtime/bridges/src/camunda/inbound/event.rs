@@ -1,7 +1,10 @@
 //! A job as expressions see it: in the shape of a request to Camunda's webhook connector.
 
 use serde_json::{Map, Value, json};
-use wharfie_model::job::{Body, Job};
+use wharfie_model::{
+    job::{Body, Job},
+    text::without_bom,
+};
 
 /// `{request: {body, headers, params, method}}`. Only a hook's job has the last two.
 pub(super) fn of(job: &Job) -> Result<Value, String> {
@@ -14,7 +17,7 @@ pub(super) fn of(job: &Job) -> Result<Value, String> {
 }
 
 fn body(payload: &Body) -> Result<Value, String> {
-    let bytes = payload.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&payload.bytes);
+    let bytes = without_bom(&payload.bytes);
     let kind = payload.content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
     if bytes.is_empty() || kind == "application/x-www-form-urlencoded" {
         return Ok(fields(bytes));

@@ -11,7 +11,7 @@ use axum::{
 use serde::de::DeserializeOwned;
 use wharfie_api::{Peer, Problem, need::Need, sized_work};
 use wharfie_engine::{Error, access::Actor};
-use wharfie_model::{BadInput, name::Name};
+use wharfie_model::{BadInput, name::Name, text};
 
 use super::{
     BRIDGE, TaskApi,
@@ -130,7 +130,7 @@ impl TaskApi {
 }
 
 fn parse<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T, BadInput> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let bytes = text::read(what, bytes)?.as_bytes();
     serde_json::from_slice(bytes).map_err(|error| {
         // Only a body that fails pays for finding the field.
         let traced = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(bytes));

@@ -5,15 +5,13 @@ use std::{borrow::Cow, collections::BTreeMap};
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use bytes::Bytes;
 use serde_json::Value;
-use wharfie_model::BadInput;
+use wharfie_model::{BadInput, text::BYTE_ORDER_MARK};
 
 use super::{
     replies::Refusal,
     routes::{Action, Route},
 };
 use crate::dropzone::zones::Metrics;
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// The parameters that are not empty. Names match in any case, and the first of a name counts.
 #[derive(Default)]

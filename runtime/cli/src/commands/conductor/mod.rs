@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{json, value::RawValue};
 use wharfie_bridges::conductor::client::{Client, Error, Search, Start};
-use wharfie_model::{limits::PAYLOAD_BYTES, name::Name, quoted, upstream::CallFault};
+use wharfie_model::{limits::PAYLOAD_BYTES, name::Name, quoted, text, upstream::CallFault};
 use wharfie_outbound::Outbound;
 
 use super::{Format, input};
@@ -201,12 +201,8 @@ impl Filter {
 
 fn object(argument: OsString) -> Result<Box<RawValue>> {
     let bytes = input::argument_or_stdin(argument, PAYLOAD_BYTES)?;
-    let json: Box<RawValue> = serde_json::from_str(text(&bytes)?).context("the input is not JSON")?;
+    let json: Box<RawValue> =
+        serde_json::from_str(text::read("the input", &bytes)?).context("the input is not JSON")?;
     ensure!(json.get().starts_with('{'), "the input is not a JSON object; write it like '{{\"name\":\"Ada\"}}'");
     Ok(json)
-}
-
-fn text(bytes: &[u8]) -> Result<&str> {
-    str::from_utf8(bytes.strip_prefix(input::BYTE_ORDER_MARK).unwrap_or(bytes))
-        .context("it is not UTF-8; save it as UTF-8")
 }

@@ -9,9 +9,9 @@ use wharfie_bridges::conductor::{
     client::{Client, Error, WorkflowDef},
     shapes::TaskDef,
 };
-use wharfie_model::{limits::PAYLOAD_BYTES, quoted};
+use wharfie_model::{limits::PAYLOAD_BYTES, quoted, text};
 
-use super::{Format, input, text};
+use super::{Format, input};
 use crate::output;
 
 #[derive(Default)]
@@ -54,7 +54,7 @@ pub(super) async fn run(client: &Client, files: &[PathBuf], overwrite: bool, for
 impl Definitions {
     fn read(&mut self, path: &Path) -> Result<()> {
         let bytes = input::file(path, PAYLOAD_BYTES)?;
-        text(&bytes).and_then(|text| self.add(text)).with_context(|| format!("cannot use {}", path.display()))
+        self.add(text::read(path.display(), &bytes)?).with_context(|| format!("cannot use {}", path.display()))
     }
 
     fn add(&mut self, text: &str) -> Result<()> {

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Map, Value, json};
-use wharfie_model::{limits::CONNECTION_BYTES, name::Name};
+use wharfie_model::{limits::CONNECTION_BYTES, name::Name, text};
 
-use crate::commands::input::{self, BYTE_ORDER_MARK};
+use crate::commands::input;
 
 #[derive(Args)]
 pub struct Settings {
@@ -48,8 +48,8 @@ fn read_object(path: PathBuf) -> Result<Map<String, Value>> {
         Some("-") => input::argument_or_stdin(path.clone().into(), CONNECTION_BYTES)?,
         _ => input::file(&path, CONNECTION_BYTES)?,
     };
-    serde_json::from_slice(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes))
-        .with_context(|| format!("{} must hold a JSON object, as UTF-8", path.display()))
+    serde_json::from_str(text::read(path.display(), &bytes)?)
+        .with_context(|| format!("{} must hold a JSON object", path.display()))
 }
 
 fn parse_entry(text: &str) -> Result<(String, Value)> {

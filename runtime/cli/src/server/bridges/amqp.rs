@@ -9,7 +9,7 @@ use wharfie_bridges::{
     Bridge, Footing,
     amqp::{Amqp, Broker},
 };
-use wharfie_model::name::Name;
+use wharfie_model::{name::Name, text};
 
 /// Flags and variables, or the `[amqp]` table of the settings file.
 #[derive(Args, Default, Deserialize)]
@@ -50,7 +50,10 @@ impl AmqpOptions {
 }
 
 fn read_all(cas: &[PathBuf]) -> Result<Option<String>> {
-    let read = |path: &PathBuf| fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
+    let read = |path: &PathBuf| {
+        let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(text::read(path.display(), &bytes)?.to_owned())
+    };
     let texts = cas.iter().map(read).collect::<Result<Vec<_>>>()?;
     Ok((!texts.is_empty()).then(|| texts.join("\n")))
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, env, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use toml::{Table, Value};
-use wharfie_model::{name::Name, time::Period};
+use wharfie_model::{name::Name, text::with_plain_line_endings, time::Period};
 
 use super::sources::Source;
 
@@ -62,7 +62,7 @@ impl Environment {
 
     /// Lays the variables over `manifest`, which is left as it is if none applies. Gives it with its job types.
     pub fn apply(&self, manifest: &str, declaration: Option<&Declaration>) -> Result<(String, Vec<String>)> {
-        let mut document: Table = manifest.parse()?;
+        let mut document: Table = with_plain_line_endings(manifest).parse()?;
         let jobs = document.get("bridges").and_then(|bridges| bridges.get("camunda")?.get("jobs")?.as_table());
         let written = jobs.cloned().unwrap_or_default();
         let mut jobs = written.clone();

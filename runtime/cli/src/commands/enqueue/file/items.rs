@@ -9,9 +9,8 @@ use serde_json::value::RawValue;
 use wharfie_model::{
     limits::{HEADER_BYTES, PAYLOAD_BYTES, show_bytes},
     quoted,
+    text::BYTE_ORDER_MARK,
 };
-
-use crate::commands::input::BYTE_ORDER_MARK;
 
 /// The largest payload, with room for a member's options.
 const ITEM_BYTES: usize = PAYLOAD_BYTES + 16 * HEADER_BYTES;
