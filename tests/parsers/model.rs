@@ -39,7 +39,7 @@ pub fn parsers() -> Vec<Parser> {
     vec![
         parser("manifest", manifest, &[include_str!("manifest.toml"), "name = 'a'\n[connector]\npoll_delay = '1h'"]),
         parser("name", as_text::<Name>, &["a_b-1.c"]),
-        parser("period", as_text::<Period>, &["1h 30m", "500ms", "1,5s", "PT1.5S", "01:30:00", "99999w 999d"]),
+        parser("period", as_text::<Period>, &["1h 30m", "500ms", "1,5s", "PT1.5S", "01:30:00", "400000w 99999d"]),
         parser("time", as_text::<Time>, &["2030-01-31T09:00:00Z", "9998-01-31 10:00:00.123456789+01:00"]),
         parser("size", as_text::<Size>, &["128 MiB", "1.5GB", "1000000000000001"]),
         parser("rate", as_text::<Rate>, &["50/s", "100 / min", "3/1h 10s"]),

@@ -30,3 +30,16 @@ pub fn read(what: impl fmt::Display, bytes: &[u8]) -> Result<&str, BadInput> {
 pub fn with_plain_line_endings(text: &str) -> Cow<'_, str> {
     if text.contains("\r\n") { text.replace("\r\n", "\n").into() } else { text.into() }
 }
+
+/// `text`, trimmed, with a plain space for each run of spaces of any kind.
+pub fn with_plain_spaces(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
+/// A remedy, if the line of `text` that holds the byte `at` has a no-break space. Text copied from a web page
+/// has these, and they look like any other space.
+pub fn no_break_remedy(text: &str, at: usize) -> Option<&'static str> {
+    let start = text.get(..at)?.rfind('\n').map_or(0, |end| end + 1);
+    let has_one = text[start..].lines().next()?.contains('\u{a0}');
+    has_one.then_some("this line has a no-break space (U+00A0); type a plain space in its place")
+}

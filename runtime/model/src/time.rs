@@ -5,7 +5,7 @@ use std::{fmt, ops::Add, str::FromStr, time::Duration};
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::{BadInput, quoted};
+use crate::{BadInput, quoted, text::with_plain_spaces};
 
 /// An instant, in microseconds since the Unix epoch. Written as RFC 3339.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
@@ -105,9 +105,11 @@ impl FromStr for Period {
                 quoted(text)
             )));
         }
-        let span = text.trim().parse::<Span>().ok();
+        let span = with_plain_spaces(text).parse::<Span>().ok();
         span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
             .and_then(|length| Duration::try_from(length).ok())
+            // A longer one may be printed with more hours than can be read back.
+            .filter(|length| *length <= Time::LATEST.since(Time(0)))
             .map(Self)
             .ok_or_else(|| {
                 BadInput::Invalid(format!(

@@ -68,7 +68,9 @@ impl Membership {
         let id = (last_node + 1..=last_node + NODE_NUMBERS).find(is_free);
         let lane = (0..NODE_NUMBERS).find(|lane| others.iter().all(|(_, taken)| taken != lane));
         let (Some(id), Some(lane)) = (id, lane) else {
-            return Err(StoreError::Rejected(format!("it already has {NODE_NUMBERS} nodes, which is the limit")));
+            return Err(StoreError::Rejected(format!(
+                "it already has {NODE_NUMBERS} nodes, which is the limit; stop one first"
+            )));
         };
         let id_floor = deleted_floor.max(last_job.unwrap_or(0));
         let node = Self { installation, id, lane, id_floor, started_at: now, profile };

@@ -249,7 +249,8 @@ impl Given {
         // The parser's own report quotes the line, which may hold the database's password.
         toml::from_str(text).map_err(|error: toml::de::Error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            anyhow!("{}, line {}: {}", path.display(), before.matches('\n').count() + 1, error.message())
+            let cause = text::no_break_remedy(text, before.len()).unwrap_or(error.message());
+            anyhow!("{}, line {}: {cause}", path.display(), text::line_after(before.as_bytes()))
         })
     }
 }

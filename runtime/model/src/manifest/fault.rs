@@ -5,7 +5,7 @@ use std::{fmt, ops::Range};
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
 
 use super::FILE_NAME;
-use crate::{BadInput, name::nearest};
+use crate::{BadInput, name::nearest, text::no_break_remedy};
 
 /// Something wrong at one place in a manifest.
 pub struct Fault(Box<MietteDiagnostic>);
@@ -30,14 +30,8 @@ impl Fault {
     }
 
     pub(super) fn render(mut self, text: &str) -> BadInput {
-        // Text copied from a web page has these, and they look like any other space.
         let at = self.0.labels.iter().flatten().next().map_or(0, LabeledSpan::offset);
-        let line = text.get(text.get(..at).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1)..);
-        if self.0.help.is_none()
-            && line.and_then(|rest| rest.lines().next()).is_some_and(|line| line.contains('\u{a0}'))
-        {
-            self.0.help = Some("this line has a no-break space (U+00A0); type a plain space in its place".into());
-        }
+        self.0.help = self.0.help.take().or_else(|| no_break_remedy(text, at).map(Into::into));
         let report = Report::new(*self.0).with_source_code(NamedSource::new(FILE_NAME, text.to_owned()));
         let handler =
             GraphicalReportHandler::new_themed(GraphicalTheme::none()).with_wrap_lines(false).with_context_lines(1);

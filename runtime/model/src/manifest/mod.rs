@@ -158,7 +158,10 @@ impl FromStr for Size {
     type Err = BadInput;
 
     fn from_str(text: &str) -> Result<Self, BadInput> {
-        let size = text.trim().parse::<ByteSize>().ok().and_then(|size| usize::try_from(size.as_u64()).ok());
+        let size = crate::text::with_plain_spaces(text)
+            .parse::<ByteSize>()
+            .ok()
+            .and_then(|size| usize::try_from(size.as_u64()).ok());
         size.map(Self).ok_or_else(|| {
             BadInput::Invalid(format!("{} is not a size; give a number and a unit, like 128 MiB", quoted(text)))
         })

@@ -128,3 +128,35 @@ impl ArrayWriter<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, sample::select, test_runner::RngSeed};
+
+    use super::{Shape::*, numeric, read};
+
+    /// Fields are 2, 4 or 8 bytes wide, and go wrong at their ends.
+    fn cells() -> impl Strategy<Value = Vec<u8>> {
+        let word = prop_oneof![select(vec![0, 1, 2, 4, 8, i32::MAX, i32::MIN, -1]), any::<i32>()];
+        prop::collection::vec(word, 0..12).prop_map(|words| words.into_iter().flat_map(i32::to_be_bytes).collect())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_cell_of_any_bytes_is_refused_or_takes_room(bytes in cells()) {
+            let numbers = [Boolean, Integer(2), Integer(4), Integer(8), Oid, Float4, Float8, Numeric];
+            let others = [Text, Jsonb, Uuid, Date, Time, Timestamp, TimestampTz, Interval, Network];
+            for shape in numbers.into_iter().chain(others).flat_map(|shape| [Array(Box::new(shape.clone())), shape]) {
+                let mut room = 4096;
+                prop_assert!(read(&shape, Some(&bytes), &mut room).is_err() || room < 4096);
+            }
+        }
+
+        #[test]
+        fn a_decimal_is_read_as_it_was_written(text in "-?(0|[1-9][0-9]{0,20})(\\.[0-9]{1,20})?") {
+            prop_assert_eq!(numeric::read(&numeric::write(&text).unwrap()), Some(text));
+        }
+    }
+}

@@ -195,6 +195,8 @@ impl Items {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
 
     fn split(text: &[u8], piece: usize) -> Result<Vec<String>, String> {
@@ -256,5 +258,17 @@ mod tests {
     fn an_endless_item_is_refused_before_it_fills_the_memory() {
         let text = [b"\"", &*vec![b'a'; ITEM_BYTES]].concat();
         assert!(split(&text, text.len()).unwrap_err().contains("limit of 32 MiB"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn any_text_is_split_alike_whatever_pieces_it_comes_in(
+            text in r#"(\[|\]|,|\{\}|\{"a":|\}|"é\\""|"|12|-1\.5e3|null| |\r\n|\x{feff}){0,8}"#,
+            piece in 1_usize..4,
+        ) {
+            prop_assert_eq!(split(text.as_bytes(), piece).ok(), split(text.as_bytes(), usize::MAX).ok());
+        }
     }
 }
