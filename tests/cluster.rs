@@ -1,6 +1,6 @@
 //! Several nodes on one PostgreSQL, any of which may die, and a database that comes and goes.
 
-use std::{process::Command, time::Duration};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
@@ -11,7 +11,7 @@ use sqlx::{Connection, PgConnection};
 use tokio::time::sleep;
 
 use crate::support::{
-    Port, Reply, Server, Site, assert_mentions, eventually, load,
+    Port, Server, Site, assert_mentions, eventually, load,
     postgres::{self, PASSWORD, Postgres, psql},
 };
 
@@ -37,7 +37,7 @@ async fn start_error(url: &str) -> Value {
 }
 
 async fn readiness(node: &Server) -> u16 {
-    Reply::to(node.request(Method::GET, "/readyz")).await.status
+    node.send(Method::GET, "/readyz").await.status
 }
 
 #[tokio::test]
@@ -147,7 +147,7 @@ async fn a_frozen_nodes_job_runs_elsewhere_and_its_late_commit_is_refused() {
     obstacle.close().await.unwrap();
 
     // The next attempt waits at the gate, so that only its lease tells it from the frozen one.
-    assert_eq!(Reply::to(api.request(Method::DELETE, "/v1/workers/probe/state/go")).await.status, 204);
+    assert_eq!(api.delete("/v1/workers/probe/state/go").await.status, 204);
     let [_other] = nodes(&url, [&[]]).await;
     let runs_again = |job: &Value| job["attempts"][0]["outcome"] == "interrupted" && job["state"] == "running";
     let job = eventually("the job runs elsewhere", async || Some(api.job(&id).await).filter(runs_again)).await;
@@ -183,14 +183,12 @@ async fn while_the_database_is_away_the_node_says_so_and_then_recovers() {
     node.probe(json!([])).await;
 
     database.crash();
-    for reply in
-        [node.post("/v1/queues/probe/jobs", &json!({})).await, Reply::to(node.request(Method::GET, "/v1/queues")).await]
-    {
+    for reply in [node.post("/v1/queues/probe/jobs", &json!({})).await, node.send(Method::GET, "/v1/queues").await] {
         reply.assert_problem(503, &["database"]);
         assert!(reply.headers.contains_key("retry-after"));
     }
     assert_eq!(readiness(&node).await, 503);
-    assert_eq!(Reply::to(node.request(Method::GET, "/healthz")).await.status, 200);
+    assert_eq!(node.send(Method::GET, "/healthz").await.status, 200);
 
     database.resume();
     eventually("the node is ready", async || (readiness(&node).await == 200).then_some(())).await;
@@ -222,27 +220,12 @@ async fn a_database_that_cannot_be_used_is_a_clear_error_without_the_password() 
 async fn tls_is_used_and_the_servers_certificate_is_checked() {
     need_postgres!();
     let folder = tempfile::tempdir().unwrap();
-    let arguments = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test -keyout server.key -out server.crt \
-                     -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-    assert!(
-        Command::new("openssl")
-            .args(arguments.split_whitespace())
-            .current_dir(&folder)
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+
     let database = Postgres::start("");
     let url = database.new_database();
     assert_mentions(&start_error(&format!("{url}?sslmode=require")).await, &["TLS"]);
 
-    database.crash();
-    for name in ["server.key", "server.crt"] {
-        database.add_file(name, &std::fs::read(folder.path().join(name)).unwrap());
-    }
-    database.configure("ssl = on");
-    database.resume();
+    database.offer_tls(folder.path());
     assert_mentions(&start_error(&format!("{url}?sslmode=verify-full")).await, &["certificate"]);
 
     let trusting = format!("{url}?sslmode=verify-full&sslrootcert={}", folder.path().join("server.crt").display());
@@ -308,7 +291,7 @@ async fn no_query_scans_a_table_that_was_empty_when_it_was_last_analysed() {
     for listing in ["jobs?", "jobs?state=dead&", "jobs?tag=one&", "jobs?tag=many&state=scheduled&", "logs?"] {
         node.get(&format!("/v1/{listing}limit=5")).await;
     }
-    assert_eq!(Reply::to(node.request(Method::DELETE, &format!("/v1/jobs/{id}"))).await.status, 204);
+    assert_eq!(node.delete(&format!("/v1/jobs/{id}")).await.status, 204);
     let read = rows_read(node).await - before;
     assert!(read < 3_000, "{read} rows were read");
 }

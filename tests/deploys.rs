@@ -98,7 +98,10 @@ async fn a_damaged_cache_is_rebuilt_from_the_store(db: Db) {
     let site = server.site.clone();
     server.stop(Signal::TERM).await;
     for file in fs::read_dir(site.cache()).unwrap() {
-        fs::write(file.unwrap().path(), "code for another engine").unwrap();
+        // Each is a link to code that other sites share.
+        let path = file.unwrap().path();
+        fs::remove_file(&path).unwrap();
+        fs::write(path, "code for another engine").unwrap();
     }
     assert_eq!(site.start(&[]).await.run("hello", &json!({"name": "Ada"})).await["state"], "done");
 }
@@ -151,8 +154,7 @@ async fn a_bad_upload_says_what_is_wrong_and_changes_nothing() {
 async fn a_bare_component_consumes_a_queue_of_its_name_unless_the_run_is_dry() {
     let server = Server::start(Db::Sqlite).await;
     let put = async |query: &str| {
-        Reply::to(server.request(Method::PUT, &format!("/v1/workers/greeter{query}")).body(guests::component("hello")))
-            .await
+        server.send_body(Method::PUT, &format!("/v1/workers/greeter{query}"), guests::component("hello")).await
     };
     assert!(put("?dry_run=true").await.status < 300);
     assert_eq!(server.get("/v1/workers").await["workers"], json!([]));

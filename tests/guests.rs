@@ -132,12 +132,7 @@ async fn jobs_that_do_not_fit_in_memory_together_take_turns_and_spend_nothing() 
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn the_server_works_where_the_pool_cannot_reserve_its_address_space() {
-    let site = Site::bare(None);
-    let serve = site.serve_command().into_std();
-    let mut limited = tokio::process::Command::new("sh");
-    limited.args(["-c", r#"ulimit -v 16000000 && exec "$0" "$@""#]).arg(serve.get_program()).args(serve.get_args());
-    limited.envs(serve.get_envs().filter_map(|(name, value)| Some((name, value?)))).kill_on_drop(true);
-    let server = site.start_with(&mut limited).await;
+    let server = Site::bare(None).start_after("ulimit -v 16000000").await;
     server.deploy("hello", "hello", "").await;
     assert_eq!(server.run("hello", &json!({"name": "Ada"})).await["result"]["greeting"], "Hello, Ada!");
     assert!(server.log().contains("address space"), "{}", server.log());

@@ -1,11 +1,11 @@
 //! A job's life, from a real guest's answer to what the API shows.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Db, Reply, Server, Site, assert_mentions, eventually};
+use crate::support::{Db, Reply, Server, Site, assert_mentions, eventually, outcomes, time};
 
 on_both_stores!(
     hello_greets_and_ignores_other_fields,
@@ -24,14 +24,6 @@ on_both_stores!(
     a_hook_stores_its_request_as_a_job,
     a_stop_lets_attempts_finish_within_its_grace_and_hands_back_the_rest,
 );
-
-fn outcomes(job: &Value) -> Vec<&str> {
-    job["attempts"].as_array().unwrap().iter().map(|attempt| attempt["outcome"].as_str().unwrap()).collect()
-}
-
-fn time(text: &Value) -> Timestamp {
-    text.as_str().unwrap().parse().unwrap()
-}
 
 async fn hello_greets_and_ignores_other_fields(db: Db) {
     let server = Server::start(db).await;
@@ -185,7 +177,7 @@ async fn large_payloads_and_results_arrive_whole(db: Db) {
         let accepted = Reply::to(request.body(payload.clone())).await;
         let location = accepted.headers["location"].to_str().unwrap();
         server.drained("raw").await;
-        let result = Reply::to(server.request(Method::GET, &format!("{location}/result"))).await;
+        let result = server.send(Method::GET, &format!("{location}/result")).await;
         assert!(result.bytes == payload, "{size} bytes came back as {}", result.bytes.len());
         assert_eq!(result.headers["content-type"], "image/png");
     }

@@ -1,16 +1,16 @@
 //! Outside workers: processes that consume a queue through the lease routes.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use wharfie_model::rate::EARLY_BY;
 
-use crate::support::{Db, Reply, Server, assert_mentions, given_enough_time};
+use crate::support::{Db, Reply, Server, assert_mentions, given_enough_time, time};
 
 on_both_stores!(
     a_long_poll_wakes_for_a_new_job_and_completes_it,
@@ -35,12 +35,12 @@ const SETTLING: Duration = Duration::from_millis(300);
 /// A server with a queue `out` that no worker consumes.
 async fn server(db: Db, settings: Value) -> Server {
     let server = Server::start(db).await;
-    Reply::to(server.request(Method::PUT, "/v1/queues/out").json(&settings)).await.json(200);
+    server.put("/v1/queues/out", &settings).await.json(200);
     server
 }
 
 async fn post(server: &Server, path: &str, body: &'static str) -> Reply {
-    Reply::to(server.request(Method::POST, path).body(body)).await
+    server.send_body(Method::POST, path, body).await
 }
 
 async fn take(server: &Server, query: &str) -> Vec<Value> {
@@ -55,14 +55,13 @@ async fn next(server: &Server) -> Value {
 
 /// The next lease, from a poll that is already waiting when `cause` happens.
 async fn next_after(server: &Server, cause: impl Future) -> Value {
-    let started = Instant::now();
     let later = async {
         sleep(SETTLING).await;
         cause.await
     };
-    let lease = tokio::join!(next(server), later).0;
-    assert!(started.elapsed() < Duration::from_secs(60), "the poll was not woken; it ran out");
-    lease
+    // A poll that is not woken outlasts the patience for any test.
+    let poll = timeout(Duration::from_secs(120), take(server, "wait=5m&duration=1h"));
+    tokio::join!(poll, later).0.expect("the poll was not woken").remove(0)
 }
 
 fn path(lease: &Value, verb: &str) -> String {
@@ -86,10 +85,6 @@ fn payloads(leases: &[Value]) -> Vec<&Value> {
 
 fn of_attempts(job: &Value, field: &str) -> Value {
     job["attempts"].as_array().unwrap().iter().map(|attempt| attempt[field].clone()).collect()
-}
-
-fn time(text: &Value) -> Timestamp {
-    text.as_str().unwrap().parse().unwrap()
 }
 
 async fn a_long_poll_wakes_for_a_new_job_and_completes_it(db: Db) {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 use wharfie_model::schedule::MISSED_AFTER;
 
-use crate::support::{Db, Reply, Server, Site, eventually, guests, postgres};
+use crate::support::{Db, Server, Site, eventually, guests, postgres, time};
 
 on_both_stores!(
     the_next_times_are_shown_in_the_schedules_zone,
@@ -26,10 +26,6 @@ const SECOND: SignedDuration = SignedDuration::from_secs(1);
 /// One schedule of each kind, which owe a job for every second.
 const EVERY_SECOND: &str = "[schedules.cron]\ncron = '* * * * * *'\nmissed = 'all'\noverlap = 'allow'\n\
                             [schedules.interval]\nevery = '1s'\nmissed = 'all'\noverlap = 'wait'";
-
-fn time(text: &Value) -> Timestamp {
-    text.as_str().unwrap().parse().unwrap()
-}
 
 async fn shown(server: &Server, name: &str) -> Value {
     let page = server.get("/v1/schedules?worker=probe").await;
@@ -101,9 +97,7 @@ async fn the_next_times_are_shown_in_the_schedules_zone(db: Db) {
 
 async fn running_now_makes_a_job_and_moves_no_tick(db: Db) {
     let server = Server::with_probe(db, "[schedules.rare]\nevery = '7d'\npayload = { steps = [{ echo = 7 }] }").await;
-    let run = async |name: &str| {
-        Reply::to(server.request(Method::POST, &format!("/v1/workers/probe/schedules/{name}/run"))).await
-    };
+    let run = async |name: &str| server.send(Method::POST, &format!("/v1/workers/probe/schedules/{name}/run")).await;
     let before = shown(&server, "rare").await;
     let job = server.ended(run("rare").await.json(202)["id"].as_str().unwrap()).await;
     assert_eq!(

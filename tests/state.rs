@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Db, Reply, Server, assert_mentions, eventually, given_enough_time};
+use crate::support::{Db, Server, assert_mentions, eventually, given_enough_time};
 
 on_both_stores!(
     an_attempt_reads_its_own_writes,
@@ -86,11 +86,11 @@ async fn a_write_from_outside_makes_a_stale_attempt_run_again_for_free(db: Db) {
     let server = Server::with_probe(db, "[queues.probe]\nretry = { attempts = 1 }").await;
     // The key never rests, so every run is stale: ten are free, and the next spends the one attempt.
     let job = given_enough_time(Duration::from_millis(150), async |run| {
-        Reply::to(server.request(Method::DELETE, "/v1/workers/probe/state/runs")).await;
+        server.delete("/v1/workers/probe/state/runs").await;
         let steps = json!([{"get": "moving"}, {"sleep_ms": run.as_millis()}, {"increment": "runs"}]);
         let id = server.enqueue("probe", "", &json!({ "steps": steps })).await;
         let job = eventually("the job has ended", async || {
-            Reply::to(server.request(Method::PUT, "/v1/workers/probe/state/moving").body("1")).await;
+            server.send_body(Method::PUT, "/v1/workers/probe/state/moving", "1").await;
             Some(server.job(&id).await).filter(|job| job["finished_at"].is_string())
         });
         Some(job.await).filter(|job| job["state"] != "done")

@@ -19,7 +19,7 @@ async fn story(api: &Api, query: &str) -> Vec<String> {
 
 async fn every_change_is_on_record_before_its_answer_and_without_its_values(db: Db) {
     let server = Server::start(db).await;
-    let ada = mint(&server.namespace("acme", json!({})).await, "ada", json!({"actions": ["admin"]})).await;
+    let ada = server.namespace("acme", json!({})).await.mint("ada", json!({"actions": ["admin"]})).await;
     ada.set_secret("KEY", "hush").await;
     let sections = "[allow]\nsecrets = ['KEY']\n[config]\nword = 'a'\n[upstreams.api]\nurl = 'https://api.invalid'";
     ada.deploy("app", "hello", sections).await;
@@ -78,7 +78,7 @@ async fn every_change_is_on_record_before_its_answer_and_without_its_values(db: 
     assert_eq!(paged, expected);
 
     // That a namespace exists is for the operator alone to know.
-    let own = mint(&server, "own", json!({"actions": ["admin"]})).await;
+    let own = server.mint("own", json!({"actions": ["admin"]})).await;
     assert_eq!(story(&server, "").await, ["namespace.create acme", "token.create own"]);
     assert_eq!(story(&own, "").await, ["token.create own"]);
 }

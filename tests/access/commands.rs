@@ -1,21 +1,17 @@
 //! `wharfie tokens`, `whoami` and `audit`.
 
 use super::*;
-use crate::support::{TOKEN, assert_mentions, wharfie};
+use crate::support::{Ran, TOKEN, assert_mentions};
 
 #[tokio::test]
 async fn a_token_that_one_command_prints_works_in_the_next() {
     let server = Server::start(Db::Sqlite).await;
     server.namespace("acme", json!({})).await;
     let run = async |token: &str, line: &str| {
-        let mut command = wharfie(server.site.home());
-        let output = command.env("WHARFIE_URL", &server.url).env("WHARFIE_TOKEN", token).args(line.split(' ')).output();
-        let output = output.await.unwrap();
-        let printed = String::from_utf8(if output.status.success() { output.stdout } else { output.stderr }).unwrap();
-        Value::from(Vec::from_iter(printed.split_whitespace()).join(" "))
+        Value::from(Ran::of(server.command().env("WHARFIE_TOKEN", token).args(line.split(' '))).await.words())
     };
     let token = run(TOKEN, "--namespace acme tokens create ci --actions deploy,read --queues a,b-* --secrets").await;
-    let token = token.as_str().unwrap();
+    let token = token.as_str().unwrap().split(' ').next().unwrap();
     assert_mentions(&run(token, "whoami").await, &["ci", "acme", "read,deploy", "a,b-*"]);
     assert_mentions(&run(token, "tokens list").await, &["error", "`admin`"]);
     assert_mentions(&run(TOKEN, "--namespace acme tokens list").await, &["ci read,deploy a,b-* (all) (none) never"]);

@@ -12,13 +12,6 @@ use serde_json::{Value, json};
 
 use crate::support::{Api, Db, Reply, Server, Site, eventually, guests};
 
-/// A client with a new token, which has `grant`'s fields. It names no namespace.
-async fn mint(by: &Api, name: &str, mut grant: Value) -> Api {
-    grant["name"] = name.into();
-    let made = by.post("/v1/tokens", &grant).await.json(201);
-    Api { token: made["token"].as_str().unwrap().into(), prefix: String::new(), ..by.clone() }
-}
-
 /// Sends a `line` like `PUT /v1/queues/mail`.
 async fn send(api: &Api, line: &str, body: &str) -> Reply {
     let (method, path) = line.split_once(' ').unwrap();
@@ -32,10 +25,6 @@ async fn done(api: &Api, line: &str, body: &str) -> Reply {
     let reply = send(api, line, body).await;
     assert!(reply.status < 300, "{line}: {reply:?}");
     reply
-}
-
-fn text(reply: &Reply) -> String {
-    String::from_utf8_lossy(&reply.bytes).into_owned()
 }
 
 /// One text field of each entry of a list.

@@ -13,7 +13,7 @@ async fn divided() -> (Server, Api) {
         done(&server, &format!("PUT /v1/connections/{side}"), &json!({"worker": side}).to_string()).await;
     }
     let grant = json!({"actions": ["admin"], "queues": ["ours*"], "workers": ["ours*"], "secrets": ["ours*"]});
-    let token = mint(&server, "limited", grant).await;
+    let token = server.mint("limited", grant).await;
     (server, token)
 }
 
@@ -26,7 +26,7 @@ async fn listings_hints_and_bulk_actions_stay_within_a_tokens_names() {
     }
     // A worker goes with its queues, even if the token does not limit workers.
     let by_queue =
-        mint(&server, "by-queue", json!({"actions": ["read"], "queues": ["ours*"], "secrets": ["ours"]})).await;
+        server.mint("by-queue", json!({"actions": ["read"], "queues": ["ours*"], "secrets": ["ours"]})).await;
     for noun in ["queues", "workers", "connections", "secrets", "schedules", "jobs", "logs"] {
         let path = format!("/v1/{noun}");
         assert!(server.get(&path).await.to_string().contains("theirs"), "{path}");
@@ -38,7 +38,7 @@ async fn listings_hints_and_bulk_actions_stay_within_a_tokens_names() {
     assert_eq!(send(&by_queue, "GET /v1/workers/theirs/state", "").await.status, 403);
 
     let grant = json!({"actions": ["admin"], "queues": ["theirz-out"], "workers": ["theirz"], "secrets": ["theirz"]});
-    let near = mint(&server, "near", grant).await;
+    let near = server.mint("near", grant).await;
     for line in [
         "GET /v1/queues/theirz-out",
         "GET /v1/workers/theirz",
@@ -47,7 +47,7 @@ async fn listings_hints_and_bulk_actions_stay_within_a_tokens_names() {
     ] {
         send(&server, line, "").await.assert_problem(404, &["did you mean \"theirs"]);
         let reply = send(&near, line, "").await;
-        assert!(reply.status == 404 && !text(&reply).contains("theirs"), "{line}: {reply:?}");
+        assert!(reply.status == 404 && !reply.text().contains("theirs"), "{line}: {reply:?}");
     }
 
     assert_eq!(send(&limited, "POST /v1/jobs/delete?all=true", "").await.json(200)["count"], 1);
@@ -73,11 +73,11 @@ async fn no_job_can_be_sent_to_a_queue_beyond_a_tokens_names() {
     }
     let pointing = |queue: &str| json!({"destination": {"queue": queue}}).to_string();
     let refusal = send(&limited, "PATCH /v1/connections/ours", &pointing("theirs-out")).await;
-    assert!(refusal.status >= 400 && text(&refusal).contains("not among this token's"), "{refusal:?}");
+    assert!(refusal.status >= 400 && refusal.text().contains("not among this token's"), "{refusal:?}");
     done(&limited, "PATCH /v1/connections/ours", &pointing("ours-out")).await;
 
     // A twin may be someone else's job.
-    let sender = mint(&server, "sender", json!({"actions": ["enqueue"]})).await;
+    let sender = server.mint("sender", json!({"actions": ["enqueue"]})).await;
     let first = server.enqueue("ours-out", "?unique=u&tag=private", &json!("private")).await;
     let twin = send(&sender, "POST /v1/queues/ours-out/jobs?unique=u", "2").await.json(202);
     assert!(twin["id"] == *first && !twin.to_string().contains("private"), "{twin}");
@@ -164,6 +164,6 @@ async fn a_narrow_token_deletes_its_connection_whole_and_gets_no_more_of_a_wider
     let job = server.run("probe", &json!({"then": {"fatal": "no"}})).await["id"].take();
     let line = format!("GET /v1/jobs/{}/recording?component=false", job.as_str().unwrap());
     eventually("it is recorded", async || (send(&server, &line, "").await.status == 200).then_some(())).await;
-    let by_queue = mint(&server, "by-queue", json!({"actions": ["admin"], "queues": ["probe"], "workers": []})).await;
+    let by_queue = server.mint("by-queue", json!({"actions": ["admin"], "queues": ["probe"], "workers": []})).await;
     send(&by_queue, &line, "").await.assert_problem(403, &["worker \"probe\""]);
 }

@@ -16,7 +16,7 @@ async fn status_of(api: &Api) -> u16 {
 async fn a_token_is_shown_once_and_holds_across_a_crash_until_it_is_revoked(db: Db) {
     let server = Server::start(db).await;
     let acme = server.namespace("acme", json!({})).await;
-    let ci = mint(&acme, "ci", json!({"actions": ["admin"], "queues": ["mail-*"]})).await;
+    let ci = acme.mint("ci", json!({"actions": ["admin"], "queues": ["mail-*"]})).await;
     let caller = json!({
         "name": "ci", "namespace": "acme", "operator": false, "actions": ["admin"],
         "queues": ["mail-*"], "workers": null, "secrets": null, "expires_at": null,
@@ -38,15 +38,15 @@ async fn a_token_is_shown_once_and_holds_across_a_crash_until_it_is_revoked(db: 
     let ci = Api { url: server.url.clone(), ..ci };
     assert_eq!(send(&ci, "DELETE /v1/tokens/ci", "").await.status, 204);
     assert_eq!(status_of(&ci).await, 401);
-    mint(&server.within("acme"), "ci", json!({"actions": ["read"]})).await;
+    server.within("acme").mint("ci", json!({"actions": ["read"]})).await;
     assert_eq!(status_of(&ci).await, 401);
 }
 
 #[tokio::test]
 async fn a_token_cannot_make_see_or_revoke_a_wider_one() {
     let server = Server::start(Db::Sqlite).await;
-    mint(&server, "wide", json!({"actions": ["read"]})).await;
-    let lead = mint(&server, "lead", json!({"actions": ["admin"], "queues": ["eu-*"], "expires_in": "1h"})).await;
+    server.mint("wide", json!({"actions": ["read"]})).await;
+    let lead = server.mint("lead", json!({"actions": ["admin"], "queues": ["eu-*"], "expires_in": "1h"})).await;
     for (field, value, status, cause) in [
         ("queues", Value::Null, 403, "every queue"),
         ("queues", json!(["eu-a", "e*"]), 403, "queue \"e*\""),
@@ -64,10 +64,10 @@ async fn a_token_cannot_make_see_or_revoke_a_wider_one() {
         wish[field] = value;
         lead.post("/v1/tokens", &wish).await.assert_problem(status, &[cause]);
     }
-    mint(&lead, "new", json!({"actions": ["read"], "queues": ["eu-west-*"], "expires_in": "1m"})).await;
+    lead.mint("new", json!({"actions": ["read"], "queues": ["eu-west-*"], "expires_in": "1m"})).await;
     assert_eq!(column(&lead.get("/v1/tokens").await["tokens"], "name"), ["lead", "new"]);
     assert_eq!(send(&lead, "DELETE /v1/tokens/wide", "").await.status, 404);
-    assert!(!text(&send(&lead, "DELETE /v1/tokens/wid", "").await).contains("\"wide"));
+    assert!(!send(&lead, "DELETE /v1/tokens/wid", "").await.text().contains("\"wide"));
 }
 
 #[tokio::test]
@@ -75,7 +75,7 @@ async fn an_expired_token_is_refused_and_gives_up_its_name() {
     let server = Server::start(Db::Sqlite).await;
     let brief = given_enough_time(Duration::from_millis(200), async |life| {
         let grant = json!({"actions": ["enqueue"], "expires_in": format!("{}ms", life.as_millis())});
-        let brief = mint(&server, "brief", grant).await;
+        let brief = server.mint("brief", grant).await;
         let link = send(&brief, "POST /v1/blobs/uploads?valid_for=7d", "").await;
         (link.status == 201).then_some((brief, link))
     });
@@ -86,7 +86,7 @@ async fn an_expired_token_is_refused_and_gives_up_its_name() {
     assert_eq!(server.get("/v1/sign-ins").await["failures"][0]["expired_token"], "default/brief");
     let link_ends: jiff::Timestamp = link.json(201)["expires_at"].as_str().unwrap().parse().unwrap();
     assert!(link_ends < jiff::Timestamp::now() + Duration::from_secs(60), "the link outlasts its token");
-    assert_eq!(status_of(&mint(&server, "brief", json!({"actions": ["read"]})).await).await, 200);
+    assert_eq!(status_of(&server.mint("brief", json!({"actions": ["read"]})).await).await, 200);
 }
 
 #[tokio::test]
@@ -98,7 +98,7 @@ async fn another_node_takes_a_new_token_at_once_and_ends_its_long_poll_when_it_i
     let (first, second) = (site.start(&[]).await, site.start(&[]).await);
     done(&first, "PUT /v1/queues/out", "{}").await;
     let there =
-        async |name: &str| Api { url: second.url.clone(), ..mint(&first, name, json!({"actions": ["consume"]})).await };
+        async |name: &str| Api { url: second.url.clone(), ..first.mint(name, json!({"actions": ["consume"]})).await };
     for number in 0..10 {
         assert_eq!(status_of(&there(&format!("new-{number}")).await).await, 200);
     }
@@ -118,7 +118,7 @@ async fn a_request_in_progress_gets_nothing_more_once_its_token_is_revoked() {
     let id = server.enqueue("out", "", &json!(1)).await;
     // Far more than the sockets between the two can hold.
     let blob = done(&server, "POST /v1/blobs", &"x".repeat(48 << 20)).await.json(201);
-    let reader = mint(&server, "reader", json!({"actions": ["read"]})).await;
+    let reader = server.mint("reader", json!({"actions": ["read"]})).await;
     let download = reader.request(Method::GET, &format!("/v1/blobs/{}", blob["id"].as_str().unwrap())).send();
     let (download, wait) = (download.await.unwrap(), format!("GET /v1/jobs/{id}?wait=5m"));
     assert_eq!(download.status(), 200);
@@ -144,7 +144,7 @@ async fn wrong_tokens_are_throttled_and_shown_while_valid_ones_from_the_same_add
     assert_eq!(send(&wrong(11), "GET /conductor/api/tasks/queue/all", "").await.status, 429);
     assert_eq!(status_of(&wrong(0)).await, 401, "a repeat is no guess");
 
-    assert_eq!(status_of(&mint(&server, "new", json!({"actions": ["read"]})).await).await, 200);
+    assert_eq!(status_of(&server.mint("new", json!({"actions": ["read"]})).await).await, 200);
     let failures = server.get("/v1/sign-ins").await["failures"].take();
     assert_eq!((column(&failures, "address"), &failures[0]["count"]), (vec!["127.0.0.1"], &json!(13)));
     assert!(failures[0]["throttled_until"].is_string());
@@ -154,7 +154,7 @@ async fn wrong_tokens_are_throttled_and_shown_while_valid_ones_from_the_same_add
 async fn a_hooks_guest_sees_no_stored_token_in_any_header() {
     let server = Server::with_probe(Db::Sqlite, "[hooks.web]\nverify = 'none'\nreply = true").await;
     let acme = server.namespace("acme", json!({})).await;
-    let token = mint(&acme, "theirs", json!({"actions": ["read"]})).await.token;
+    let token = acme.mint("theirs", json!({"actions": ["read"]})).await.token;
     let request = server.client.post(format!("{}/hooks/probe/web", server.url)).json(&json!({})).bearer_auth(&token);
     let request =
         request.header("x-authorization", &token).header("x-copy", format!("a={token};")).header("x-own", "1");

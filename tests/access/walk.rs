@@ -90,22 +90,22 @@ impl Zoo {
             done(&acme, &format!("PUT /v1/queues/zebra-{queue}"), "{}").await;
         }
         acme.enqueue_all("zebra-ready", [json!("zebra"), json!("zebra")]).await;
-        mint(&acme, "zebra-old", json!({"actions": ["read"]})).await;
+        acme.mint("zebra-old", json!({"actions": ["read"]})).await;
 
         let (mut with, mut short) = (BTreeMap::new(), BTreeMap::new());
         for action in ACTIONS {
-            with.insert(action, mint(&acme, action, json!({"actions": [action]})).await);
+            with.insert(action, acme.mint(action, json!({"actions": [action]})).await);
         }
         for who in BTreeSet::from_iter(rows.iter().map(|row| row.who.clone())) {
             let others = ACTIONS.into_iter().filter(|it| who == ["operator"] || !(who.contains(it) || *it == "admin"));
             let grant = json!({"actions": Vec::from_iter(others)});
-            short.insert(who.clone(), mint(&acme, &format!("short-of-{}", who.join("-")), grant).await);
+            short.insert(who.clone(), acme.mint(&format!("short-of-{}", who.join("-")), grant).await);
         }
-        let revoked = mint(&acme, "revoked", json!({"actions": ["admin"]})).await;
+        let revoked = acme.mint("revoked", json!({"actions": ["admin"]})).await;
         done(&acme, "DELETE /v1/tokens/revoked", "").await;
-        let foreign = mint(&rival, "foreign", json!({"actions": ["admin"]})).await;
+        let foreign = rival.mint("foreign", json!({"actions": ["admin"]})).await;
         let elsewhere = json!({"actions": ["admin"], "queues": ["z"], "workers": ["z"], "secrets": ["z"]});
-        Self { limited: mint(&acme, "limited", elsewhere).await, acme, with, short, revoked, foreign }
+        Self { limited: acme.mint("limited", elsewhere).await, acme, with, short, revoked, foreign }
     }
 
     /// The name or id of something that exists.
@@ -155,7 +155,7 @@ impl Zoo {
         };
         let mut faults = Vec::new();
         let mut expect = |who: &str, reply: &Reply, is_right: bool| {
-            faults.extend((!is_right).then(|| format!("{line} by {who}: {} {:.300}", reply.status, text(reply))));
+            faults.extend((!is_right).then(|| format!("{line} by {who}: {} {:.300}", reply.status, reply.text())));
         };
         if row.who == ["open"] {
             for token in [None, Some(&self.revoked), Some(&self.foreign), Some(&self.acme)] {
@@ -187,7 +187,7 @@ impl Zoo {
             let is_refused = [403, 404].contains(&reply.status);
             let is_right = match (row.strangers, is_foreign) {
                 ("blank", _) => {
-                    (is_refused || reply.status < 300) && !text(&reply).replace(&subject, "").contains("zebra")
+                    (is_refused || reply.status < 300) && !reply.text().replace(&subject, "").contains("zebra")
                 }
                 ("own", true) | ("by-id", false) => reply.status < 300,
                 _ => is_refused,

@@ -3,17 +3,21 @@
 use std::collections::BTreeSet;
 
 use super::*;
+use crate::support::setting;
 
 /// Lets the subscription loose on its backlog, and returns once it has stored some more of it.
 async fn resume(server: &Server, stored_before: u32) {
     act(server, "probe", "resume").await;
-    part_when(server, "probe: from backlog", |part| part["counts"]["stored"].as_u64() > Some(stored_before.into()))
+    server
+        .until_health("amqp", "probe: from backlog", |part| {
+            part["counts"]["stored"].as_u64() > Some(stored_before.into())
+        })
         .await;
 }
 
 #[tokio::test]
 async fn no_message_is_lost_or_committed_twice_when_the_broker_and_wharfie_are_each_killed() {
-    let total: u32 = std::env::var("TEST_AMQP_MESSAGES").map_or(2_000, |count| count.parse().unwrap());
+    let total: u32 = setting("TEST_AMQP_MESSAGES", 2_000);
     let Some(mut broker) = RabbitMq::start().await else { return };
     let (client, site, half) = (Client::of(&broker).await, Site::new(Db::Sqlite).await, total / 2);
     client.declare("backlog", "#", table([])).await;

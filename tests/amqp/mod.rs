@@ -121,20 +121,12 @@ async fn act(server: &Server, queue: &str, action: &str) {
     server.post(&format!("/v1/queues/{queue}/{action}"), &json!({})).await.json(200);
 }
 
-/// A part of the bridge, once it is as `wanted`.
-async fn part_when(server: &Server, name: &str, wanted: impl Fn(&Value) -> bool) -> Value {
-    eventually(&format!("{name} is as wanted"), async || {
-        let all = server.get("/v1/bridges").await;
-        let is_it = |part: &&Value| part["bridge"] == "amqp" && part["part"] == name && wanted(part);
-        all["bridges"].as_array().unwrap().iter().find(is_it).cloned()
-    })
-    .await
-}
-
 async fn until_healthy(server: &Server, name: &str) {
-    part_when(server, name, |part| part["healthy"] == true).await;
+    server.until_health("amqp", name, |part| part["healthy"] == true).await;
 }
 
 async fn until_troubled(server: &Server, name: &str, cause: &str) {
-    part_when(server, name, |part| part["reason"].as_str().is_some_and(|reason| reason.contains(cause))).await;
+    server
+        .until_health("amqp", name, |part| part["reason"].as_str().is_some_and(|reason| reason.contains(cause)))
+        .await;
 }

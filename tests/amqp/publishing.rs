@@ -37,7 +37,7 @@ async fn a_guests_jobs_are_published_if_it_commits_and_wait_for_their_exchange(d
         .with_correlation_id("c-1".into())
         .with_headers(table([("Tenant", text("acme"))]));
     assert_eq!((message.properties, &message.data[..]), (expected, &br#"{"order":2}"#[..]));
-    part_when(&server, PART, |part| part["healthy"] == true && part["counts"]["published"] == 1).await;
+    server.until_health("amqp", PART, |part| part["healthy"] == true && part["counts"]["published"] == 1).await;
 }
 
 #[tokio::test]
@@ -101,7 +101,7 @@ async fn a_job_waits_for_room_in_a_full_queue_at_no_cost_in_attempts() {
     server.deploy("probe", "probe", manifest).await;
     assert_eq!(server.run("events", &json!(1)).await["state"], "done");
     let id = server.enqueue("events", "", &json!(2)).await;
-    part_when(&server, PART, |part| part["counts"]["declined"].is_u64()).await;
+    server.until_health("amqp", PART, |part| part["counts"]["declined"].is_u64()).await;
     assert_eq!(client.take("small").await.unwrap().data, b"1");
     assert_eq!(server.ended(&id).await["state"], "done");
     assert_eq!(client.take("small").await.unwrap().data, b"2");

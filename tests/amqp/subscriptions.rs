@@ -19,7 +19,7 @@ async fn messages_become_jobs_in_order_once_and_stay_with_the_broker_while_pause
 
     let without_id = || ("numbered".to_owned(), BasicProperties::default(), numbered(20).2);
     client.publish(&name, (0..20).chain(5..10).map(numbered).chain([without_id(), without_id()])).await;
-    part_when(&server, &part, |part| part["counts"]["stored"] == 22 && part["counts"]["repeated"] == 5).await;
+    server.until_health("amqp", &part, |part| part["counts"]["stored"] == 22 && part["counts"]["repeated"] == 5).await;
     server.until_count("probe", "done", 22).await;
     assert_eq!(numbers(&server).await, Vec::from_iter((0..20).chain([20, 20])));
     assert!(server.all_jobs("queue=probe").await.iter().all(|job| job["key"] == "numbered"));
@@ -81,7 +81,7 @@ async fn a_job_keeps_what_its_message_had_and_a_message_that_cannot_be_one_is_de
 
     let dead = eventually("the message is dead-lettered", async || client.take("rejects").await).await;
     assert_eq!(dead.properties.message_id(), &Some("huge".into()));
-    let part = part_when(&server, "probe: from mixed", |part| part["counts"]["rejected"] == 1).await;
+    let part = server.until_health("amqp", "probe: from mixed", |part| part["counts"]["rejected"] == 1).await;
     let event = part["recent"].as_array().unwrap().iter().find(|event| event["kind"] == "rejected").unwrap();
     assert_mentions(&event["detail"], &["huge", "past the limit of 64 KiB"]);
     assert!(server.log().contains("rejecting a message"));

@@ -65,7 +65,7 @@ async fn large_jobs_that_are_waited_for_leave_room_for_other_large_bodies() {
     // Together they are more than the budget and its overdraft hold.
     let cancel = async {
         server.until_count("idle", "ready", 6).await;
-        send(&server, Method::POST, "/v1/jobs/cancel?queue=idle", "").await.json(200)
+        server.send(Method::POST, "/v1/jobs/cancel?queue=idle").await.json(200)
     };
     let (replies, cancelled) = tokio::join!(join_all((0..6).map(|_| large("?wait=5m"))), cancel);
     assert_eq!(cancelled, json!({"count": 6}));

@@ -25,14 +25,14 @@ async fn what_cannot_be_honoured_adds_no_job() {
         "attempts=0",
     ] {
         let name = option.split('=').next().unwrap();
-        send(&server, Method::POST, &format!("{JOBS}?{option}"), "1").await.assert_problem(400, &[name]);
+        server.send_body(Method::POST, &format!("{JOBS}?{option}"), "1").await.assert_problem(400, &[name]);
     }
     for (options, status, cause) in [
         ("key=%FF".to_owned(), 400, "UTF-8"),
         (format!("key={}", "k".repeat(limits::LABEL_BYTES + 1)), 413, "`key`"),
         (Vec::from_iter((0..=limits::TAGS).map(|tag| format!("tag={tag}"))).join("&"), 413, "33 tags"),
     ] {
-        send(&server, Method::POST, &format!("{JOBS}?{options}"), "1").await.assert_problem(status, &[cause]);
+        server.send_body(Method::POST, &format!("{JOBS}?{options}"), "1").await.assert_problem(status, &[cause]);
     }
     for path in [JOBS, BATCH] {
         let with = |name, value| server.request(Method::POST, path).header(name, value).body(r#"{"payload":1}"#);
@@ -64,7 +64,7 @@ async fn a_job_keeps_its_options_and_headers() {
     assert_eq!((&job["priority"], &job["headers"]), (&json!(-3), &json!({"tenant": "Zoë"})));
     let location = reply.headers["location"].to_str().unwrap();
     assert_eq!(server.get(location).await, job);
-    get(&server, &format!("{location}/result")).await.assert_problem(404, &["scheduled"]);
+    server.send(Method::GET, &format!("{location}/result")).await.assert_problem(404, &["scheduled"]);
 }
 
 #[tokio::test]
@@ -82,13 +82,13 @@ async fn a_payload_is_typed_as_its_author_meant_and_comes_back_as_sent() {
         let job = Reply::to(label.into_iter().fold(request, |all, label| all.header("content-type", label))).await;
         let job = job.json(202);
         assert_eq!((&job["payload"], &job["payload_encoding"]), (&shown, &json!(encoding)));
-        let raw = get(&server, &format!("/v1/jobs/{}/payload", job["id"].as_str().unwrap())).await;
+        let raw = server.send(Method::GET, &format!("/v1/jobs/{}/payload", job["id"].as_str().unwrap())).await;
         assert_eq!(raw.bytes, sent);
         let headers = ["content-type", "content-disposition", "x-content-type-options"].map(|name| &raw.headers[name]);
         assert_eq!(headers, [content_type, "attachment", "nosniff"]);
     }
     let job =
-        send(&server, Method::POST, "/v1/queues/hello/jobs?wait=2m", "\u{feff}{\"name\":\"Ada\"}").await.json(200);
+        server.send_body(Method::POST, "/v1/queues/hello/jobs?wait=2m", "\u{feff}{\"name\":\"Ada\"}").await.json(200);
     let result = server.get(&format!("/v1/jobs/{}/result", job["id"].as_str().unwrap())).await;
     assert_eq!(result, json!({"greeting": "Hello, Ada!"}));
 }
@@ -96,7 +96,7 @@ async fn a_payload_is_typed_as_its_author_meant_and_comes_back_as_sent() {
 #[tokio::test]
 async fn a_batch_is_all_or_nothing_and_an_error_names_its_line() {
     let server = server().await;
-    let post = async |text: &str| send(&server, Method::POST, BATCH, text.to_owned()).await;
+    let post = async |text: &str| server.send_body(Method::POST, BATCH, text.to_owned()).await;
     post("{\"payload\":1}\n\n{\"payload\":2,\"tgs\":[]}").await.assert_problem(400, &["line 3", "`tgs`"]);
     post("{\"payload\":1}\n\n{\"payload\":2,\"attempts\":0}").await.assert_problem(400, &["line 3", "`attempts`"]);
     post("[{\"payload\":1},\n{}]").await.assert_problem(400, &["index 1, line 2", "`payload`"]);
@@ -108,7 +108,7 @@ async fn a_batch_is_all_or_nothing_and_an_error_names_its_line() {
         post("\u{feff}{\"payload\":null}\r\n\r\n{\"payload\":\"b\",\"headers\":{\"a\":\"1\"},\"delay\":\"1h\"}\r\n");
     let ids = ids.await.json(202);
     let (first, second) = (ids["ids"][0].as_str().unwrap(), ids["ids"][1].as_str().unwrap());
-    assert_eq!(get(&server, &format!("/v1/jobs/{first}/payload")).await.bytes, "null");
+    assert_eq!(server.send(Method::GET, &format!("/v1/jobs/{first}/payload")).await.bytes, "null");
     let second = server.job(second).await;
     assert_eq!((&second["state"], &second["headers"]), (&json!("scheduled"), &json!({"a": "1"})));
 
@@ -118,7 +118,7 @@ async fn a_batch_is_all_or_nothing_and_an_error_names_its_line() {
 
 async fn an_action_on_many_jobs_needs_a_filter_or_a_confirmation(db: Db) {
     let server = server_on(db).await;
-    let act = async |path: &str| send(&server, Method::POST, &format!("/v1/jobs/{path}"), "").await;
+    let act = async |path: &str| server.send(Method::POST, &format!("/v1/jobs/{path}")).await;
     server.enqueue_all("idle", (0..3).map(Value::from)).await;
     server.enqueue("idle", "?tag=a", &json!(3)).await;
     assert_eq!(server.run("hello", &json!("no name")).await["state"], "dead");

@@ -25,16 +25,8 @@ async fn server() -> Server {
 async fn server_on(db: Db) -> Server {
     let server = Server::start(db).await;
     server.deploy("hello", "hello", "[hooks.signups]\nverify = \"none\"").await;
-    send(&server, Method::PUT, "/v1/queues/idle", "{}").await.json(200);
+    server.send_body(Method::PUT, "/v1/queues/idle", "{}").await.json(200);
     server
-}
-
-async fn send(server: &Server, method: Method, path: &str, body: impl Into<Body>) -> Reply {
-    Reply::to(server.request(method, path).body(body)).await
-}
-
-async fn get(server: &Server, path: &str) -> Reply {
-    Reply::to(server.request(Method::GET, path)).await
 }
 
 fn anonymous(server: &Server, method: Method, path: &str) -> RequestBuilder {

@@ -34,7 +34,7 @@ async fn a_repeat_gives_the_first_job_even_after_a_crash(db: Db) {
     );
 
     let id = first["id"].as_str().unwrap();
-    assert_eq!(send(&server, Method::DELETE, &format!("/v1/jobs/{id}"), "").await.status, 204);
+    assert_eq!(server.delete(&format!("/v1/jobs/{id}")).await.status, 204);
     repeat().await.assert_problem(410, &[id, "deleted"]);
     assert_eq!(server.all_jobs("").await, [Value::Null; 0]);
 }

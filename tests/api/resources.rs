@@ -23,18 +23,18 @@ async fn state_is_written_read_listed_and_deleted_under_any_key() {
     let server = server().await;
     let state = "/v1/workers/hello/state";
     for key in ["a/b/c", "a%2Fd%20%26%3F+", "a/%C3%A9", "b?ttl=1h"] {
-        assert_eq!(send(&server, Method::PUT, &format!("{state}/{key}"), &b"\xff\0"[..]).await.status, 204);
+        assert_eq!(server.send_body(Method::PUT, &format!("{state}/{key}"), &b"\xff\0"[..]).await.status, 204);
     }
-    assert_eq!(get(&server, &format!("{state}/a%2Fb%2Fc")).await.bytes, &b"\xff\0"[..]);
+    assert_eq!(server.send(Method::GET, &format!("{state}/a%2Fb%2Fc")).await.bytes, &b"\xff\0"[..]);
     assert_eq!(all_pages(&server, &format!("{state}?prefix=a/&"), "keys").await, ["a/b/c", "a/d &?+", "a/é"]);
     for _ in 0..2 {
-        assert_eq!(send(&server, Method::DELETE, &format!("{state}/b"), "").await.status, 204);
+        assert_eq!(server.delete(&format!("{state}/b")).await.status, 204);
     }
-    get(&server, &format!("{state}/b")).await.assert_problem(404, &["no state key \"b\""]);
-    send(&server, Method::PUT, &format!("{state}/b?ttl=0"), "").await.assert_problem(400, &["`ttl`"]);
+    server.send(Method::GET, &format!("{state}/b")).await.assert_problem(404, &["no state key \"b\""]);
+    server.send_body(Method::PUT, &format!("{state}/b?ttl=0"), "").await.assert_problem(400, &["`ttl`"]);
     let longest = format!("{state}/{}", "k".repeat(limits::STATE_KEY_BYTES));
-    assert_eq!(send(&server, Method::PUT, &longest, "").await.status, 204);
-    send(&server, Method::PUT, &format!("{longest}k"), "").await.assert_problem(413, &["state key"]);
+    assert_eq!(server.send_body(Method::PUT, &longest, "").await.status, 204);
+    server.send_body(Method::PUT, &format!("{longest}k"), "").await.assert_problem(413, &["state key"]);
 }
 
 #[tokio::test]
@@ -60,7 +60,7 @@ async fn pages_hold_every_entry_once_and_in_order() {
 #[tokio::test]
 async fn overrides_outlive_a_deploy_until_they_are_replaced() {
     let server = server().await;
-    let put = async |body: &'static str| send(&server, Method::PUT, "/v1/queues/hello", body).await;
+    let put = async |body: &'static str| server.send_body(Method::PUT, "/v1/queues/hello", body).await;
     put("\u{feff}{\"concurrency\": 3}\r\n").await.json(200);
     put(r#"{"retry": {"delay": 5}}"#).await.assert_problem(400, &["`retry.delay`"]);
     put(r#"{"concurency": 1}"#).await.assert_problem(400, &["`concurency`", "`concurrency`"]);
@@ -81,8 +81,8 @@ async fn an_upload_form_holds_a_component_and_nothing_unknown() {
     upload(Form::new().text("manifest", "")).await.assert_problem(400, &["no component"]);
     upload(Form::new().text("file", "")).await.assert_problem(400, &["\"file\"", "`component`"]);
 
-    let tried = send(&server, Method::PUT, "/v1/workers/w?dry_run=true", guests::component("hello")).await.json(200);
+    let tried = server.send_body(Method::PUT, "/v1/workers/w?dry_run=true", guests::component("hello")).await.json(200);
     assert_eq!([&tried["new_version"], &tried["dry_run"]], [true, true]);
-    get(&server, "/v1/workers/w").await.assert_problem(404, &["no worker"]);
+    server.send(Method::GET, "/v1/workers/w").await.assert_problem(404, &["no worker"]);
     assert_eq!(server.get("/v1/workers/hello").await["hooks"][0]["path"], HOOK);
 }

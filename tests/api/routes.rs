@@ -38,7 +38,7 @@ async fn every_v1_route_needs_the_token_and_says_so() {
 async fn every_v1_route_refuses_a_query_parameter_that_it_does_not_know() {
     let server = server().await;
     for (method, path, _) in v1_operations(&server).await {
-        send(&server, method, &format!("{path}?colour=red"), "").await.assert_problem(400, &["unknown", "`colour`"]);
+        server.send_body(method, &format!("{path}?colour=red"), "").await.assert_problem(400, &["unknown", "`colour`"]);
     }
 }
 
@@ -75,9 +75,9 @@ async fn every_refusal_is_a_problem_that_names_its_cause() {
         (JOBS, 405, "GET"),
         ("/ns/default/v1/queues/idle/jobs", 405, "GET"),
     ] {
-        get(&server, path).await.assert_problem(status, &[cause]);
+        server.send(Method::GET, path).await.assert_problem(status, &[cause]);
     }
-    let reply = get(&server, JOBS).await;
+    let reply = server.send(Method::GET, JOBS).await;
     let problem = reply.json(405);
     assert_eq!((&problem["type"], &problem["status"]), (&json!("about:blank"), &json!(405)));
     assert_eq!(problem["title"], "Method Not Allowed");
@@ -87,7 +87,7 @@ async fn every_refusal_is_a_problem_that_names_its_cause() {
 #[tokio::test]
 async fn the_prefix_picks_the_namespace() {
     let server = server().await;
-    let job = send(&server, Method::POST, &format!("/ns/default{JOBS}?priority=4"), "1").await.json(202);
+    let job = server.send_body(Method::POST, &format!("/ns/default{JOBS}?priority=4"), "1").await.json(202);
     assert_eq!(job["priority"], 4);
     let path = format!("/v1/jobs/{}", job["id"].as_str().unwrap());
     assert_eq!(server.get(&format!("/ns/default{path}")).await, server.get(&path).await);
@@ -101,10 +101,10 @@ async fn the_prefix_picks_the_namespace() {
         "/v1/queues/idle",
         "/v1/workers/hello/state",
     ] {
-        get(&server, &format!("/ns/other{path}")).await.assert_problem(404, &["namespace"]);
+        server.send(Method::GET, &format!("/ns/other{path}")).await.assert_problem(404, &["namespace"]);
     }
-    get(&server, "/ns/a@b/v1/jobs").await.assert_problem(400, &["namespace", "not a valid name"]);
+    server.send(Method::GET, "/ns/a@b/v1/jobs").await.assert_problem(400, &["namespace", "not a valid name"]);
     for path in ["/ns/default", "/ns/default/healthz", "/ns/default/ns/default/v1/jobs"] {
-        get(&server, path).await.assert_problem(404, &["no route"]);
+        server.send(Method::GET, path).await.assert_problem(404, &["no route"]);
     }
 }

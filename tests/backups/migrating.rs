@@ -48,7 +48,7 @@ async fn blobs_go_to_s3_and_come_back_in_a_backup() {
     Ran::of(&mut migrate).await.text();
     assert!(files(&old.data()) == before);
     s3.configure(&mut serve);
-    run(&new.start_with(&mut serve).await, "backup b.tar").await.text();
+    new.start_with(&mut serve).await.cli("backup b.tar").await.text();
 
     let back = Site::bare(None);
     restore(&back, &new.home().join("b.tar")).await.text();

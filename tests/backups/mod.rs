@@ -15,10 +15,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::{
-    cli::{Ran, run},
-    support::{Db, Reply, Server, Site, assert_mentions, eventually, postgres, wharfie},
-};
+use crate::support::{Db, Ran, Reply, Server, Site, assert_mentions, eventually, pattern, postgres, wharfie};
 
 /// The stores that this machine can run.
 fn stores() -> Vec<Db> {
@@ -44,21 +41,15 @@ async fn start_with_key(site: &Site, file: &Path) -> Server {
     site.start_with(site.serve_command().env_remove("WHARFIE_SECRETS_KEY").env("WHARFIE_SECRETS_KEY_FILE", file)).await
 }
 
-fn pattern(length: usize) -> Vec<u8> {
-    let mut bytes = Vec::from_iter(0..251_u8).repeat(length / 251 + 1);
-    bytes.truncate(length);
-    bytes
-}
-
 /// Uploads the [`pattern`] of this length, and gives the blob's path.
 async fn upload(server: &Server, length: usize) -> String {
-    let blob = Reply::to(server.request(Method::POST, "/v1/blobs").body(pattern(length))).await.json(201);
+    let blob = server.send_body(Method::POST, "/v1/blobs", pattern(0..length)).await.json(201);
     format!("/v1/blobs/{}", blob["id"].as_str().unwrap())
 }
 
 async fn assert_blob(server: &Server, path: &str, length: usize) {
-    let reply = Reply::to(server.request(Method::GET, path)).await;
-    assert!(reply.status == 200 && reply.bytes == pattern(length), "{path}: {}", reply.status);
+    let reply = server.send(Method::GET, path).await;
+    assert!(reply.status == 200 && reply.bytes == pattern(0..length), "{path}: {}", reply.status);
 }
 
 /// Every file under `folder`, but the index that SQLite rebuilds from its log.

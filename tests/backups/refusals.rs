@@ -20,29 +20,25 @@ fn everything(site: &Site) -> (BTreeMap<PathBuf, Vec<u8>>, Option<String>) {
     (files(site.home()), site.database.as_deref().map(dump))
 }
 
-fn empty_site(db: Db) -> Site {
-    Site::bare((db == Db::Postgres).then(|| postgres::shared().new_database()))
-}
-
 async fn a_restore_that_is_refused_or_fails_leaves_nothing_and_overwrites_nothing(db: Db) {
     let server = Server::start(Db::Sqlite).await;
     let blob = upload(&server, 100_000).await;
-    run(&server, "backup b.tar").await.text();
-    run(&server, "backup b.tar").await.assert_fails(1, &["exists", "--force"]);
-    run(&server, "backup b.tar --force").await.text();
+    server.cli("backup b.tar").await.text();
+    server.cli("backup b.tar").await.assert_fails(1, &["exists", "--force"]);
+    server.cli("backup b.tar --force").await.text();
     let (file, bad) = (server.site.home().join("b.tar"), server.site.home().join("bad.tar"));
     let whole = fs::read(&file).unwrap();
     let changed = |place: usize, byte: u8| [&whole[..place], &[byte], &whole[place + 1..]].concat();
     let schema = whole.windows(9).position(|bytes| bytes == b"\"schema\":").unwrap() + 9;
 
-    let site = empty_site(db);
+    let site = Site::bare(db.new_database());
     let empty = everything(&site);
     for (bytes, cause) in [
         (whole[..whole.len() - 1].to_vec(), "cut short"),
         (whole[..whole.len() / 2].to_vec(), "cut short"),
         (changed(whole.len() - 50_000, 255), "checksum"),
         (changed(schema, b'9'), "newer release"),
-        (pattern(5000), "not a Wharfie backup"),
+        (pattern(0..5000), "not a Wharfie backup"),
     ] {
         fs::write(&bad, &bytes).unwrap();
         restore(&site, &bad).await.assert_fails(1, &[cause]);
@@ -60,7 +56,7 @@ async fn a_restore_that_is_refused_or_fails_leaves_nothing_and_overwrites_nothin
     assert!(left.values().all(Vec::is_empty) && tables == empty.1, "{:?}", left.keys());
 
     // As a restore that was killed leaves it.
-    let folder = if db == Db::Postgres { site.home().into() } else { site.data() }.join("blobs/default");
+    let folder = site.blobs().join("default");
     fs::create_dir_all(&folder).unwrap();
     fs::write(folder.join(format!("{}#1", blob.rsplit('/').next().unwrap())), "part").unwrap();
     restore(&site, &file).await.text();
@@ -76,7 +72,7 @@ async fn a_newer_releases_database_is_refused_and_not_a_byte_changes(db: Db) {
                            SELECT 900, 'later', true, checksum, 0 FROM _sqlx_migrations LIMIT 1";
     // After a kill, the news of the upgrade is only in SQLite's log.
     for ending in [Signal::TERM, Signal::KILL] {
-        let site = empty_site(db);
+        let site = Site::bare(db.new_database());
         let server = site.start(&[]).await;
         if let Some(url) = &site.database {
             psql(url, UPGRADE);
@@ -86,7 +82,7 @@ async fn a_newer_releases_database_is_refused_and_not_a_byte_changes(db: Db) {
             sqlx::raw_sql(UPGRADE).execute(&mut connection).await.unwrap();
             connection.close().await.unwrap();
         }
-        run(&server, "backup b.tar").await.assert_fails(1, &["newer release"]);
+        server.cli("backup b.tar").await.assert_fails(1, &["newer release"]);
         server.stop(ending).await;
 
         let before = everything(&site);

@@ -18,7 +18,7 @@ async fn a_backup_taken_under_load_restores_to_either_store_with_every_job_accep
     let all = load::count_up(&[&server], async |accepted| {
         accepted.until_more(100).await;
         before = accepted.so_far();
-        let ran = run(&server, "backup all.tar --with-secrets-key").await;
+        let ran = server.cli("backup all.tar --with-secrets-key").await;
         assert_mentions(&json!(ran.stderr), &["is in the backup"]);
         assert_mentions(&json!(ran.text()), &["3 blobs", "all.tar"]);
         accepted.until_more(20).await;
@@ -46,15 +46,15 @@ async fn a_stalled_backup_stops_no_commit_and_keeps_the_blobs_that_are_deleted_m
     /// More than fits into the buffers on the way.
     const LARGE: usize = 16 << 20;
     let server = Server::with_probe(db, "").await;
-    let large = server.request(Method::POST, "/v1/queues/probe/jobs?delay=1h").body(pattern(LARGE));
+    let large = server.request(Method::POST, "/v1/queues/probe/jobs?delay=1h").body(pattern(0..LARGE));
     Reply::to(large.header("content-type", "application/octet-stream")).await.json(202);
     let blob = upload(&server, 1000).await;
-    let folder = if db == Db::Postgres { server.site.home().into() } else { server.site.data() }.join("blobs");
+    let folder = server.site.blobs();
 
     let stalled = server.request(Method::GET, "/v1/backup").send().await.unwrap();
-    assert_eq!(Reply::to(server.request(Method::DELETE, &blob)).await.status, 204);
+    assert_eq!(server.delete(&blob).await.status, 204);
     server.probe(json!([{"set": {"key": "later", "value": 1}}])).await;
-    run(&server, "backup second.tar").await.assert_fails(1, &["another backup is under way"]);
+    server.cli("backup second.tar").await.assert_fails(1, &["another backup is under way"]);
     assert_eq!(files(&folder).len(), 1);
     let file = server.site.home().join("first.tar");
     fs::write(&file, stalled.bytes().await.unwrap()).unwrap();
@@ -71,11 +71,11 @@ async fn a_stalled_backup_stops_no_commit_and_keeps_the_blobs_that_are_deleted_m
 async fn the_key_stays_out_unless_asked_for_and_both_commands_say_what_that_means() {
     let server = Server::start(Db::Sqlite).await;
     server.set_secret("PASSWORD", "swordfish").await;
-    let ran = run(&server, "backup b.tar --json").await;
+    let ran = server.cli("backup b.tar --json").await;
     assert_mentions(&json!(ran.stderr), &["is not in the backup", "--with-secrets-key"]);
     let id = serde_json::from_str::<Value>(&ran.text()).unwrap()["key_ids"][0].as_str().unwrap().to_owned();
     assert_eq!(server.get("/v1/audit?action=server.backup").await["entries"][0]["detail"]["secrets_key"], false);
-    run(&server, "backup acme.tar --namespace acme").await.assert_fails(1, &["every namespace"]);
+    server.cli("backup acme.tar --namespace acme").await.assert_fails(1, &["every namespace"]);
     let (file, key_file) = (server.site.home().join("b.tar"), server.site.data().join("secrets-key"));
     let text = String::from_utf8_lossy(&fs::read(&file).unwrap()).into_owned();
     assert!(!text.contains(fs::read_to_string(&key_file).unwrap().trim()) && !text.contains("swordfish"));
@@ -94,11 +94,11 @@ async fn a_backup_taken_before_a_rotation_has_ended_names_and_holds_both_keys() 
     let server = Server::start(Db::Sqlite).await;
     server.set_secret("PASSWORD", "swordfish").await;
     // The link keeps the old key needed, however soon the secret is sealed anew.
-    Reply::to(server.request(Method::POST, &format!("{}/links", upload(&server, 1).await))).await.json(201);
-    let keys = Reply::to(server.request(Method::POST, "/v1/secrets-keys/rotate")).await.json(200)["keys"].take();
+    server.send(Method::POST, &format!("{}/links", upload(&server, 1).await)).await.json(201);
+    let keys = server.send(Method::POST, "/v1/secrets-keys/rotate").await.json(200)["keys"].take();
     let ids = [0, 1].map(|index| keys[index]["id"].as_str().unwrap());
-    assert_mentions(&json!(run(&server, "backup without.tar").await.stderr), &ids);
-    run(&server, "backup with.tar --with-secrets-key").await.text();
+    assert_mentions(&json!(server.cli("backup without.tar").await.stderr), &ids);
+    server.cli("backup with.tar --with-secrets-key").await.text();
 
     assert_mentions(&json!(restore(&Site::bare(None), &server.site.home().join("without.tar")).await.stderr), &ids);
     let site = Site::bare(None);
@@ -113,7 +113,7 @@ async fn a_blob_whose_bytes_were_lost_is_reported_and_the_rest_is_saved() {
     let server = Server::start(Db::Sqlite).await;
     let (lost, kept) = (upload(&server, 10).await, upload(&server, 20).await);
     fs::remove_file(server.site.data().join("blobs/default").join(lost.rsplit('/').next().unwrap())).unwrap();
-    let ran = run(&server, "backup b.tar").await;
+    let ran = server.cli("backup b.tar").await;
     assert!(ran.status == 1 && ran.stderr.contains("lost the bytes of 1 blob"), "{}", ran.stderr);
 
     let site = Site::bare(None);

@@ -1,7 +1,6 @@
 //! `wharfie blobs`.
 
 use super::*;
-use crate::support::wharfie;
 
 #[tokio::test]
 async fn the_commands_put_get_link_and_delete() {
@@ -9,8 +8,8 @@ async fn the_commands_put_get_link_and_delete() {
     let (home, bytes) = (server.site.home(), pattern(0..700_000));
     fs::write(home.join("in"), &bytes).unwrap();
     let run = async |line: &str| {
-        let mut command = wharfie(home);
-        command.env("WHARFIE_URL", &server.url).env("WHARFIE_TOKEN", TOKEN).arg("blobs").args(line.split(' '));
+        let mut command = server.command();
+        command.arg("blobs").args(line.split(' '));
         let output = command.stdin(fs::File::open(home.join("in")).unwrap()).output().await.unwrap();
         if output.status.success() { Ok(output.stdout) } else { Err(String::from_utf8(output.stderr).unwrap()) }
     };

@@ -1,7 +1,5 @@
 //! Blobs that guests write and read, and how long blobs live.
 
-use tokio::process::Command;
-
 use super::*;
 use crate::support::{assert_mentions, given_enough_time, postgres};
 
@@ -61,7 +59,7 @@ async fn a_blob_is_collected_once_nothing_names_it(db: Db) {
         assert_eq!(Reply::to(key(Method::PUT).body(in_state.clone())).await.status, 204);
         if download(&server, &in_payload).await.status != 200 || download(&server, &in_state).await.status != 200 {
             server.ended(&job).await;
-            send(&server, Method::DELETE, &format!("/v1/jobs/{job}")).await;
+            server.delete(&format!("/v1/jobs/{job}")).await;
             return None;
         }
         // This one expires last, so once it is gone the others have been spared.
@@ -74,7 +72,7 @@ async fn a_blob_is_collected_once_nothing_names_it(db: Db) {
     assert_eq!(files(&server.site), kept);
 
     server.ended(&job).await;
-    assert!(send(&server, Method::DELETE, &format!("/v1/jobs/{job}")).await.status < 300);
+    assert!(server.delete(&format!("/v1/jobs/{job}")).await.status < 300);
     assert_eq!(Reply::to(key(Method::DELETE)).await.status, 204);
     until_files(&server.site, 0).await;
     assert_eq!(download(&server, &kept[0]).await.status, 404);
@@ -84,32 +82,15 @@ async fn a_blob_is_collected_once_nothing_names_it(db: Db) {
 #[tokio::test]
 async fn a_hundred_megabytes_pass_through_the_api_and_a_guest_in_far_less_memory() {
     const SIZE: usize = 100_000_000;
-    let site = Site::new(Db::Sqlite).await;
-    let serve = site.serve_command().into_std();
-    let mut command = Command::new("sh");
-    command.args(["-c", r#"echo $$ > pid; exec "$0" "$@""#]).arg(serve.get_program()).args(serve.get_args());
-    for (name, value) in serve.get_envs() {
-        match value {
-            Some(value) => command.env(name, value),
-            None => command.env_remove(name),
-        };
-    }
-    let server = site.start_with(command.current_dir(site.home()).kill_on_drop(true)).await;
-    let status = format!("/proc/{}/status", fs::read_to_string(site.home().join("pid")).unwrap().trim());
-    let peak = || {
-        let status = fs::read_to_string(&status).unwrap();
-        1024 * status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<usize>().unwrap()
-    };
-    server.deploy("probe", "probe", "").await;
+    let server = Server::with_probe(Db::Sqlite, "").await;
     server.probe(json!([{"write_blob": {"bytes": 1}}])).await;
 
-    let (before, bytes) = (peak(), bytes::Bytes::from(pattern(0..SIZE)));
+    let (before, bytes) = (server.memory("VmHWM"), bytes::Bytes::from(pattern(0..SIZE)));
     let id = upload(&server, "", bytes.clone()).await;
     let outputs = server.probe(json!([{"read_blob": {"id": id}}, {"write_blob": {"bytes": SIZE}}])).await;
     let sum = SIZE / 251 * (0..251).sum::<usize>() + (0..SIZE % 251).sum::<usize>();
     assert_eq!((&outputs[0]["read"], &outputs[0]["sum"]), (&json!(SIZE), &json!(sum)));
     assert!(download(&server, &text(&outputs[1])).await.bytes == bytes);
-    let growth = peak().saturating_sub(before);
-    println!("the peak grew by {growth} bytes, from {before}");
-    assert!(growth < SIZE / 2);
+    let growth = server.memory("VmHWM").saturating_sub(before);
+    assert!(growth < SIZE / 2, "the peak grew by {growth} bytes, from {before}");
 }

@@ -11,7 +11,7 @@ fn by_link(server: &Server, method: Method, path: &str) -> reqwest::RequestBuild
 }
 
 async fn link(server: &Server, path: &str) -> Value {
-    send(server, Method::POST, &format!("/v1/blobs/{path}")).await.json(201)
+    server.send(Method::POST, &format!("/v1/blobs/{path}")).await.json(201)
 }
 
 #[tokio::test]
@@ -42,7 +42,7 @@ async fn a_download_link_works_only_as_it_was_signed_and_until_it_expires() {
     let refusal =
         async || Some(Reply::to(by_link(&server, Method::GET, &brief)).await).filter(|reply| reply.status != 200);
     eventually("the link expires", refusal).await.assert_problem(403, &["expired"]);
-    send(&server, Method::POST, &format!("/v1/blobs/{id}/links?valid_for=8d")).await.assert_problem(400, &["at most"]);
+    server.send(Method::POST, &format!("/v1/blobs/{id}/links?valid_for=8d")).await.assert_problem(400, &["at most"]);
     delete(&server, &id).await;
     assert_eq!(Reply::to(by_link(&server, Method::GET, &path)).await.status, 404);
 }

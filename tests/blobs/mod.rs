@@ -6,38 +6,24 @@ mod links;
 mod stores;
 mod transfers;
 
-use std::{fs, ops::Range};
+use std::fs;
 
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 
-use crate::support::{Db, Reply, Server, Site, TOKEN, eventually};
-
-/// The bytes that the probe writes.
-fn pattern(range: Range<usize>) -> Vec<u8> {
-    let cycle = Vec::from_iter(0..251_u8);
-    cycle.repeat(range.len() / 251 + 2)[range.start % 251..][..range.len()].to_vec()
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not text")).to_owned()
-}
-
-async fn send(server: &Server, method: Method, path: &str) -> Reply {
-    Reply::to(server.request(method, path)).await
-}
+use crate::support::{Db, Reply, Server, Site, TOKEN, eventually, pattern, text};
 
 async fn upload(server: &Server, query: &str, bytes: impl Into<reqwest::Body>) -> String {
-    text(&Reply::to(server.request(Method::POST, &format!("/v1/blobs{query}")).body(bytes)).await.json(201)["id"])
+    text(&server.send_body(Method::POST, &format!("/v1/blobs{query}"), bytes).await.json(201)["id"])
 }
 
 async fn download(server: &Server, id: &str) -> Reply {
-    send(server, Method::GET, &format!("/v1/blobs/{id}")).await
+    server.send(Method::GET, &format!("/v1/blobs/{id}")).await
 }
 
 async fn delete(server: &Server, id: &str) -> Reply {
-    send(server, Method::DELETE, &format!("/v1/blobs/{id}")).await
+    server.delete(&format!("/v1/blobs/{id}")).await
 }
 
 /// Sends `bytes` of a request that promises twice as many.
@@ -53,8 +39,7 @@ async fn half_sent(server: &Server, method: &str, path: &str, bytes: usize) -> T
 
 /// The names in the site's blob folder, sorted.
 fn files(site: &Site) -> Vec<String> {
-    let root = if site.database.is_some() { site.home().into() } else { site.data() };
-    let entries = fs::read_dir(root.join("blobs/default")).into_iter().flatten();
+    let entries = fs::read_dir(site.blobs().join("default")).into_iter().flatten();
     let mut names = Vec::from_iter(entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()));
     names.sort();
     names

@@ -25,7 +25,7 @@ async fn on_postgres_blobs_are_refused_until_the_nodes_share_a_store() {
     }
     let site = Site::new(Db::Postgres).await;
     let server = site.start_with(site.serve_command().env_remove("WHARFIE_BLOBS")).await;
-    send(&server, Method::POST, "/v1/blobs").await.assert_problem(409, &["--blobs"]);
+    server.send(Method::POST, "/v1/blobs").await.assert_problem(409, &["--blobs"]);
     server.deploy("probe", "probe", "").await;
     assert_mentions(&server.probe(json!([{"try": {"write_blob": {"bytes": 1}}}])).await[0]["error"], &["--blobs"]);
 }
@@ -53,7 +53,7 @@ async fn two_nodes_share_blobs_on_s3_and_clear_up_after_each_other() {
     let large = upload(&one, "", pattern(0..SIZE)).await;
     assert_eq!(s3.list("blobs/default").await, [&*large]);
     assert!(download(&two, &large).await.bytes == pattern(0..SIZE));
-    let path = text(&send(&one, Method::POST, &format!("/v1/blobs/{large}/links")).await.json(201)["path"]);
+    let path = text(&one.send(Method::POST, &format!("/v1/blobs/{large}/links")).await.json(201)["path"]);
     let part = Reply::to(two.client.get(format!("{}{path}", two.url)).header("range", "bytes=8388600-8388619")).await;
     assert_eq!(part.bytes, pattern(8_388_600..8_388_620));
 

@@ -12,7 +12,7 @@ async fn a_blob_comes_back_whole_or_by_range_and_never_as_a_page() {
     assert_eq!((&blob["size"], &blob["content_type"]), (&json!(size), &json!("text/html")));
     let (id, path) = (text(&blob["id"]), format!("/v1/blobs/{}", text(&blob["id"])));
     for (method, bytes) in [(Method::GET, pattern(0..size)), (Method::HEAD, Vec::new())] {
-        let reply = send(&server, method, &path).await;
+        let reply = server.send(method, &path).await;
         assert!(reply.status == 200 && reply.bytes == bytes);
         for (name, value) in [
             ("content-type", "text/html"),
@@ -46,7 +46,7 @@ async fn a_blob_comes_back_whole_or_by_range_and_never_as_a_page() {
     let empty = download(&server, &upload(&server, "", "").await).await;
     assert_eq!((empty.status, empty.bytes.len()), (200, 0));
     for method in [Method::GET, Method::DELETE] {
-        send(&server, method, &format!("/ns/other{path}")).await.assert_problem(404, &["other"]);
+        server.send(method, &format!("/ns/other{path}")).await.assert_problem(404, &["other"]);
     }
     fs::write(server.site.data().join("blobs/default").join(&id), "cut short").unwrap();
     download(&server, &id).await.assert_problem(503, &["blob store", "log"]);

@@ -32,7 +32,7 @@ async fn events_become_messages_and_instances_and_a_retry_is_no_second_message(d
     cluster.state().faults.insert("publication", Fault::LoseReply);
     let id = deliver(json!({"kind": "order", "order": 42})).await;
     cluster.until_sent("/publication", 2).await;
-    until_health(&node, "probe: queue paid", is_troubled_by("502")).await;
+    node.until_health("camunda", "probe: queue paid", is_troubled_by("502")).await;
     cluster.state().faults.clear();
     assert_eq!(node.ended(&id).await["result"], json!({"duplicate": true}));
     let message = json!({
@@ -47,7 +47,7 @@ async fn events_become_messages_and_instances_and_a_retry_is_no_second_message(d
     let keyless = node.ended(&deliver(json!({"kind": "order"})).await).await;
     assert_eq!(keyless["state"], "dead");
     assert_mentions(&keyless["error"], &["`correlation_key`", "null"]);
-    let health = until_health(&node, "probe: queue paid", |health| health["healthy"] == true).await;
+    let health = node.until_health("camunda", "probe: queue paid", |health| health["healthy"] == true).await;
     assert_eq!(["duplicate", "published", "unmatched", "rejected"].map(|kind| &health["counts"][kind]), [1; 4]);
 
     // Only an attempt that commits starts a process, and back-pressure costs its job no try.
@@ -56,7 +56,7 @@ async fn events_become_messages_and_instances_and_a_retry_is_no_second_message(d
     node.run("probe", &json!({"steps": start(1), "then": {"fatal": "no"}})).await;
     node.run("probe", &json!({"steps": start(2)})).await;
     cluster.until_sent("/process-instances", 1).await;
-    until_health(&node, "probe: queue start", is_troubled_by("RESOURCE_EXHAUSTED")).await;
+    node.until_health("camunda", "probe: queue start", is_troubled_by("RESOURCE_EXHAUSTED")).await;
     cluster.state().faults.clear();
     node.until_count("start", "done", 1).await;
     let instance = json!({"processDefinitionId": "order", "processDefinitionVersion": 3, "variables": {"n": 2}});

@@ -6,8 +6,7 @@ use super::*;
 async fn one_unchanged_guest_serves_a_queue_conductor_and_camunda() {
     let (cluster, conductor, site) =
         (Cluster::start().await, Server::start(Db::Sqlite).await, Site::new(Db::Sqlite).await);
-    let declared = Reply::to(conductor.request(reqwest::Method::PUT, "/v1/queues/greet").json(&json!({}))).await;
-    assert!(declared.status < 300, "{declared:?}");
+    conductor.declare("greet").await;
     let mut command = site.serve_command();
     command.envs(cluster.environment()).env("WHARFIE_CONDUCTOR_URL", format!("{}/conductor", conductor.url));
     command.env("WHARFIE_CONDUCTOR_KEY", "app").env("WHARFIE_CONDUCTOR_SECRET", crate::support::TOKEN);
@@ -70,9 +69,9 @@ async fn a_job_ends_as_its_handler_and_its_expressions_say() {
     assert_eq!(node.state("probe", "runs").await, None);
 
     let counts = json!({"completed": 3, "failed": 1, "incident": 5, "thrown": 1});
-    let health = until_health(&node, RESULTS, |health| health["counts"] == counts).await;
+    let health = node.until_health("camunda", RESULTS, |health| health["counts"] == counts).await;
     assert_mentions(&health["recent"][0]["detail"], &["job 2251799813685"]);
-    until_health(&node, "probe: work", |health| health["counts"]["fetched"] == 10).await;
+    node.until_health("camunda", "probe: work", |health| health["counts"]["fetched"] == 10).await;
 
     let id = node.enqueue("probe", "?attempts=1", &failing).await;
     assert_eq!(node.ended(&id).await["attempts"][0]["failure"], json!({"code": "429", "details": {"why": "quota"}}));

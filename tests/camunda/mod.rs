@@ -35,16 +35,6 @@ impl Cluster {
     }
 }
 
-/// Waits until the health of one part of the bridge `is_so`, and gives it.
-async fn until_health(node: &Server, part: &str, is_so: impl Fn(&Value) -> bool) -> Value {
-    eventually(&format!("{part} is as expected"), async || {
-        let all = node.get("/v1/bridges").await;
-        let is_it = |health: &&Value| health["bridge"] == "camunda" && health["part"] == part && is_so(health);
-        all["bridges"].as_array().unwrap().iter().find(is_it).cloned()
-    })
-    .await
-}
-
 fn is_troubled_by(cause: &str) -> impl Fn(&Value) -> bool {
     move |health| health["reason"].as_str().is_some_and(|reason| reason.contains(cause))
 }

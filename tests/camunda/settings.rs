@@ -1,7 +1,7 @@
 //! The server's settings, and the manifests that it refuses.
 
 use super::*;
-use crate::support::guests;
+use crate::support::{Ran, guests};
 
 async fn refusal(node: &Server, sections: &str) -> Value {
     let reply = node.upload("hello", guests::component("hello"), sections).await;
@@ -55,13 +55,11 @@ async fn a_settings_file_signs_in_with_basic_and_variables_lie_over_it() {
 async fn credentials_that_are_incomplete_stop_the_start_and_wrong_ones_show_in_health() {
     let (cluster, site) = (Cluster::start().await, Site::new(Db::Sqlite).await);
     for missing in ["CAMUNDA_OAUTH_URL", "CAMUNDA_CLIENT_SECRET"] {
-        let output = site.serve_command().envs(cluster.environment()).env_remove(missing).output().await.unwrap();
-        assert!(!output.status.success());
-        assert_mentions(&String::from_utf8_lossy(&output.stderr).into(), &[missing]);
+        Ran::of(site.serve_command().envs(cluster.environment()).env_remove(missing)).await.assert_refuses(&[missing]);
     }
     let node =
         site.start_with(site.serve_command().envs(cluster.environment()).env("CAMUNDA_CLIENT_SECRET", "wrong")).await;
     assert!(cluster.server.requests().is_empty());
     node.deploy("probe", "probe", WORK).await;
-    until_health(&node, "probe: work", is_troubled_by("token endpoint")).await;
+    node.until_health("camunda", "probe: work", is_troubled_by("token endpoint")).await;
 }

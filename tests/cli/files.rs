@@ -9,16 +9,16 @@ use tokio::{
     net::{TcpListener, TcpStream},
 };
 
-use super::{Ran, client, run, start, with_input, with_outside_queue};
+use super::{Ran, start, with_input, with_outside_queue};
 use crate::support::{Server, assert_mentions};
 
 async fn from_file(server: &Server, text: impl AsRef<[u8]>, flags: &str) -> Ran {
     fs::write(server.site.home().join("jobs.json"), text).unwrap();
-    run(server, format!("enqueue out --file jobs.json {flags}").trim_end()).await
+    server.cli(format!("enqueue out --file jobs.json {flags}").trim_end()).await
 }
 
 async fn from_stdin(server: &Server, text: &str, flags: &[&str]) -> Ran {
-    with_input(client(server).args(["enqueue", "out", "--file", "-"]).args(flags), text.as_bytes()).await.into()
+    with_input(server.command().args(["enqueue", "out", "--file", "-"]).args(flags), text.as_bytes()).await.into()
 }
 
 async fn payloads(server: &Server) -> Value {
@@ -75,7 +75,7 @@ async fn files_as_people_save_them_give_the_same_jobs() {
     ] {
         from_file(&server, text, "").await.text();
         assert_eq!(payloads(&server).await, json!([{"n": 1}, "é"]), "{text:?}");
-        run(&server, "queues purge out --yes").await.text();
+        server.cli("queues purge out --yes").await.text();
     }
     let utf16 = Vec::from_iter("\u{feff}{}".encode_utf16().flat_map(u16::to_le_bytes));
     from_file(&server, utf16, "").await.assert_fails(1, &["UTF-16", "save it"]);
@@ -96,8 +96,8 @@ async fn one_bad_line_in_a_file_adds_no_job() {
         from_file(&server, text, "--members").await.assert_fails(1, &["no job", "line 2", cause]);
     }
     from_file(&server, "1\n", "--skip 2").await.assert_fails(1, &["only 1 item"]);
-    run(&server, "enqueue out --members").await.assert_fails(2, &["--file"]);
-    run(&server, "enqueue out {} --file jobs.json").await.assert_fails(2, &["--file"]);
+    server.cli("enqueue out --members").await.assert_fails(2, &["--file"]);
+    server.cli("enqueue out {} --file jobs.json").await.assert_fails(2, &["--file"]);
     assert_eq!(payloads(&server).await, json!([]));
 }
 

@@ -4,15 +4,15 @@ use rustix::process::Signal;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{Ran, run, start, with_outside_queue};
+use super::{Ran, start, with_outside_queue};
 use crate::support::{Db, Port, Server, Site, assert_mentions, eventually};
 
 async fn id_of(server: &Server, line: &str) -> String {
-    run(server, line).await.text().trim_end().to_owned()
+    server.cli(line).await.text().trim_end().to_owned()
 }
 
 async fn assert_shows(server: &Server, line: &str, parts: &[&str]) {
-    assert_mentions(&json!(run(server, line).await.rows().join("\n")), parts);
+    assert_mentions(&json!(server.cli(line).await.rows().join("\n")), parts);
 }
 
 #[tokio::test]
@@ -24,7 +24,7 @@ async fn a_duplicate_prints_the_first_id_and_says_so() {
         ("2 --unique u", "is unfinished"),
         ("3 --unique u --replace", "now has this payload"),
     ] {
-        let ran = run(&server, &format!("enqueue out {flags}")).await;
+        let ran = server.cli(&format!("enqueue out {flags}")).await;
         assert_mentions(&json!(ran.stderr), &["duplicate", cause]);
         assert_eq!(ran.text().trim_end(), id);
     }
@@ -43,7 +43,7 @@ async fn unfinished_jobs_show_their_labels_progress_and_what_they_wait_for() {
         .await;
     assert_shows(&server, &format!("jobs show {head}"), &["Progress 25% resizing"]).await;
     assert_shows(&server, &format!("jobs show {next}"), &["Waits for key:", &head, "Key acme", "Tags a, b"]).await;
-    assert_eq!(run(&server, &format!("jobs cancel {head}")).await.text(), format!("Cancelled {head}\n"));
+    assert_eq!(server.cli(&format!("jobs cancel {head}")).await.text(), format!("Cancelled {head}\n"));
     assert_eq!(server.ended(&next).await["state"], "done");
 }
 
@@ -52,7 +52,7 @@ async fn a_wait_names_the_pause_and_outlasts_a_restart() {
     let (site, port) = (Site::new(Db::Sqlite).await, Port::reserve());
     let server = site.start_on(&port).await;
     server.deploy("probe", "probe", "").await;
-    assert_eq!(run(&server, "queues pause probe").await.text(), "Paused probe\n");
+    assert_eq!(server.cli("queues pause probe").await.text(), "Paused probe\n");
     let mut waiter = start(&server, r#"enqueue probe {"steps":[{"echo":7}]} --wait"#);
     let mut remarks = BufReader::new(waiter.stderr.take().unwrap()).lines();
     assert_mentions(&json!(remarks.next_line().await.unwrap()), &["Waiting for job_", "paused"]);
@@ -61,7 +61,7 @@ async fn a_wait_names_the_pause_and_outlasts_a_restart() {
     assert_mentions(&json!(remarks.next_line().await.unwrap()), &["Lost the server"]);
     let server = site.start_on(&port).await;
     assert_shows(&server, "queues list", &["paused"]).await;
-    run(&server, "queues resume probe").await.text();
+    server.cli("queues resume probe").await.text();
     assert_eq!(Ran::from(waiter.wait_with_output().await.unwrap()).text(), "[7]\n");
 }
 
@@ -69,7 +69,7 @@ async fn a_wait_names_the_pause_and_outlasts_a_restart() {
 async fn bulk_changes_need_a_choice_and_a_yes() {
     let server = Server::with_probe(Db::Sqlite, "").await;
     for tag in ["a", "b", "c"] {
-        run(&server, &format!("enqueue probe {{}} --delay 1h --tag {tag}")).await.text();
+        server.cli(&format!("enqueue probe {{}} --delay 1h --tag {tag}")).await.text();
     }
     for line in [
         "jobs cancel --tag a",
@@ -78,16 +78,16 @@ async fn bulk_changes_need_a_choice_and_a_yes() {
         "queues purge probe",
         "workers delete probe --force",
     ] {
-        run(&server, line).await.assert_fails(2, &["--yes"]);
+        server.cli(line).await.assert_fails(2, &["--yes"]);
     }
-    run(&server, "jobs cancel --yes").await.assert_fails(2, &["--all"]);
-    run(&server, "jobs cancel --yes --tag=").await.assert_fails(2, &["--tag"]);
-    run(&server, "workers delete probe").await.assert_fails(1, &["unfinished"]);
+    server.cli("jobs cancel --yes").await.assert_fails(2, &["--all"]);
+    server.cli("jobs cancel --yes --tag=").await.assert_fails(2, &["--tag"]);
+    server.cli("workers delete probe").await.assert_fails(1, &["unfinished"]);
     assert_eq!(server.count("probe", "scheduled").await, 3);
 
-    assert_eq!(run(&server, "jobs cancel --tag a --yes").await.text(), "Cancelled 1 job\n");
-    assert_eq!(run(&server, "queues purge probe --tag b --yes").await.text(), "Removed 1 job from probe\n");
-    assert_eq!(run(&server, "workers delete probe --force --yes").await.text(), "Deleted probe\n");
+    assert_eq!(server.cli("jobs cancel --tag a --yes").await.text(), "Cancelled 1 job\n");
+    assert_eq!(server.cli("queues purge probe --tag b --yes").await.text(), "Removed 1 job from probe\n");
+    assert_eq!(server.cli("workers delete probe --force --yes").await.text(), "Deleted probe\n");
     assert_eq!(server.all_jobs("state=cancelled").await.len(), 2);
 }
 
@@ -98,29 +98,29 @@ async fn dead_letters_are_found_retried_and_deleted() {
     for error in ["timeout", "refused", "refused"] {
         ids.push(server.run("probe", &json!({"then": {"fatal": error}})).await["id"].as_str().unwrap().to_owned());
     }
-    assert_eq!(run(&server, "jobs list --error refus --since 1h").await.rows().len(), 3);
-    assert_eq!(run(&server, "jobs list --until 1h --json").await.json(), json!([]));
-    assert_eq!(run(&server, "jobs retry --error timeout --yes --json").await.json(), json!({"count": 1}));
+    assert_eq!(server.cli("jobs list --error refus --since 1h").await.rows().len(), 3);
+    assert_eq!(server.cli("jobs list --until 1h --json").await.json(), json!([]));
+    assert_eq!(server.cli("jobs retry --error timeout --yes --json").await.json(), json!({"count": 1}));
     assert_eq!(server.ended(&ids[0]).await["attempts"].as_array().unwrap().len(), 2);
 
-    let ran = run(&server, &format!("jobs delete {0} {0} {1}", ids[0], ids[1])).await;
+    let ran = server.cli(&format!("jobs delete {0} {0} {1}", ids[0], ids[1])).await;
     assert_eq!((ran.status, ran.stdout), (1, format!("Deleted {}\nDeleted {}\n", ids[0], ids[1])));
     assert_mentions(&json!(ran.stderr), &["1 of the 3"]);
-    run(&server, &format!("jobs delete {} --tag a", ids[2])).await.assert_fails(2, &["--tag"]);
-    assert_eq!(run(&server, "jobs delete --all --yes").await.text(), "Deleted 1 job\n");
+    server.cli(&format!("jobs delete {} --tag a", ids[2])).await.assert_fails(2, &["--tag"]);
+    assert_eq!(server.cli("jobs delete --all --yes").await.text(), "Deleted 1 job\n");
 }
 
 #[tokio::test]
 async fn a_queue_is_created_limited_and_deleted() {
     let server = with_outside_queue().await;
     let set = "queues set mail --create --rate 5/s --key-rate 1/min --hold-key --on-dead out --retention 2h";
-    run(&server, set).await.text();
+    server.cli(set).await.text();
     let shown = ["Rate 5/s (override)", "Key rate 1/min", "Hold key true", "On dead out", "Retention 2h"];
     assert_shows(&server, "queues set mail --concurrency 3", &shown).await;
     assert_shows(&server, "queues list", &["3 at a time, 5/s, 1/min per key"]).await;
-    run(&server, "queues set mail --rate fast").await.assert_fails(2, &["50/s"]);
-    assert_eq!(run(&server, "queues delete mail").await.text(), "Deleted mail\n");
-    run(&server, "enqueue mail").await.assert_fails(1, &["mail"]);
+    server.cli("queues set mail --rate fast").await.assert_fails(2, &["50/s"]);
+    assert_eq!(server.cli("queues delete mail").await.text(), "Deleted mail\n");
+    server.cli("enqueue mail").await.assert_fails(1, &["mail"]);
 }
 
 #[tokio::test]
@@ -131,5 +131,5 @@ async fn schedules_are_listed_and_run_on_demand() {
         .await;
     let id = id_of(&server, "schedules run probe yearly").await;
     assert_eq!(server.ended(&id).await["headers"]["schedule"], "yearly");
-    run(&server, "schedules run probe daily").await.assert_fails(1, &["daily"]);
+    server.cli("schedules run probe daily").await.assert_fails(1, &["daily"]);
 }

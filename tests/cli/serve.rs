@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::json;
 use tokio::{io::AsyncReadExt, net::TcpListener, process::Command};
 
-use super::{Ran, run, stranger};
+use super::{Ran, stranger};
 use crate::support::{Db, Port, Server, Site, TOKEN, eventually, guests, wharfie};
 
 async fn start_with_generated_token(site: &Site) -> Server {
@@ -162,7 +162,7 @@ async fn a_flag_beats_a_variable_which_beats_the_file() {
         let mut serve = wharfie(site.home());
         serve.args(["serve", "--listen", "127.0.0.1:0", "--config", "etc/server.toml"]).args(flags);
         let server = site.start_with(serve.envs(variables.to_vec()).env("WHARFIE_ADMIN_TOKEN", TOKEN)).await;
-        let nodes = run(&server, "nodes list --json").await.json();
+        let nodes = server.cli("nodes list --json").await.json();
         assert_eq!((&nodes[0]["workers"], &nodes[0]["listen"]), (&workers, &json!(server.url.replace("http://", ""))));
         assert!(server.stop(Signal::TERM).await.success());
     }

@@ -27,7 +27,7 @@ async fn post(server: &Server, path: &str, body: &Value) -> Reply {
 }
 
 async fn declare(server: &Server, queue: &str, settings: Value) {
-    Reply::to(server.request(Method::PUT, &format!("/v1/queues/{queue}")).json(&settings)).await.json(200);
+    server.put(&format!("/v1/queues/{queue}"), &settings).await.json(200);
 }
 
 async fn register(server: &Server, definition: Value) {

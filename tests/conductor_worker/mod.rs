@@ -16,7 +16,7 @@ use axum::{
     body::Body,
     response::{IntoResponse, Response},
 };
-use reqwest::{Method, StatusCode};
+use reqwest::StatusCode;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -52,7 +52,7 @@ impl Conductor {
         let server = Server::start(Db::Sqlite).await;
         for name in task_types {
             let policy = json!({"retry": {"attempts": 2, "delay": "1ms"}});
-            let declared = Reply::to(server.request(Method::PUT, &format!("/v1/queues/{name}")).json(&policy)).await;
+            let declared = server.put(&format!("/v1/queues/{name}"), &policy).await;
             assert!(declared.status < 300, "{declared:?}");
         }
         let rule: Arc<Mutex<Rule>> = Arc::new(Mutex::new(Box::new(|_| Fault::None)));
@@ -139,9 +139,5 @@ async fn until_health(node: &Server, part: &str, reason: Option<&str>) {
         Some(reason) => health["reason"].as_str().is_some_and(|text| text.contains(reason)),
         None => health["healthy"] == true,
     };
-    eventually(&format!("{part} has the trouble {reason:?}"), async || {
-        let all = node.get("/v1/bridges").await;
-        all["bridges"].as_array().unwrap().iter().any(|health| health["part"] == part && is_so(health)).then_some(())
-    })
-    .await;
+    node.until_health("conductor", part, is_so).await;
 }

@@ -32,7 +32,7 @@ async fn a_task_that_a_quota_has_no_room_for_is_kept_or_handed_back_and_never_fa
     let conductor = Conductor::start(&["work"]).await;
     let node = conductor.node(&Site::new(Db::Sqlite).await).await;
     let acme = node.namespace("acme", json!({"bridges": ["conductor:default/work"], "backlog": 1})).await;
-    Reply::to(acme.request(Method::PUT, "/v1/queues/out").json(&json!({}))).await.json(200);
+    acme.declare("out").await;
     let blocker = acme.enqueue("out", "", &json!(1)).await;
     // Together they are more than the backlog could ever take.
     let tasks = [conductor.add(json!({"name": "Ada"})).await, conductor.add(json!({"name": "Bo"})).await];

@@ -65,7 +65,7 @@ async fn a_worker_cannot_change_or_go_from_under_its_connections() {
     let stricter =
         SCHEMA.replace("'region']", "'region', 'verbose', 'plan']").replace("additionalProperties = false\n", "");
     server.upload("probe", guests::component("probe"), &stricter).await.assert_problem(409, &["\"acme\"", "plan"]);
-    let unfit = Reply::to(server.request(Method::PUT, "/v1/workers/probe/config/region").json(&json!("mars"))).await;
+    let unfit = server.put("/v1/workers/probe/config/region", &json!("mars")).await;
     unfit.assert_problem(409, &["\"acme\"", "/region"]);
     server.deploy("probe", "probe", &stricter.replace("[config]", "[config]\nplan = 'free'")).await;
     send(&server, Method::PATCH, "acme", json!({"config": {"plan": "gold"}})).await.json(200);
@@ -73,8 +73,7 @@ async fn a_worker_cannot_change_or_go_from_under_its_connections() {
     let broken = server.upload("probe", guests::component("probe"), "[connections.schema]\ntype = 'objet'\n").await;
     broken.assert_problem(400, &["JSON Schema", "wharfie.toml:2"]);
 
-    let remove =
-        async |query: &str| Reply::to(server.request(Method::DELETE, &format!("/v1/workers/probe{query}"))).await;
+    let remove = async |query: &str| server.delete(&format!("/v1/workers/probe{query}")).await;
     remove("").await.assert_problem(409, &["\"acme\"", "force"]);
     assert_eq!(remove("?force=true").await.status, 204);
     assert_eq!(server.get("/v1/connections").await["connections"], json!([]));

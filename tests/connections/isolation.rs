@@ -36,7 +36,7 @@ async fn config_state_keys_and_repeats_are_each_connections_own(db: Db) {
 #[tokio::test]
 async fn a_job_for_another_queue_carries_a_header_that_only_the_host_can_set() {
     let server = Server::with_probe(Db::Sqlite, "[allow]\nqueues = ['out']\n").await;
-    assert!(Reply::to(server.request(Method::PUT, "/v1/queues/out").json(&json!({}))).await.status < 300);
+    server.declare("out").await;
     create(&server, &["a", "b"]).await;
     let child = |queue| json!({"enqueue": {"queue": queue, "payload": {}, "unique": "u", "headers": {"wharfie-connection": "z"}}});
     for name in ["a", "b"] {

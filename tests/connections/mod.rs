@@ -33,7 +33,7 @@ async fn switch(server: &Server, name: &str, verb: &str) -> Value {
 }
 
 async fn delete(server: &Server, name: &str) {
-    assert_eq!(Reply::to(server.request(Method::DELETE, &format!("/v1/connections/{name}"))).await.status, 204);
+    assert_eq!(server.delete(&format!("/v1/connections/{name}")).await.status, 204);
 }
 
 /// Has `probe` perform `steps` as a connection, and gives their outputs.

@@ -1,15 +1,13 @@
 //! Reports, disposals and the commands.
 
 use super::*;
-use crate::support::{TOKEN, wharfie};
+use crate::support::Ran;
 
 impl Rig {
     /// Whether `wharfie connections …` succeeds, and what it prints.
     async fn command(&self, arguments: &[&str]) -> (bool, String) {
-        let mut command = wharfie(self.server.site.home());
-        command.env("WHARFIE_URL", &self.server.url).env("WHARFIE_TOKEN", TOKEN).arg("connections").args(arguments);
-        let output = command.output().await.unwrap();
-        (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+        let ran = Ran::of(self.server.command().arg("connections").args(arguments)).await;
+        (ran.status == 0, ran.stdout + &ran.stderr)
     }
 }
 
@@ -40,7 +38,7 @@ async fn a_report_lists_what_would_be_sent_as_safe_csv_and_changes_nothing() {
     assert!(!rig.command(&["report", "acme", "--output", file.to_str().unwrap()]).await.0);
     assert!(!file.exists(), "half a report is no report");
     rig.answer("acme discover", json!({"stop": "retry"}));
-    let reply = Reply::to(rig.server.request(Method::GET, "/v1/connections/acme/report")).await;
+    let reply = rig.server.send(Method::GET, "/v1/connections/acme/report").await;
     reply.assert_problem(409, &["the source is down"]);
 }
 
@@ -75,7 +73,7 @@ async fn a_worker_takes_every_record_of_many_pages_once() {
     server.deploy("source", "scripted", "[config]\nrecords = 2500\n[connector]\nmax_pending = 1000").await;
     server.deploy("sink", "scripted", "[connector]").await;
     let body = json!({"worker": "source", "destination": {"queue": "sink"}});
-    Reply::to(server.request(Method::PUT, "/v1/connections/acme").json(&body)).await.json(200);
+    server.put("/v1/connections/acme", &body).await.json(200);
     server.until_count("sink", "done", 2500).await;
     assert_eq!(server.get("/v1/connections/acme").await["counts"]["records"], 2500);
 }

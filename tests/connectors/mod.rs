@@ -6,12 +6,12 @@ mod nodes;
 mod order;
 mod reading;
 
-use std::{collections::HashMap, fs, path::PathBuf};
+use std::collections::HashMap;
 
 use axum::Json;
 use reqwest::Method;
 use serde_json::{Value, json};
-use tokio::sync::{OnceCell, watch};
+use tokio::sync::watch;
 
 use crate::support::{Db, Reply, Server, Site, assert_mentions, eventually, postgres, upstream::MockUpstream};
 
@@ -58,21 +58,9 @@ fn with_binary(id: &str, version: &str) -> Value {
     record
 }
 
-/// A site whose cache holds the connector, which is compiled once.
+/// A site whose cache holds the connector.
 async fn site(db: Db) -> Site {
-    static COMPILED: OnceCell<Vec<(PathBuf, Vec<u8>)>> = OnceCell::const_new();
-    let compile = async {
-        let server = Site::bare(None).start(&[]).await;
-        server.deploy("source", "scripted", "[connector]").await;
-        let files = fs::read_dir(server.site.cache()).unwrap().map(|file| file.unwrap().path());
-        files.map(|path| (path.file_name().unwrap().into(), fs::read(path).unwrap())).collect()
-    };
-    let site = Site::bare((db == Db::Postgres).then(|| postgres::shared().new_database()));
-    fs::create_dir_all(site.cache()).unwrap();
-    for (name, content) in COMPILED.get_or_init(|| compile).await {
-        fs::write(site.cache().join(name), content).unwrap();
-    }
-    site
+    Site::new(db).await.with_guest("scripted").await
 }
 
 impl Rig {
@@ -93,7 +81,7 @@ impl Rig {
         });
         let (source, server) = (source.await, site(db).await.start(&[]).await);
         server.deploy("source", "scripted", &format!("{MANIFEST}[upstreams.script]\nurl = \"{}\"", source.url)).await;
-        Reply::to(server.request(Method::PUT, "/v1/queues/items").json(&json!({}))).await.json(200);
+        server.declare("items").await;
         Self { server, source, script }
     }
 
@@ -113,7 +101,7 @@ impl Rig {
     async fn connect(&self, name: &str, more: Value) {
         let mut body = json!({"worker": "source", "config": {"account": name}, "destination": {"queue": "items"}});
         body.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-        Reply::to(self.server.request(Method::PUT, &format!("/v1/connections/{name}")).json(&body)).await.json(200);
+        self.server.put(&format!("/v1/connections/{name}"), &body).await.json(200);
     }
 
     async fn set_options(&self, name: &str, options: Value) {

@@ -27,7 +27,7 @@ async fn a_retried_old_version_never_follows_a_newer_one_and_a_binary_never_lead
     let payload = &lease["job"]["payload"];
     assert_eq!([&payload["size"], &payload["locator"]], [&json!(14), &Value::Null]);
     let blob = format!("/v1/blobs/{}", payload["blob"].as_str().unwrap());
-    assert_eq!(Reply::to(rig.server.request(Method::GET, &blob)).await.bytes, "acme fetch a 1");
+    assert_eq!(rig.server.send(Method::GET, &blob).await.bytes, "acme fetch a 1");
     rig.end(&lease, "fail", json!({"error": "refused", "fatal": true})).await;
 
     // The newer version is refused its predecessor both while it waits and once it has arrived.

@@ -161,14 +161,14 @@ async fn polls_back_off_while_idle_and_start_over_with_content() {
 async fn a_tenant_s_connector_delivers_to_its_own_namespace_s_queue() {
     let rig = Rig::start(Db::Sqlite).await;
     // That spares compiling the component anew for the tenant.
-    assert_eq!(Reply::to(rig.server.request(Method::DELETE, "/v1/workers/source")).await.status, 204);
+    assert_eq!(rig.server.delete("/v1/workers/source").await.status, 204);
     let tenant = rig.server.namespace("tenant", json!({"private_addresses": ["127.0.0.1/32"]})).await;
     tenant.deploy("source", "scripted", &format!("{MANIFEST}[upstreams.script]\nurl = '{}'", rig.source.url)).await;
     rig.answer("acme discover", json!({"channels": ["x"]}));
     rig.answer("acme sync x", json!({"items": [record("a", "1")], "cursor": "1"}));
     let connection = json!({"worker": "source", "config": {"account": "acme"}, "destination": {"queue": "items"}});
     for (path, body) in [("/v1/queues/items", json!({})), ("/v1/connections/acme", connection)] {
-        Reply::to(tenant.request(Method::PUT, path).json(&body)).await.json(200);
+        tenant.put(path, &body).await.json(200);
     }
     tenant.until_count("items", "ready", 1).await;
     assert_eq!(rig.server.count("items", "ready").await, 0);

@@ -7,8 +7,8 @@ use super::*;
 #[tokio::test]
 async fn what_cannot_be_undone_is_asked_about_first_and_is_audited_as_the_visitors_deed() {
     let server = Server::start(Db::Sqlite).await;
-    declare(&server, "mail").await;
-    let token = new_token(&server, json!({"name": "ada", "actions": ["admin"]})).await;
+    server.declare("mail").await;
+    let token = server.mint("ada", json!({"actions": ["admin"]})).await.token;
     let mut visitor = Visitor::signed_in(&server, &token).await;
     let page = visitor.act("/ui/queues/mail", "enqueue", &[("payload", r#"{"to": "a&b"}"#)]).await;
     assert_shows(&page, &["is in mail"]);
@@ -16,9 +16,9 @@ async fn what_cannot_be_undone_is_asked_about_first_and_is_audited_as_the_visito
     assert!(!visitor.page("/ui/queues/mail").await.contains("is in mail"));
     let refused = visitor.submit(&page, "enqueue", &[("payload", "{oops")]).await;
     assert_eq!(refused.status, 400);
-    assert_shows(&text(&refused), &["line 1"]);
+    assert_shows(&refused.text(), &["line 1"]);
 
-    let question = text(&visitor.submit(&page, "purge-queue", &[]).await);
+    let question = visitor.submit(&page, "purge-queue", &[]).await.text();
     assert_shows(&question, &["Remove every unfinished job of mail"]);
     assert_eq!(server.count("mail", "ready").await, 1);
     assert_eq!(location(&visitor.submit(&question, "purge-queue", &[]).await), "/ui/queues/mail");
@@ -32,9 +32,7 @@ async fn each_form_does_what_it_says() {
     let server = Server::with_probe(Db::Sqlite, "[schedules.nightly]\ncron = '0 0 1 1 *'\npayload = {}").await;
     let mut visitor = Visitor::signed_in(&server, TOKEN).await;
 
-    Reply::to(server.request(Method::PUT, "/v1/queues/probe").json(&json!({"hold_key": true, "rate": "5/s"})))
-        .await
-        .json(200);
+    server.put("/v1/queues/probe", &json!({"hold_key": true, "rate": "5/s"})).await.json(200);
     visitor.act("/ui/queues/probe", "override-queue", &[("concurrency", "3"), ("rate", "")]).await;
     assert_eq!(server.get("/v1/queues/probe").await["overrides"], json!({"hold_key": true, "concurrency": 3}));
 
@@ -66,7 +64,7 @@ async fn each_form_does_what_it_says() {
     assert_eq!((&caller["actions"], &caller["queues"]), (&json!(["read", "deploy"]), &json!(["a", "b-*"])));
     assert!(!visitor.page("/ui/tokens").await.contains(&made.token));
     visitor.act("/ui/tokens", "revoke-token", &[]).await;
-    assert_eq!(Reply::to(made.request(Method::GET, "/v1/caller")).await.status, 401);
+    assert_eq!(made.send(Method::GET, "/v1/caller").await.status, 401);
 
     let connection = server.request(Method::PUT, "/v1/connections/globex").json(&json!({"worker": "probe"}));
     assert!(Reply::to(connection).await.status < 300);
@@ -95,7 +93,7 @@ async fn an_upload_can_take_a_share_of_the_jobs_and_a_bad_one_says_why() {
     for (manifest, cause) in [("name = 'probe'".into(), "WebAssembly"), ("#".repeat(3 << 20), "up to 1 MiB")] {
         let refused = upload(manifest, "", b"not a component".to_vec()).await;
         assert_eq!(refused.status, 400);
-        assert_shows(&text(&refused), &[cause]);
+        assert_shows(&refused.text(), &[cause]);
     }
     let accepted = upload("name = 'probe'\n[config]\nnew = true".into(), "10", guests::component("probe")).await;
     let path = location(&accepted);

@@ -1,22 +1,13 @@
 //! The dashboard in Chromium. The steps are in `tests/clients/src/dashboard.js`.
 
-use std::{env, fs, io::Write};
+use std::fs;
 
 use super::*;
-use crate::support::clients;
+use crate::support::{clients, installed};
 
 #[tokio::test]
 async fn an_operator_mends_a_failure_in_a_browser() {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let Some(chromium) = env::split_paths(&path).map(|folder| folder.join("chromium")).find(|file| file.is_file())
-    else {
-        assert!(env::var_os("CI").is_none(), "chromium is not on PATH, and CI must test the dashboard in it");
-        _ = writeln!(
-            std::io::stderr(),
-            "\n*** NOT TESTED, because chromium is not on PATH: the dashboard in a browser ***"
-        );
-        return;
-    };
+    let Some(chromium) = installed::or_skip("chromium", installed::on_path("chromium")) else { return };
     let server = Server::with_probe(Db::Sqlite, "").await;
     let home = server.site.home();
     fs::write(home.join("probe.wasm"), guests::component("probe")).unwrap();

@@ -23,7 +23,7 @@ async fn one_group_of_dead_letters_is_retried_and_the_others_stay(db: Db) {
     let members = server.request(Method::GET, "/v1/jobs").query(&[("error_group", group["pattern"].as_str())]);
     assert_eq!(Reply::to(members).await.json(200)["jobs"].as_array().unwrap().len(), 2);
 
-    Reply::to(server.request(Method::POST, "/v1/queues/probe/pause")).await.json(200);
+    server.send(Method::POST, "/v1/queues/probe/pause").await.json(200);
     let page = Visitor::signed_in(&server, TOKEN).await.act("/", "retry-jobs", &[]).await;
     assert_shows(&page, &["Jobs put back in their queues: 2."]);
     for (id, state) in ids.iter().zip(["ready", "dead", "ready"]) {
@@ -51,7 +51,7 @@ async fn grouping_looks_at_a_bounded_number_and_a_retry_reaches_past_them() {
     assert!((1..=5).contains(&first.as_array().unwrap().len()), "{first}");
     assert_eq!((&first[0]["id"], all.len()), (&all[0]["id"], 1111));
 
-    Reply::to(server.request(Method::POST, "/v1/queues/flood/pause")).await.json(200);
+    server.send(Method::POST, "/v1/queues/flood/pause").await.json(200);
     let retry = server.request(Method::POST, "/v1/jobs/retry").query(&[("error_group", "row * is bad")]);
     assert_eq!(Reply::to(retry).await.json(200)["count"], 2100);
 }

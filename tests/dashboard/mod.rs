@@ -64,13 +64,13 @@ impl Visitor {
     /// A page that must be there.
     async fn page(&mut self, path: &str) -> String {
         let reply = self.get(path).await;
-        assert_eq!(reply.status, 200, "{path}: {}", text(&reply));
-        text(&reply)
+        assert_eq!(reply.status, 200, "{path}: {}", reply.text());
+        reply.text()
     }
 
     /// The value that the forms of this page send to prove where they are from.
     async fn proof(&mut self, path: &str) -> String {
-        between(&text(&self.get(path).await), "name=\"csrf\" value=\"", "\"").next().unwrap().to_owned()
+        between(&self.get(path).await.text(), "name=\"csrf\" value=\"", "\"").next().unwrap().to_owned()
     }
 
     async fn sign_in(&mut self, token: &str, next: &str) -> Reply {
@@ -98,19 +98,15 @@ impl Visitor {
         let page = self.page(path).await;
         let mut reply = self.submit(&page, action, typed).await;
         if reply.status == 200 {
-            reply = self.submit(&text(&reply), action, &[]).await;
+            reply = self.submit(&reply.text(), action, &[]).await;
         }
         self.page(location(&reply)).await
     }
 }
 
-fn text(reply: &Reply) -> String {
-    String::from_utf8_lossy(&reply.bytes).into_owned()
-}
-
 #[track_caller]
 fn location(reply: &Reply) -> &str {
-    assert_eq!(reply.status, 303, "{}", text(reply));
+    assert_eq!(reply.status, 303, "{}", reply.text());
     reply.headers["location"].to_str().unwrap()
 }
 
@@ -131,18 +127,9 @@ fn assert_shows(page: &str, parts: &[&str]) {
     }
 }
 
-async fn new_token(api: &Api, request: Value) -> String {
-    api.post("/v1/tokens", &request).await.json(201)["token"].as_str().unwrap().to_owned()
-}
-
 /// Has a job of `probe` die of `error`, and gives its id.
 async fn dead_job(api: &Api, error: &str) -> String {
     let job = api.run("probe", &json!({"steps": [{"log": error}], "then": {"fatal": error}})).await;
     assert_eq!(job["state"], "dead");
     job["id"].as_str().unwrap().to_owned()
-}
-
-/// Declares a queue for outside workers.
-async fn declare(api: &Api, queue: &str) {
-    Reply::to(api.request(Method::PUT, &format!("/v1/queues/{queue}")).json(&json!({}))).await.json(200);
 }

@@ -57,12 +57,12 @@ async fn every_page_that_a_link_leads_to_renders_and_keeps_markup_as_text(db: Db
     assert_shows(&empty, &["connections create", "[bridges.", "tokens create", "namespaces create", "Last seen"]);
 
     server.set_secret("PEPPER", "never-to-be-shown").await;
-    declare(&server, "audit").await;
+    server.declare("audit").await;
     server.deploy("probe", "probe", MANIFEST).await;
     server.namespace("acme", json!({})).await;
-    new_token(&server, json!({"name": "ci", "actions": ["deploy"], "queues": ["eu-*"]})).await;
+    server.mint("ci", json!({"actions": ["deploy"], "queues": ["eu-*"]})).await;
     let connection = json!({"worker": "probe", "config": {"label": MARKUP}});
-    assert!(Reply::to(server.request(Method::PUT, "/v1/connections/globex").json(&connection)).await.status < 300);
+    assert!(server.put("/v1/connections/globex", &connection).await.status < 300);
     dead_job(&server, MARKUP).await;
     server.probe(json!([{"set": {"key": MARKUP, "value": MARKUP}}, {"echo": MARKUP}])).await;
     let labelled = server.request(Method::POST, "/v1/queues/audit/jobs").query(&[("tag", MARKUP), ("key", MARKUP)]);
@@ -86,7 +86,7 @@ async fn every_page_that_a_link_leads_to_renders_and_keeps_markup_as_text(db: Db
 #[tokio::test]
 async fn a_huge_or_binary_payload_makes_a_small_page_and_a_harmless_file() {
     let server = Server::start(Db::Sqlite).await;
-    declare(&server, "files").await;
+    server.declare("files").await;
     let mut visitor = Visitor::signed_in(&server, TOKEN).await;
     for (content_type, payload, shown) in [
         ("text/html", MARKUP.repeat(40_000).into_bytes(), "Too large to show"),
@@ -112,7 +112,7 @@ async fn a_huge_or_binary_payload_makes_a_small_page_and_a_harmless_file() {
 #[tokio::test]
 async fn a_flow_shows_its_steps_and_children_and_what_it_waits_for() {
     let server = crate::steps::site(Db::Sqlite).await.start(&[]).await;
-    declare(&server, "out").await;
+    server.declare("out").await;
     server.deploy("script", "flow", "[allow]\nqueues = [\"out\"]\n").await;
     let script = json!([{"step": ["charge", [{"echo": "receipt-7"}]]}, {"fan_out": ["ship", [[2, "out", {}, 0]]]}]);
     let id = server.enqueue("script", "", &script).await;
@@ -127,12 +127,12 @@ async fn a_flow_shows_its_steps_and_children_and_what_it_waits_for() {
 #[tokio::test]
 async fn a_token_sees_and_is_offered_only_what_its_scope_allows() {
     let server = Server::with_probe(Db::Sqlite, "").await;
-    declare(&server, "payroll").await;
+    server.declare("payroll").await;
     let initech = server.namespace("initech", json!({})).await;
-    declare(&initech, "anvils").await;
+    initech.declare("anvils").await;
     let id = dead_job(&server, "broken").await;
 
-    let reader = new_token(&server, json!({"name": "reader", "actions": ["read"], "queues": ["probe"]})).await;
+    let reader = server.mint("reader", json!({"actions": ["read"], "queues": ["probe"]})).await.token;
     let mut reader = Visitor::signed_in(&server, &reader).await;
     let seen = crawl(&mut reader, "/").await;
     assert_shows(&seen, &[&id, "broken"]);
@@ -142,7 +142,7 @@ async fn a_token_sees_and_is_offered_only_what_its_scope_allows() {
     assert_eq!(reader.post("/ui/do/retry-job", &[("job", &id)]).await.status, 403);
     assert_eq!(server.job(&id).await["state"], "dead");
 
-    let tenant = new_token(&initech, json!({"name": "owner", "actions": ["admin"]})).await;
+    let tenant = initech.mint("owner", json!({"actions": ["admin"]})).await.token;
     let mut tenant = Visitor::signed_in(&server, &tenant).await;
     let seen = crawl(&mut tenant, "/").await;
     assert_shows(&seen, &["anvils", "/do/pause-queue", "/ui/tokens", "Ceilings"]);
@@ -165,7 +165,7 @@ async fn jobs_of_many_queues_are_listed_in_order(db: Db) {
     let queues = Vec::from_iter((0..20).map(|number| format!("q{}", number * 7 % 20)));
     let mut ids = Vec::new();
     for queue in &queues {
-        declare(&server, queue).await;
+        server.declare(queue).await;
     }
     for queue in queues.iter().chain(queues.iter().rev()) {
         ids.push(server.enqueue(queue, "?tag=plain", &json!(0)).await);
@@ -183,7 +183,7 @@ async fn jobs_of_many_queues_are_listed_in_order(db: Db) {
     assert_eq!(listed("").await, Vec::from_iter([&urgent].into_iter().chain(&ids).cloned()));
     assert_eq!(listed("&tag=plain").await, Vec::from_iter(ids.iter().rev().cloned()));
     for id in &ids {
-        Reply::to(server.request(Method::POST, &format!("/v1/jobs/{id}/cancel"))).await.json(200);
+        server.send(Method::POST, &format!("/v1/jobs/{id}/cancel")).await.json(200);
     }
     assert_eq!(listed("").await, Vec::from_iter([&urgent].into_iter().chain(ids.iter().rev()).cloned()));
 }

@@ -6,7 +6,7 @@ on_both_stores!(a_session_is_good_on_every_node_until_its_token_is_revoked);
 
 async fn a_session_is_good_on_every_node_until_its_token_is_revoked(db: Db) {
     let server = Server::start(db).await;
-    let token = new_token(&server, json!({"name": "night-shift", "actions": ["read"]})).await;
+    let token = server.mint("night-shift", json!({"actions": ["read"]})).await.token;
     let mut visitor = Visitor::signed_in(&server, &token).await;
     let other = match db {
         Db::Sqlite => None,
@@ -17,7 +17,7 @@ async fn a_session_is_good_on_every_node_until_its_token_is_revoked(db: Db) {
     }
     assert_shows(&visitor.page("/").await, &["night-shift"]);
 
-    assert_eq!(Reply::to(server.request(Method::DELETE, "/v1/tokens/night-shift")).await.status, 204);
+    assert_eq!(server.delete("/v1/tokens/night-shift").await.status, 204);
     assert_eq!(location(&visitor.get("/ui/jobs?state=dead").await), "/ui/sign-in?next=%2Fui%2Fjobs%3Fstate%3Ddead");
     assert!(!visitor.cookies.contains_key("wharfie_session"));
 }
@@ -29,7 +29,7 @@ async fn the_cookie_hides_the_token_and_opens_nothing_but_the_dashboard() {
     assert_eq!(location(&visitor.get("/").await), "/ui/sign-in");
     let refused = visitor.sign_in("wrong", "").await;
     assert_eq!(refused.status, 401);
-    assert_shows(&text(&refused), &["not valid", "WHARFIE_ADMIN_TOKEN"]);
+    assert_shows(&refused.text(), &["not valid", "WHARFIE_ADMIN_TOKEN"]);
     // The throttle goes by this address, so it has to be the visitor's.
     assert_eq!(server.get("/v1/sign-ins").await["failures"][0]["address"], "127.0.0.1");
 
@@ -58,7 +58,7 @@ async fn the_cookie_hides_the_token_and_opens_nothing_but_the_dashboard() {
 #[tokio::test]
 async fn no_other_site_can_send_a_form_frame_a_page_or_be_redirected_to() {
     let server = Server::start(Db::Sqlite).await;
-    declare(&server, "mail").await;
+    server.declare("mail").await;
     let mut visitor = Visitor::signed_in(&server, TOKEN).await;
     let own = visitor.proof("/").await;
     let anothers = Visitor::signed_in(&server, TOKEN).await.proof("/").await;

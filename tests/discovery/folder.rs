@@ -6,8 +6,8 @@ use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{built, new_folder, put, tiny, until_health, until_version, version};
-use crate::support::{Reply, Site, assert_mentions, postgres};
+use super::{new_folder, put, tiny, until_health, until_version, version};
+use crate::support::{Site, assert_mentions, guests, postgres};
 
 const FOLLOW: &[&str] = &["--workers", "workers"];
 
@@ -27,7 +27,7 @@ async fn a_broken_or_clashing_file_is_reported_and_stops_no_other() {
     put(&folder, "one.wasm", &tiny("twin", ""));
     put(&folder, "two.wasm", &tiny("twin", "[queues.other]"));
     put(&folder, "vault.wasm", &tiny("vault", "[allow]\nsecrets = ['KEY']"));
-    put(&folder, "z.wasm", &built("hello", "greeter", ""));
+    put(&folder, "z.wasm", &guests::with_manifest(&guests::component("hello"), "greeter", ""));
     let server = site.start(FOLLOW).await;
     until_health(&server, "z.wasm", None).await;
     assert_eq!(server.run("greeter", &json!({"name": "Ada"})).await["result"]["greeting"], "Hello, Ada!");
@@ -54,7 +54,7 @@ async fn changes_are_followed_and_a_rollback_stands_until_the_next_one() {
     until_health(&server, "mail.wasm", None).await;
 
     // Cut off just before its manifest, it is a valid component.
-    fs::write(folder.join("mail.wasm"), wat::parse_str(super::TINY).unwrap()).unwrap();
+    fs::write(folder.join("mail.wasm"), wat::parse_str(guests::TINY).unwrap()).unwrap();
     until_health(&server, "mail.wasm", Some("cut short")).await;
     assert_eq!(version(&server, "mail").await, Some(1));
     fs::write(folder.join("mail.wasm"), edition(2)).unwrap();
@@ -91,7 +91,7 @@ async fn a_removed_files_worker_goes_only_when_nothing_is_lost_with_it() {
     let server = site.start(FOLLOW).await;
     until_health(&server, "stateful.wasm", None).await;
     let job = server.enqueue("busy", "?delay=1d", &json!({})).await;
-    assert_eq!(Reply::to(server.request(Method::PUT, "/v1/workers/stateful/state/cursor").body("7")).await.status, 204);
+    assert_eq!(server.send_body(Method::PUT, "/v1/workers/stateful/state/cursor", "7").await.status, 204);
 
     workers.iter().for_each(|name| fs::remove_file(folder.join(format!("{name}.wasm"))).unwrap());
     until_version(&server, "idle", None).await;

@@ -13,19 +13,7 @@ use std::{
 use reqwest::Method;
 use serde_json::Value;
 
-use crate::support::{Reply, Server, Site, eventually, guests};
-
-const TINY: &str = include_str!("tiny.wat");
-
-/// A guest as `wharfie build` leaves it.
-fn built(guest: &str, name: &str, sections: &str) -> Vec<u8> {
-    wharfie_sandbox::embed_manifest(&guests::component(guest), &format!("name = '{name}'\n{sections}")).unwrap()
-}
-
-/// A component that compiles at once. Its jobs fail.
-fn tiny(name: &str, sections: &str) -> Vec<u8> {
-    wharfie_sandbox::embed_manifest(&wat::parse_str(TINY).unwrap(), &format!("name = '{name}'\n{sections}")).unwrap()
-}
+use crate::support::{Server, Site, eventually, guests::tiny};
 
 fn new_folder(site: &Site) -> PathBuf {
     let folder = site.home().join("workers");
@@ -41,7 +29,7 @@ fn put(folder: &Path, file: &str, content: &[u8]) {
 
 /// The worker's active version, if there is such a worker.
 async fn version(server: &Server, worker: &str) -> Option<u64> {
-    let reply = Reply::to(server.request(Method::GET, &format!("/v1/workers/{worker}"))).await;
+    let reply = server.send(Method::GET, &format!("/v1/workers/{worker}")).await;
     (reply.status != 404).then(|| reply.json(200)["version"].as_u64().unwrap())
 }
 

@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Db, Reply, Server, Site, TOKEN, assert_mentions, guests};
+use crate::support::{Db, Server, Site, TOKEN, assert_mentions, guests};
 
 const SCHEMA: &str = "[input_schemas.probe]\nrequired = ['to']\n\
                       properties = { to = { type = 'string' }, copies = { maximum = 3 }, token = { maxLength = 4 } }\n";
@@ -22,7 +22,7 @@ async fn a_bad_input_dies_with_all_its_violations_before_the_guest_starts() {
         let attempts = job["attempts"].to_string();
         assert!(!attempts.contains("hunter2") && !attempts.contains("\"started\""), "{attempts}");
     }
-    let text = Reply::to(server.request(Method::POST, "/v1/queues/probe/jobs?wait=2m").body("to=Ada")).await.json(200);
+    let text = server.send_body(Method::POST, "/v1/queues/probe/jobs?wait=2m", "to=Ada").await.json(200);
     assert_mentions(&text["error"], &["must be JSON"]);
 
     for (sections, cause) in [
@@ -41,8 +41,7 @@ async fn a_bad_input_dies_with_all_its_violations_before_the_guest_starts() {
 #[tokio::test]
 async fn a_conductor_task_with_bad_input_is_not_retried() {
     let conductor = Server::start(Db::Sqlite).await;
-    let declared = Reply::to(conductor.request(Method::PUT, "/v1/queues/work").json(&json!({}))).await;
-    assert!(declared.status < 300, "{declared:?}");
+    conductor.declare("work").await;
     let site = Site::new(Db::Sqlite).await;
     let mut command = site.serve_command();
     command.env("WHARFIE_CONDUCTOR_URL", format!("{}/conductor", conductor.url));

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use super::*;
-use crate::support::TOKEN;
+use crate::support::{Ran, TOKEN};
 
 async fn status_with(server: &Server, path: &str, headers: &[(&str, &str)]) -> u16 {
     let request =
@@ -27,9 +27,7 @@ async fn it_is_served_only_once_each_token_is_set_or_done_without() {
         (&["--dropzone-access-token", "", "--dropzone-admin-token", "b"], "WHARFIE_DROPZONE_ACCESS_TOKEN"),
         (&["--dropzone-access-token", "a", "--dropzone-without-token", "access,admin"], "drop one"),
     ] {
-        let output = site.serve_command().args(arguments).output().await.unwrap();
-        assert!(!output.status.success());
-        assert_mentions(&json!(String::from_utf8_lossy(&output.stderr)), &[remedy]);
+        Ran::of(site.serve_command().args(arguments)).await.assert_refuses(&[remedy]);
     }
 
     let settings = "[dropzone]\nadmin_token = \"b\\n\"\nwithout_token = ['access']";

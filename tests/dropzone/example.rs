@@ -23,7 +23,7 @@ async fn ask(server: &Server, question: &Value) -> Value {
 
 #[tokio::test]
 async fn the_asker_picks_up_an_answer_that_is_sealed_as_the_question_was() {
-    let server = start(&Site::bare(None), &[]).await;
+    let server = start(&Site::bare(None).with_guest(WORKER).await, &[]).await;
     let sections = MANIFEST.strip_prefix(&format!("name = \"{WORKER}\"\n")).unwrap();
     let envelopes: Value = serde_json::from_str(include_str!("example.json")).unwrap();
 

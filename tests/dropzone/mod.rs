@@ -84,12 +84,7 @@ async fn holds(server: &Server, zone: &str) -> Value {
 
 /// Waits until a part of the bridge is unhealthy, and gives the reason.
 async fn trouble(server: &Server, part: &str) -> Value {
-    eventually(&format!("{part} is unhealthy"), async || {
-        let board = server.get("/v1/bridges").await;
-        let is_it = |line: &&Value| line["bridge"] == "dropzone" && line["part"] == part && line["healthy"] == false;
-        board["bridges"].as_array().unwrap().iter().find(is_it).map(|line| line["reason"].clone())
-    })
-    .await
+    server.until_health("dropzone", part, |line| line["healthy"] == false).await["reason"].take()
 }
 
 fn text_of(reply: &Reply) -> &str {

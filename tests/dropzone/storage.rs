@@ -38,7 +38,7 @@ async fn all_that_was_acknowledged_survives_a_crash(db: Db) {
 async fn an_operators_actions_leave_no_quota_wrong_for_good(db: Db) {
     const QUEUE: &str = "dropzone.zone-1";
     let server = start(&Site::new(db).await, &[]).await;
-    let act = async |path: &str| Reply::to(server.request(Method::POST, path)).await.json(200);
+    let act = async |path: &str| server.send(Method::POST, path).await.json(200);
     let until_it_holds = async |wanted: Value| {
         eventually("the counters are right", async || (holds(&server, "z").await == wanted).then_some(())).await;
     };

@@ -7,20 +7,20 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::{point, sections};
-use crate::support::{Reply, Site, guests, javascript, upstream::MockUpstream};
+use crate::support::{Reply, Site, guests, projects, upstream::MockUpstream};
 
 const NAME: &str = "contact-import";
 
 #[tokio::test]
 async fn each_batch_is_sent_until_it_is_taken_and_bad_rows_are_reported() {
-    let component = javascript::build(&guests::repository().join("guests").join(NAME), NAME).await;
+    let component = projects::build(&guests::repository().join("guests").join(NAME), NAME).await;
     let calls = Arc::new(AtomicU32::new(0));
     let crm = MockUpstream::start(move |_| {
         let is_second = calls.fetch_add(1, Relaxed) == 1;
         async move { if is_second { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::NO_CONTENT } }
     })
     .await;
-    let server = Site::bare(None).start(&[]).await;
+    let server = Site::bare(None).with_component(NAME, &component).await.start(&[]).await;
     server.set_secret("CRM_TOKEN", "crm-token").await;
     server.upload(NAME, component, &sections(NAME)).await.json(201);
     point(&server, NAME, "crm", &crm.url).await;
@@ -31,7 +31,7 @@ async fn each_batch_is_sent_until_it_is_taken_and_bad_rows_are_reported() {
     let job = server.run(NAME, &json!({"file": file["id"]})).await;
     assert_eq!([&job["result"]["imported"], &job["result"]["rejected"]], [101, 1], "{job}");
     let report = format!("/v1/blobs/{}", job["result"]["report"].as_str().unwrap());
-    let report = Reply::to(server.request(Method::GET, &report)).await;
+    let report = server.send(Method::GET, &report).await;
     assert_eq!(&report.bytes[..], b"contact,fault\r\n102,email is not an address");
 
     let [first, failed, repeated] = &crm.requests()[..] else { panic!("{:?}", crm.requests()) };

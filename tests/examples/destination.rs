@@ -3,12 +3,12 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Reply, Server, eventually};
+use crate::support::{Server, eventually};
 
 pub async fn connect(server: &Server, mut connection: Value) {
-    Reply::to(server.request(Method::PUT, "/v1/queues/items").json(&json!({}))).await.json(200);
+    server.declare("items").await;
     connection["destination"] = json!({"queue": "items"});
-    Reply::to(server.request(Method::PUT, "/v1/connections/acme").json(&connection)).await.json(200);
+    server.put("/v1/connections/acme", &connection).await.json(200);
 }
 
 /// Asks for `action`, and gives its job once that has ended.

@@ -14,7 +14,7 @@ use crate::support::{Site, assert_mentions, guests};
 
 #[tokio::test]
 async fn a_read_only_tree_is_followed_through_changes_and_an_absence() {
-    let site = Site::bare(None);
+    let site = Site::bare(None).with_guest("folder").await;
     let (files, away) = (site.home().join("files"), site.home().join("away"));
     fs::create_dir_all(files.join("docs")).unwrap();
     fs::write(files.join("docs/a.txt"), "one").unwrap();
@@ -54,7 +54,7 @@ async fn a_read_only_tree_is_followed_through_changes_and_an_absence() {
 
 #[tokio::test]
 async fn a_large_directory_comes_in_pages_and_only_an_unchanged_file_is_destroyed() {
-    let site = Site::bare(None);
+    let site = Site::bare(None).with_guest("folder").await;
     let files = site.home().join("files/acme");
     fs::create_dir_all(&files).unwrap();
     (0..3_100).for_each(|number| fs::write(files.join(number.to_string()), "one").unwrap());

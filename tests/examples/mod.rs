@@ -19,7 +19,7 @@ use crate::support::{Reply, Server, Site, guests};
 
 /// A server with these `secrets`, and the example `name` deployed with its own manifest.
 async fn serve(name: &str, secrets: &[(&str, &str)]) -> Server {
-    let server = Site::bare(None).start(&[]).await;
+    let server = Site::bare(None).with_guest(name).await.start(&[]).await;
     for (secret, value) in secrets {
         server.set_secret(secret, value).await;
     }

@@ -21,7 +21,7 @@ async fn an_image_of_20_mb_becomes_a_small_png() {
 
     let job = server.run("thumbnails", &json!({"image": image["id"]})).await;
     let id = job["result"]["thumbnail"].as_str().unwrap_or_else(|| panic!("{job}"));
-    let png = Reply::to(server.request(Method::GET, &format!("/v1/blobs/{id}"))).await;
+    let png = server.send(Method::GET, &format!("/v1/blobs/{id}")).await;
     assert_eq!(png.headers["content-type"], "image/png");
     assert!(png.bytes.starts_with(b"\x89PNG") && png.bytes.ends_with(b"IEND\xae\x42\x60\x82"));
     assert_eq!(&png.bytes[16..24], [256, 192].map(u32::to_be_bytes).as_flattened());

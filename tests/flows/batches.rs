@@ -10,20 +10,20 @@ async fn a_batchs_sequel_starts_once_with_its_counts_when_every_member_has_ended
     let server = server(db).await;
     let path = format!("{BATCH}?then=after&then_payload=%7B%22run%22:7%7D");
     let members = json!([{"payload": 1}, {"payload": 2}, {"payload": 3, "unique": "u"}, {"payload": 4, "unique": "u"}]);
-    let first = post_once(&server, &path, "key", members.clone()).await.json(202);
-    let repeat = post_once(&server, &path, "key", members.clone()).await.json(202);
+    let first = server.post_once(&path, "key", &members).await.json(202);
+    let repeat = server.post_once(&path, "key", &members).await.json(202);
     assert_eq!((&repeat["ids"], &repeat["then"]), (&first["ids"], &first["then"]));
-    post_once(&server, BATCH, "key", members).await.assert_problem(422, &["Idempotency-Key"]);
+    server.post_once(BATCH, "key", &members).await.assert_problem(422, &["Idempotency-Key"]);
 
     let sequel = text(&first["then"]);
     answer_next(&server, "complete", json!(true)).await;
     answer_next(&server, "fail", json!({"error": "no", "fatal": true})).await;
     let waiting_for = server.job(&sequel).await["waiting_for"].take();
     assert_mentions(&waiting_for["detail"], &["1 of its batch's 4 jobs"]);
-    post(&server, &format!("/v1/jobs/{}/cancel", text(&first["ids"][2]))).await.json(200);
+    server.send(Method::POST, &format!("/v1/jobs/{}/cancel", text(&first["ids"][2]))).await.json(200);
 
     let counts = json!({"total": 4, "done": 1, "dead": 1, "cancelled": 1, "expired": 0, "duplicate": 1});
-    post(&server, "/v1/jobs/retry?queue=out").await.json(200);
+    server.send(Method::POST, "/v1/jobs/retry?queue=out").await.json(200);
     answer_next(&server, "complete", json!(true)).await;
     let [job] = &server.all_jobs("queue=after").await[..] else { panic!("not one sequel") };
     assert_eq!((&job["state"], &job["payload"]), (&json!("ready"), &json!({"counts": counts, "payload": {"run": 7}})));
@@ -49,7 +49,7 @@ async fn a_file_of_several_batches_has_one_sequel_and_a_bad_one_adds_nothing() {
     let late = server.post(&format!("{BATCH}?then_job={sequel}"), &json!([{"payload": 1}])).await;
     late.assert_problem(409, &["its last part has come"]);
 
-    assert_eq!(post(&server, "/v1/queues/out/purge").await.json(200)["count"], 5_001);
+    assert_eq!(server.send(Method::POST, "/v1/queues/out/purge").await.json(200)["count"], 5_001);
     let payload = server.job(&sequel).await["payload"].take();
     assert_eq!((&payload["counts"]["cancelled"], &payload["payload"]), (&json!(5_001), &json!(7)));
     assert_eq!(server.count("after", "ready").await, 1);

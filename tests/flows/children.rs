@@ -8,9 +8,9 @@ async fn cancelling_and_retrying_a_parent_reach_the_children_that_it_awaits(db: 
     let server = with_scripts(db).await;
     let script = json!([{"call": ["child", "script", [{"call": ["grandchild", "out", 1]}]]}]);
     let id = server.enqueue("script", "", &script).await;
-    let retry = async || post(&server, &format!("/v1/jobs/{id}/retry")).await.json(200);
+    let retry = async || server.send(Method::POST, &format!("/v1/jobs/{id}/retry")).await.json(200);
     server.until_count("out", "ready", 1).await;
-    post(&server, &format!("/v1/jobs/{id}/cancel")).await.json(200);
+    server.send(Method::POST, &format!("/v1/jobs/{id}/cancel")).await.json(200);
     server.until_count("out", "cancelled", 1).await;
 
     assert_eq!(retry().await["waiting_for"]["reason"], "children");

@@ -7,7 +7,7 @@ mod signals;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Db, Reply, Server, TOKEN, assert_mentions, eventually, wharfie};
+use crate::support::{Db, Server, assert_mentions, eventually, text};
 
 /// A server with the queues `out` and `after`, whose jobs stay put because no worker consumes them.
 async fn server(db: Db) -> Server {
@@ -16,8 +16,7 @@ async fn server(db: Db) -> Server {
 
 async fn with_queues(server: Server) -> Server {
     for queue in ["out", "after"] {
-        let declared = Reply::to(server.request(Method::PUT, &format!("/v1/queues/{queue}")).json(&json!({}))).await;
-        assert!(declared.status < 300, "{declared:?}");
+        server.declare(queue).await;
     }
     server
 }
@@ -29,17 +28,9 @@ async fn with_scripts(db: Db) -> Server {
     server
 }
 
-async fn post(server: &Server, path: &str) -> Reply {
-    Reply::to(server.request(Method::POST, path)).await
-}
-
-async fn post_once(server: &Server, path: &str, key: &str, body: Value) -> Reply {
-    Reply::to(server.request(Method::POST, path).header("idempotency-key", key).json(&body)).await
-}
-
 /// Leases the next job of `out`, answers with `verb`, and gives the job's id.
 async fn answer_next(server: &Server, verb: &str, body: Value) -> String {
-    let lease = post(server, "/v1/queues/out/leases?wait=60s").await.json(200)["leases"][0].take();
+    let lease = server.send(Method::POST, "/v1/queues/out/leases?wait=60s").await.json(200)["leases"][0].take();
     let reply = server.post(&format!("/v1/leases/{}/{verb}", text(&lease["token"])), &body).await;
     assert!(reply.status < 300, "{reply:?}");
     text(&lease["job"]["id"])
@@ -52,13 +43,5 @@ async fn until_waiting_for(server: &Server, id: &str, reason: &str) -> Value {
 
 /// What a command line in which no argument holds a space prints, with single spaces between words.
 async fn run(server: &Server, line: &str) -> String {
-    let mut command = wharfie(server.site.home());
-    command.env("WHARFIE_URL", &server.url).env("WHARFIE_TOKEN", TOKEN).current_dir(server.site.home());
-    let output = command.args(line.split(' ')).output().await.unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Vec::from_iter(String::from_utf8(output.stdout).unwrap().split_whitespace()).join(" ")
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap().to_owned()
+    server.cli(line).await.rows().join(" ")
 }

@@ -13,22 +13,22 @@ async fn a_signal_is_kept_or_delivered_once_and_a_finished_job_refuses_it() {
     assert_mentions(&until_waiting_for(&server, &id, "signal").await["waiting_for"]["detail"], &["\"first\""]);
 
     for outcome in ["kept", "repeat"] {
-        assert_eq!(post_once(&server, &path("second"), "key", json!(2)).await.json(202)["outcome"], outcome);
+        assert_eq!(server.post_once(&path("second"), "key", &json!(2)).await.json(202)["outcome"], outcome);
     }
-    post_once(&server, &path("second"), "key", json!(3)).await.assert_problem(422, &["Idempotency-Key"]);
+    server.post_once(&path("second"), "key", &json!(3)).await.assert_problem(422, &["Idempotency-Key"]);
     server.post(&path("first"), &json!("x".repeat(SIGNAL_BYTES))).await.assert_problem(413, &["1 MiB"]);
     server.post(&path("a%0Ab"), &json!(1)).await.assert_problem(400, &["control character"]);
     let shown = run(&server, &format!("jobs show {id}")).await;
     assert_mentions(&json!(shown), &["1 step, on version 1; 1 signal kept", "0 first signal waiting"]);
 
     assert_eq!(run(&server, &format!("jobs move {id}")).await, format!("Moved {id} to version 1"));
-    post(&server, &format!("/v1/jobs/{id}/move?version=2")).await.assert_problem(404, &["no version 2"]);
+    server.send(Method::POST, &format!("/v1/jobs/{id}/move?version=2")).await.assert_problem(404, &["no version 2"]);
     assert_eq!(run(&server, &format!("jobs signal {id} first 1")).await, format!("Delivered the signal to {id}"));
     assert_eq!(server.ended(&id).await["result"], json!([1, 2]));
 
     server.post(&path("first"), &json!(1)).await.assert_problem(409, &["has finished as done", "enqueue a new job"]);
-    assert_eq!(post_once(&server, &path("second"), "key", json!(2)).await.json(202)["outcome"], "repeat");
-    post(&server, &format!("/v1/jobs/{id}/move")).await.assert_problem(409, &["not in mid-flow"]);
+    assert_eq!(server.post_once(&path("second"), "key", &json!(2)).await.json(202)["outcome"], "repeat");
+    server.send(Method::POST, &format!("/v1/jobs/{id}/move")).await.assert_problem(409, &["not in mid-flow"]);
     let page = server.get(&format!("/v1/jobs/{id}/steps?limit=1")).await;
     let last = server.get(&format!("/v1/jobs/{id}/steps?limit=1&cursor={}", text(&page["next"]))).await;
     assert_eq!(

@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::symlink};
 
 use serde_json::{Value, json};
 
-use crate::support::{Db, Server, Site, assert_mentions, guests};
+use crate::support::{Db, Ran, Server, Site, guests};
 
 /// A server that mounts `docs` read-only and `work` for writing, beside a file that neither holds.
 async fn start() -> Server {
@@ -68,8 +68,6 @@ async fn a_mount_that_cannot_be_used_stops_the_start() {
     for (mount, cause) in
         [("files=absent", "is not a folder"), ("files", "files=/srv/files"), ("a=.,a=.", "two folders")]
     {
-        let output = site.serve_command().args(["--mount", mount]).output().await.unwrap();
-        assert!(!output.status.success());
-        assert_mentions(&String::from_utf8_lossy(&output.stderr).into(), &[cause]);
+        Ran::of(site.serve_command().args(["--mount", mount])).await.assert_refuses(&[cause]);
     }
 }

@@ -87,7 +87,7 @@ async fn a_guest_gets_a_25_mb_form_byte_for_byte() {
     let request = post(&server, "push").header("content-type", "application/x-www-form-urlencoded");
     let id = Reply::to(signed_as_github(request, SECRET, &body)).await.json(200)["id"].take();
     server.until_count("raw", "done", 1).await;
-    let result = Reply::to(server.request(Method::GET, &format!("/v1/jobs/{}/result", id.as_str().unwrap()))).await;
+    let result = server.send(Method::GET, &format!("/v1/jobs/{}/result", id.as_str().unwrap())).await;
     assert!(result.bytes == body, "{} bytes came back", result.bytes.len());
     Reply::to(post(&server, "push/below")).await.assert_problem(404, &["no such hook"]);
 }

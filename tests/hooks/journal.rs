@@ -44,12 +44,7 @@ async fn refusals_are_counted_and_explained_by_a_node_that_did_not_see_them(db: 
     assert_eq!(events["events"].as_array().unwrap().len(), 100);
     assert!(!events.to_string().contains("sha256="));
 
-    let printed = async |line: &str| {
-        let mut command = wharfie(other.site.home());
-        let output =
-            command.args(line.split(' ')).args(["--url", &other.url, "--token", TOKEN]).output().await.unwrap();
-        Vec::from_iter(String::from_utf8(output.stdout).unwrap().split_whitespace()).join(" ")
-    };
+    let printed = async |line: &str| other.cli(line).await.rows().join(" ");
     assert_mentions(&json!(printed("hooks list probe").await), &["push github probe 121 0 http://"]);
     let latest = printed("hooks events probe push --limit 2").await;
     assert!(latest.contains("401 refused the signature does not match") && latest.ends_with("header"), "{latest}");

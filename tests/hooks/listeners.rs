@@ -3,23 +3,10 @@
 use std::{fs, path::Path, process::Stdio};
 
 use reqwest::{Certificate, Client};
-use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    process::Command,
-};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::*;
-use crate::support::guests;
-
-/// Writes `NAME.crt` and `NAME.key`: a certificate for loopback that is its own authority.
-async fn make_certificate(folder: &Path, name: &str) {
-    let line = format!(
-        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name} -out {name}.crt \
-         -keyout {name}.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
-    );
-    let output = Command::new("openssl").args(line.split(' ')).current_dir(folder).output().await.unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-}
+use crate::support::{Ran, guests, openssl::make_certificate};
 
 fn trusting(file: &Path) -> Client {
     let authority = Certificate::from_pem(&fs::read(file).unwrap()).unwrap();
@@ -31,7 +18,7 @@ async fn the_public_address_serves_hooks_alone_and_each_address_has_its_own_rene
     let site = Site::new(Db::Sqlite).await;
     let home = site.home();
     for name in ["main", "public", "renewed"] {
-        make_certificate(home, name).await;
+        make_certificate(home, name);
     }
     let mut serve = site.serve_command();
     serve.args("--tls-cert main.crt --tls-key main.key --public-listen 127.0.0.1:0".split(' '));
@@ -75,7 +62,7 @@ async fn the_public_address_serves_hooks_alone_and_each_address_has_its_own_rene
 async fn a_listeners_bad_settings_stop_the_start_and_name_the_file() {
     let site = Site::bare(None);
     for name in ["a", "b"] {
-        make_certificate(site.home(), name).await;
+        make_certificate(site.home(), name);
     }
     for (line, words) in [
         ("--tls-cert none.crt --tls-key a.key", "cannot read none.crt"),
@@ -85,9 +72,7 @@ async fn a_listeners_bad_settings_stop_the_start_and_name_the_file() {
         ("--public-listen 127.0.0.1", "give --public-listen an address"),
         ("--public-url hooks.example.com", "public-url is not valid"),
     ] {
-        let output = site.serve_command().args(line.split(' ')).output().await.unwrap();
-        assert!(!output.status.success());
-        assert_mentions(&json!(String::from_utf8(output.stderr).unwrap()), &[words]);
+        Ran::of(site.serve_command().args(line.split(' '))).await.assert_refuses(&[words]);
     }
 }
 
@@ -98,10 +83,6 @@ async fn commands_print_a_hook_at_the_public_url() {
     fs::write(site.home().join("probe.wasm"), guests::component("probe")).unwrap();
     fs::write(site.home().join("probe.toml"), "name = 'probe'\n[hooks.push]\nverify = 'none'").unwrap();
     for line in ["deploy probe.wasm --manifest probe.toml", "hooks list probe", "workers show probe"] {
-        let mut command = wharfie(site.home());
-        let output =
-            command.args(line.split(' ')).args(["--url", &server.url, "--token", TOKEN]).output().await.unwrap();
-        let printed = json!(String::from_utf8([output.stdout, output.stderr].concat()).unwrap());
-        assert_mentions(&printed, &["https://hooks.example.com/in/hooks/probe/push"]);
+        server.cli(line).await.assert(0, &["https://hooks.example.com/in/hooks/probe/push"]);
     }
 }

@@ -8,23 +8,12 @@ use std::{fs, path::Path};
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::support::{javascript::build_command, wharfie};
+use crate::support::{Ran, projects::build_command, wharfie};
 
 async fn new_project(template: &str) -> TempDir {
     let home = tempfile::tempdir().unwrap();
-    succeed(wharfie(home.path()).args(["new", "greeter", "--lang", "js", "--template", template])).await;
+    Ran::of(wharfie(home.path()).args(["new", "greeter", "--lang", "js", "--template", template])).await.text();
     home
-}
-
-async fn succeed(command: &mut Command) {
-    let output = command.output().await.unwrap();
-    assert!(output.status.success(), "{output:?}");
-}
-
-async fn assert_fails(command: &mut Command, parts: &[&str]) {
-    let output = command.output().await.unwrap();
-    let said = String::from_utf8_lossy(&output.stderr);
-    assert!(!output.status.success() && parts.iter().all(|part| said.contains(part)), "{parts:?}: {said}");
 }
 
 fn write(project: &Path, file: &str, text: &str) {
@@ -37,15 +26,17 @@ async fn a_new_project_passes_its_tests_and_each_fault_in_it_is_named_with_its_r
     let home = new_project("task").await;
     let project = home.path().join("greeter");
     let build = || build_command(home.path(), &project);
-    assert_fails(build().env("PATH", home.path()), &["`node` is not on the PATH", "install Node.js 20"]).await;
+    Ran::of(build().env("PATH", home.path()))
+        .await
+        .assert_refuses(&["`node` is not on the PATH", "install Node.js 20"]);
 
     let source = fs::read_to_string(project.join("src/index.js")).unwrap();
     fs::remove_file(project.join("src/index.js")).unwrap();
-    assert_fails(&mut build(), &["there is no src/index.ts or src/index.js", "\"main\""]).await;
+    Ran::of(&mut build()).await.assert_refuses(&["there is no src/index.ts or src/index.js", "\"main\""]);
 
     // The first of these installs the project's packages, which would remove a stray one.
     write(&project, "src/index.ts", "export const task = (name: string) => {\n  return (;\n};\n");
-    assert_fails(&mut build(), &["Unexpected \";\"", "src/index.ts:2:10", "mend it"]).await;
+    Ran::of(&mut build()).await.assert_refuses(&["Unexpected \";\"", "src/index.ts:2:10", "mend it"]);
     write(&project, "node_modules/fast/index.js", "require('fs'); module.exports = require('./fast.node');");
     write(&project, "node_modules/fast/fast.node", "\x7fELF");
     let faults: [(_, &[_]); 5] = [
@@ -57,16 +48,16 @@ async fn a_new_project_passes_its_tests_and_each_fault_in_it_is_named_with_its_r
     ];
     for (source, parts) in faults {
         write(&project, "src/index.ts", source);
-        assert_fails(&mut build(), parts).await;
+        Ran::of(&mut build()).await.assert_refuses(parts);
     }
 
     // As TypeScript now, and as an editor on Windows saves it.
     write(&project, "src/index.ts", &format!("\u{feff}{}", source.replace('\n', "\r\n")));
-    succeed(&mut build()).await;
-    succeed(Command::new("npm").arg("test").current_dir(&project)).await;
+    Ran::of(&mut build()).await.text();
+    Ran::of(Command::new("npm").arg("test").current_dir(&project)).await.text();
 
     let connector = new_project("connector").await;
     let connector = connector.path().join("greeter");
     std::os::unix::fs::symlink(project.join("node_modules"), connector.join("node_modules")).unwrap();
-    succeed(Command::new("npm").arg("test").current_dir(connector)).await;
+    Ran::of(Command::new("npm").arg("test").current_dir(connector)).await.text();
 }

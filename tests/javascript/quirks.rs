@@ -1,6 +1,6 @@
 //! What only a JavaScript guest can get wrong. The cases are in `tests/guests/polyglot-js/src/quirks.ts`.
 
-use std::{fs, future, path::Path, sync::Arc};
+use std::{future, sync::Arc};
 
 use axum::body::Body;
 use futures_util::stream;
@@ -15,8 +15,8 @@ async fn case(server: &Server, name: &str) -> Value {
     job["result"].take()
 }
 
-/// Chance, stacks, `fetch`, timers and steps behave as the author of `project` expects.
-pub async fn check(site: &Site, project: &Path, component: Vec<u8>) {
+/// Chance, stacks, `fetch`, timers and steps behave as their author expects.
+pub async fn check(site: &Site, component: Vec<u8>) {
     let pair = Arc::new(Barrier::new(2));
     let api = MockUpstream::start(move |request| {
         let pair = pair.clone();
@@ -41,7 +41,7 @@ pub async fn check(site: &Site, project: &Path, component: Vec<u8>) {
     assert!((0..3).all(|source| first["result"]["random"][source] != second["result"]["random"][source]), "{first}");
     assert!(first["result"]["now"].as_i64() >= Some(before), "{first}");
 
-    let source = fs::read_to_string(project.join("src/index.ts")).unwrap();
+    let source = include_str!("../guests/polyglot-js/src/index.ts");
     let line = 1 + source.lines().position(|line| line.contains("cannot cope")).unwrap();
     let crashed = server.run("crash", &json!("it")).await.to_string();
     assert!(crashed.contains(&format!("cannot cope with it\\n    at explode (src/index.ts:{line})")), "{crashed}");

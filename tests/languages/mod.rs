@@ -3,32 +3,33 @@
 mod reuse;
 mod suite;
 
-use std::fs;
-
 use crate::{
     javascript::quirks,
-    support::{Site, guests, javascript},
+    support::{Site, guests, projects},
 };
 
 #[tokio::test]
 async fn a_rust_guest_passes_the_suite() {
-    suite::check(&Site::bare(None), guests::component("polyglot")).await;
+    suite::check(&Site::bare(None).with_guest("polyglot").await, guests::component("polyglot")).await;
 }
 
-/// One test for both, since to build and compile the component takes far longer than either.
+/// A site for one of the guests that do the same in another language, and its component.
+async fn polyglot(name: &str) -> (Site, Vec<u8>) {
+    let component = projects::build(&guests::repository().join("tests/guests").join(name), "polyglot").await;
+    (Site::bare(None).with_component(name, &component).await, component)
+}
+
+/// One test for both, since two would each build the component.
 #[tokio::test]
 async fn a_javascript_guest_passes_the_suite_and_has_no_quirks() {
-    let project = guests::repository().join("tests/guests/polyglot-js");
-    let component = javascript::build(&project, "polyglot").await;
-    let (first, second) = (Site::bare(None), Site::bare(None));
-    suite::check(&first, component.clone()).await;
-    fs::create_dir(second.data()).unwrap();
-    fs::rename(first.cache(), second.cache()).unwrap();
-    quirks::check(&second, &project, component).await;
+    let (site, component) = polyglot("polyglot-js").await;
+    suite::check(&site, component).await;
+    let (site, component) = polyglot("polyglot-js").await;
+    quirks::check(&site, component).await;
 }
 
 #[tokio::test]
 async fn a_python_guest_passes_the_suite() {
-    let site = Site::bare(None);
-    suite::check(&site, crate::python::build_copy(&site, "tests/guests/polyglot-py").await).await;
+    let (site, component) = polyglot("polyglot-py").await;
+    suite::check(&site, component).await;
 }

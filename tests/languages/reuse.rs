@@ -1,21 +1,20 @@
 //! Which jobs may share an instance. The sandbox's own tests cover memory and handles.
 
-use reqwest::Method;
 use serde_json::json;
 
-use crate::support::{Reply, Site};
+use crate::support::Site;
 
 const REUSING: &str = "[connector]\npoll_delay = '1h'\n[queues.count]\n[limits]\njobs_per_instance = 100\n";
 
 #[tokio::test]
 async fn an_instance_stays_with_its_connection_version_and_secrets() {
-    let server = Site::bare(None).start(&[]).await;
+    let server = Site::bare(None).with_guest("polyglot").await.start(&[]).await;
     server.set_secret("TOKEN", "the first one").await;
     server.deploy("polyglot", "polyglot", REUSING).await;
-    Reply::to(server.request(Method::PUT, "/v1/queues/items").json(&json!({}))).await.json(200);
+    server.declare("items").await;
     for name in ["acme", "zenith"] {
         let connection = json!({"worker": "polyglot", "destination": {"queue": "items"}});
-        Reply::to(server.request(Method::PUT, &format!("/v1/connections/{name}")).json(&connection)).await.json(200);
+        server.put(&format!("/v1/connections/{name}"), &connection).await.json(200);
     }
     let count = async |query| server.ended(&server.enqueue("count", query, &json!({})).await).await["result"].take();
 

@@ -183,9 +183,9 @@ async fn a_reply_hook_answers(server: &Server) {
 }
 
 async fn a_connector_delivers(server: &Server) {
-    Reply::to(server.request(Method::PUT, "/v1/queues/items").json(&json!({}))).await.json(200);
+    server.declare("items").await;
     let connection = json!({"worker": "polyglot", "destination": {"queue": "items"}});
-    Reply::to(server.request(Method::PUT, "/v1/connections/acme").json(&connection)).await.json(200);
+    server.put("/v1/connections/acme", &connection).await.json(200);
     let items = eventually("two records and their binaries have come", async || {
         Some(server.all_jobs("queue=items").await).filter(|items| items.len() == 4)
     });
@@ -193,7 +193,7 @@ async fn a_connector_delivers(server: &Server) {
     let find = |field: &str| items.iter().map(|job| &job["payload"]).find(|item| item[field] == "doc-2").unwrap();
     assert_eq!(find("id")["title"], "Document 2");
     let blob = format!("/v1/blobs/{}", find("record")["blob"].as_str().unwrap());
-    assert_eq!(Reply::to(server.request(Method::GET, &blob)).await.bytes, "The text of doc-2");
+    assert_eq!(server.send(Method::GET, &blob).await.bytes, "The text of doc-2");
 }
 
 async fn an_instance_is_reused_until_its_number_or_a_failure(server: &Server) {

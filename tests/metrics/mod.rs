@@ -5,30 +5,13 @@ mod prometheus;
 mod status;
 mod usage;
 
-use std::process::Output;
-
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Api, Db, Reply, Server, Site, assert_mentions, eventually, wharfie};
-
-async fn send(api: &Api, method: Method, path: &str) -> Reply {
-    Reply::to(api.request(method, path)).await
-}
-
-/// A client with a new token of `api`'s namespace, which names no namespace.
-async fn with_token(api: &Api, token: Value) -> Api {
-    let token = api.post("/v1/tokens", &token).await.json(201)["token"].as_str().unwrap().to_owned();
-    Api { token, prefix: String::new(), ..api.clone() }
-}
+use crate::support::{Api, Db, Server, Site, assert_mentions, eventually, wharfie};
 
 async fn reader(api: &Api) -> Api {
-    with_token(api, json!({"name": "reader", "actions": ["read"]})).await
-}
-
-async fn declare(api: &Api, queue: &str) {
-    let reply = Reply::to(api.request(Method::PUT, &format!("/v1/queues/{queue}")).json(&json!({}))).await;
-    assert!(reply.status < 300, "{reply:?}");
+    api.mint("reader", json!({"actions": ["read"]})).await
 }
 
 async fn greet(api: &Api, times: usize) {
@@ -43,7 +26,7 @@ async fn kill_a_job(api: &Api) {
 }
 
 async fn scrape(api: &Api) -> String {
-    let reply = send(api, Method::GET, "/metrics").await;
+    let reply = api.send(Method::GET, "/metrics").await;
     assert_eq!(reply.status, 200, "{reply:?}");
     String::from_utf8(reply.bytes.into()).unwrap()
 }
@@ -56,8 +39,6 @@ fn sample(metrics: &str, series: &str) -> f64 {
 
 /// The exit status and the output of a command line in which no argument holds a space.
 async fn command(server: &Server, line: &str) -> (i32, String) {
-    let mut command = wharfie(server.site.home());
-    command.env("WHARFIE_URL", &server.url).env("WHARFIE_TOKEN", &server.token).args(line.split(' '));
-    let Output { status, stdout, .. } = command.output().await.unwrap();
-    (status.code().unwrap(), String::from_utf8(stdout).unwrap())
+    let ran = server.cli(line).await;
+    (ran.status, ran.stdout)
 }

@@ -1,32 +1,20 @@
 //! `/metrics`, and the rules that watch it.
 
-use std::{
-    io::{ErrorKind, Write},
-    path::Path,
-    process::Command,
-};
+use tokio::process::Command;
 
 use super::*;
+use crate::support::{Ran, guests, installed};
 
 const METRICS_TOKEN: &str = "test-metrics-token-0123456789abcdef";
 
 on_both_stores!(metrics_count_what_happened_and_a_tenant_sees_only_its_own);
 
-/// Asserts that promtool accepts something. If it is not installed, says so past the test runner's capture; in CI, fails.
-fn assert_promtool_accepts(arguments: &[&str], input: &str) {
-    let mut file = tempfile::NamedTempFile::new().unwrap();
-    file.write_all(input.as_bytes()).unwrap();
-    let packaging = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../packaging");
-    match Command::new("promtool").args(arguments).current_dir(packaging).stdin(file.reopen().unwrap()).output() {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            assert!(std::env::var_os("CI").is_none(), "promtool is not installed, and CI must run it");
-            _ = writeln!(std::io::stderr(), "\n*** NOT TESTED, because promtool is not installed: {arguments:?} ***");
-        }
-        ran => {
-            let Output { status, stdout, stderr } = ran.unwrap();
-            assert!(status.success(), "{}", String::from_utf8_lossy(&[stdout, stderr].concat()));
-        }
-    }
+async fn assert_promtool_accepts(arguments: &[&str], input: &str) {
+    let Some(promtool) = installed::or_skip("promtool", installed::on_path("promtool")) else { return };
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, input).unwrap();
+    let packaging = guests::repository().join("packaging");
+    Ran::of(Command::new(promtool).args(arguments).current_dir(packaging).stdin(file.reopen().unwrap())).await.text();
 }
 
 async fn metrics_count_what_happened_and_a_tenant_sees_only_its_own(db: Db) {
@@ -38,14 +26,14 @@ async fn metrics_count_what_happened_and_a_tenant_sees_only_its_own(db: Db) {
     kill_a_job(&server).await;
     assert_eq!(server.post("/hooks/hello/in", &json!({})).await.status, 401);
     let acme = server.namespace("acme", json!({"backlog": 10})).await;
-    declare(&acme, "out").await;
+    acme.declare("out").await;
     // The oldest job is at neither end of the line.
     acme.enqueue("out", "?priority=1", &json!(1)).await;
     let before_the_rest = server.now().await;
     acme.enqueue("out", "?priority=5", &json!(2)).await;
     acme.enqueue("out", "?priority=-5", &json!(3)).await;
     let stranger = Api { token: "wrong".into(), ..server.clone() };
-    assert_eq!(send(&stranger, Method::GET, "/metrics").await.status, 401);
+    assert_eq!(stranger.send(Method::GET, "/metrics").await.status, 401);
 
     let scraper = Api { token: METRICS_TOKEN.into(), ..server.clone() };
     let hello = r#"namespace="default",worker="hello""#;
@@ -75,7 +63,7 @@ async fn metrics_count_what_happened_and_a_tenant_sees_only_its_own(db: Db) {
     {
         assert!(sample(&all, &series) > 0.0, "{series}");
     }
-    assert_promtool_accepts(&["check", "metrics"], &all);
+    assert_promtool_accepts(&["check", "metrics"], &all).await;
     // No bridge runs here, and other systems do not tell their memory.
     let is_absent =
         |name: &str| name == "wharfie_bridge_parts" || (name.contains("memory") && !cfg!(target_os = "linux"));
@@ -84,22 +72,21 @@ async fn metrics_count_what_happened_and_a_tenant_sees_only_its_own(db: Db) {
         assert!(all.lines().any(|line| line.split(['{', ' ']).next() == Some(name)), "an alert watches {name}");
     }
 
-    assert_eq!(send(&scraper, Method::GET, "/v1/status").await.status, 401);
+    assert_eq!(scraper.send(Method::GET, "/v1/status").await.status, 401);
     let own = scrape(&reader(&acme).await).await;
     assert_eq!(sample(&own, r#"wharfie_queue_jobs{namespace="acme",queue="out",state="ready"}"#), 3.0);
     assert!(own.lines().all(|line| line.starts_with('#') || line.contains(r#"{namespace="acme""#)), "{own}");
-    for token in
-        [json!({"name": "a", "actions": ["enqueue"]}), json!({"name": "b", "actions": ["read"], "queues": ["x"]})]
+    for (name, grant) in [("a", json!({"actions": ["enqueue"]})), ("b", json!({"actions": ["read"], "queues": ["x"]}))]
     {
-        assert_eq!(send(&with_token(&acme, token).await, Method::GET, "/metrics").await.status, 403);
+        assert_eq!(acme.mint(name, grant).await.send(Method::GET, "/metrics").await.status, 403);
     }
 
-    assert!(send(&server, Method::DELETE, "/v1/workers/hello").await.status < 300);
+    assert!(server.delete("/v1/workers/hello").await.status < 300);
     assert!(!scrape(&server).await.contains(hello), "a deleted worker's series go with it");
 }
 
-#[test]
-fn the_alert_rules_are_valid_and_fire_when_they_should() {
-    assert_promtool_accepts(&["check", "rules", "alerts.yml"], "");
-    assert_promtool_accepts(&["test", "rules", "alerts.test.yml"], "");
+#[tokio::test]
+async fn the_alert_rules_are_valid_and_fire_when_they_should() {
+    assert_promtool_accepts(&["check", "rules", "alerts.yml"], "").await;
+    assert_promtool_accepts(&["test", "rules", "alerts.test.yml"], "").await;
 }

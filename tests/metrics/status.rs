@@ -31,10 +31,10 @@ async fn each_trouble_is_named_with_its_remedy_and_a_tenant_hears_only_of_its_ow
     kill_a_job(&server).await;
     server.set_secret("KEY", "0123456789abcdef").await;
     server.deploy("other", "hello", "[hooks.in]\nverify = { scheme = 'github', secret = 'KEY' }").await;
-    assert!(send(&server, Method::DELETE, "/v1/secrets/KEY?force=true").await.status < 300);
+    assert!(server.delete("/v1/secrets/KEY?force=true").await.status < 300);
     server.post("/v1/queues/hello/pause", &json!({})).await.json(200);
     server.enqueue("hello", "", &json!({})).await;
-    declare(&acme, "out").await;
+    acme.declare("out").await;
     acme.enqueue_all("out", (0..4).map(Value::from)).await;
     server.post("/v1/namespaces/idle/suspend", &json!({})).await.json(200);
 
@@ -90,6 +90,6 @@ async fn one_node_tells_of_anothers_trouble_of_its_loss_and_of_the_databases() {
     assert_eq!(findings(&tenant, "").await[0]["detail"], "the server cannot store work at the moment");
     assert_eq!(sample(&scrape(&server).await, "wharfie_database_up"), 0.0);
     let withheld = "the database is not available, and the operator can see why;";
-    send(&tenant, Method::GET, "/v1/queues").await.assert_problem(503, &[withheld]);
-    send(&server, Method::GET, "/v1/queues").await.assert_problem(503, &["the database is not available: "]);
+    tenant.send(Method::GET, "/v1/queues").await.assert_problem(503, &[withheld]);
+    server.send(Method::GET, "/v1/queues").await.assert_problem(503, &["the database is not available: "]);
 }

@@ -38,7 +38,7 @@ async fn usage_is_exact_and_outlives_a_stop_and_a_crash(db: Db) {
     server.deploy("hello", "hello", "").await;
     greet(&server, 3).await;
     kill_a_job(&server).await;
-    declare(&server, "out").await;
+    server.declare("out").await;
     server.enqueue("out", "", &json!("four")).await;
     let lease = server.post("/v1/queues/out/leases", &json!({})).await.json(200)["leases"][0]["token"].take();
     let completed = server.post(&format!("/v1/leases/{}/complete", lease.as_str().unwrap()), &json!(12)).await;
@@ -84,7 +84,7 @@ async fn nodes_add_up_their_work_but_not_the_backlog_that_both_see() {
     let acme = nodes[0].namespace("acme", json!({})).await;
     acme.deploy("hello", "hello", "").await;
     acme.deploy("probe", "probe", "").await;
-    declare(&acme, "out").await;
+    acme.declare("out").await;
     acme.enqueue_all("out", [json!(1), json!(2), json!(3)]).await;
     // The second round is added to sums that have been saved already.
     for round in 1..=2 {
@@ -115,16 +115,16 @@ async fn a_deleted_namespaces_usage_is_the_operators_and_not_its_successors() {
     }
     greet(&server, 1).await;
     greet(&acme, 2).await;
-    assert!(send(&acme, Method::DELETE, "/v1/workers/hello").await.status < 300);
+    assert!(acme.delete("/v1/workers/hello").await.status < 300);
     assert_eq!(used(&reader(&acme).await, json!("hello")).await[0], 2);
 
-    assert!(send(&server, Method::DELETE, "/v1/namespaces/acme").await.status < 300);
-    let is_gone = async || (send(&server, Method::GET, "/v1/namespaces/acme").await.status == 404).then_some(());
+    assert!(server.delete("/v1/namespaces/acme").await.status < 300);
+    let is_gone = async || (server.send(Method::GET, "/v1/namespaces/acme").await.status == 404).then_some(());
     eventually("the namespace is gone", is_gone).await;
     let successor = reader(&server.namespace("acme", json!({})).await).await;
     assert_eq!(successor.get(&format!("/v1/usage?{EVER}")).await["usage"], json!([]));
     assert_eq!(charted_sums(&successor, "over=7d").await, [0; 4]);
-    assert_eq!(send(&successor, Method::GET, "/v1/usage/all").await.status, 403);
+    assert_eq!(successor.send(Method::GET, "/v1/usage/all").await.status, 403);
 
     let (status, csv) = command(&server, "usage --all --csv --from 2000-01-01").await;
     let rows = csv.lines().map(|line| Vec::from_iter(line.split(',')));
@@ -169,10 +169,10 @@ async fn periods_that_meet_share_no_hour_and_an_idle_server_writes_nothing() {
         assert_eq!(jobs(format!("{EVER}&to={cut}")).await + jobs(format!("from={cut}&{end}&by=day")).await, 2, "{cut}");
     }
     assert_eq!(jobs(format!("{EVER}&by=hour")).await, 2);
-    let backwards = send(&server, Method::GET, "/v1/usage?from=2031-01-01T00:00:00Z&to=2030-01-01T00:00:00Z").await;
+    let backwards = server.send(Method::GET, "/v1/usage?from=2031-01-01T00:00:00Z&to=2030-01-01T00:00:00Z").await;
     backwards.assert_problem(400, &["`from`", "after `to`"]);
-    send(&server, Method::GET, "/v1/activity?queue=helo").await.assert_problem(404, &["\"hello\""]);
-    send(&server, Method::GET, "/v1/activity?over=2h").await.assert_problem(400, &["`24h`"]);
+    server.send(Method::GET, "/v1/activity?queue=helo").await.assert_problem(404, &["\"hello\""]);
+    server.send(Method::GET, "/v1/activity?over=2h").await.assert_problem(400, &["`24h`"]);
 
     // Two turns of saving pass.
     tokio::time::sleep(Duration::from_secs(11)).await;

@@ -8,7 +8,7 @@ use super::*;
 async fn ceilings_are_checked_field_by_field_and_kept_exactly() {
     let server = Site::bare(None).start(&[]).await;
     let path = "/v1/namespaces/acme";
-    let made = send(&server, Method::PUT, path).await.json(201);
+    let made = server.send(Method::PUT, path).await.json(201);
     assert_eq!((&made["status"], &made["ceilings"]["memory"]), (&json!("active"), &json!("256 MiB")));
     for (ceilings, parts) in [
         (json!({"memory": "8 GiB"}), ["`memory`", "4 GiB"]),
@@ -19,7 +19,7 @@ async fn ceilings_are_checked_field_by_field_and_kept_exactly() {
         (json!({"bridges": ["camunda"]}), ["`bridges`", "camunda:acme-*"]),
         (json!({"bridges": ["dropzone:*"]}), ["`bridges`", "amqp, camunda, conductor"]),
     ] {
-        put(&server, path, ceilings.clone()).await.assert_problem(400, &parts);
+        server.put(path, &ceilings).await.assert_problem(400, &parts);
         change(&server, "acme", ceilings).await.assert_problem(400, &parts);
     }
     assert_eq!(server.get(path).await, made);
@@ -27,13 +27,13 @@ async fn ceilings_are_checked_field_by_field_and_kept_exactly() {
     change(&server, "acme", json!({"storage": "1234567 B", "bridges": ["camunda:acme-*"]})).await.json(200);
     let changed = change(&server, "acme", json!({"workers": 3})).await.json(200);
     assert_eq!((&changed["ceilings"]["storage"], &changed["ceilings"]["workers"]), (&json!("1234567 B"), &json!(3)));
-    let rival = put(&server, "/v1/namespaces/rival", json!({"bridges": ["camunda:acme-mail"]})).await;
+    let rival = server.put("/v1/namespaces/rival", &json!({"bridges": ["camunda:acme-mail"]})).await;
     rival.assert_problem(409, &["overlaps", "\"acme\""]);
-    assert_eq!(put(&server, path, json!({})).await.json(200), made);
+    assert_eq!(server.put(path, &json!({})).await.json(200), made);
 
     change(&server, "rival", json!({})).await.assert_problem(404, &["no namespace"]);
     for (method, rest) in [(Method::PUT, ""), (Method::DELETE, ""), (Method::POST, "/suspend")] {
-        send(&server, method, &format!("/v1/namespaces/default{rest}")).await.assert_problem(409, &["operator's own"]);
+        server.send(method, &format!("/v1/namespaces/default{rest}")).await.assert_problem(409, &["operator's own"]);
     }
     let page = server.get("/v1/namespaces?limit=1").await;
     assert_eq!(page, json!({"namespaces": [made], "next": "acme"}));
@@ -54,36 +54,33 @@ async fn a_manifest_past_a_ceiling_is_refused_with_both_numbers_and_leaves_nothi
         ("[bridges.dropzone]\ndrop_into = ['zone']", ["\"dropzone\"", "\"default\""]),
         (&schedules, ["21 schedules", "20"]),
     ] {
-        acme.upload("one", tiny("one"), sections).await.assert_problem(403, &parts);
+        acme.upload("one", tiny("one", ""), sections).await.assert_problem(403, &parts);
     }
-    acme.upload("one", tiny("one"), &"#".repeat(64 << 10)).await.assert_problem(413, &["64 KiB"]);
+    acme.upload("one", tiny("one", ""), &"#".repeat(64 << 10)).await.assert_problem(413, &["64 KiB"]);
     let dry_run = |name: &str| {
-        Reply::to(acme.request(Method::PUT, &format!("/v1/workers/{name}?dry_run=true")).body(tiny("dry")))
+        Reply::to(acme.request(Method::PUT, &format!("/v1/workers/{name}?dry_run=true")).body(tiny("dry", "")))
     };
     assert!(dry_run("one").await.status < 300);
     assert_eq!(compiled(&server.site), 0);
 
     // With no limit of its own it gets the lower of the default and the ceiling.
-    let limits = acme.upload("one", tiny("one"), "").await.json(201)["limits"].take();
+    let limits = acme.upload("one", tiny("one", ""), "").await.json(201)["limits"].take();
     assert_eq!((&limits["memory"], &limits["timeout"]), (&json!("64 MiB"), &json!("5m")));
-    acme.upload("two", tiny("two"), "").await.assert_problem(403, &["2 workers", "ceiling of 1"]);
+    acme.upload("two", tiny("two", ""), "").await.assert_problem(403, &["2 workers", "ceiling of 1"]);
     dry_run("two").await.assert_problem(403, &["2 workers", "ceiling of 1"]);
 
-    acme.upload("one", tiny("one"), "[limits]\nmemory = '48 MiB'").await.json(201);
-    acme.upload("one", tiny("one"), "[limits]\nmemory = '16 MiB'").await.json(201);
+    acme.upload("one", tiny("one", ""), "[limits]\nmemory = '48 MiB'").await.json(201);
+    acme.upload("one", tiny("one", ""), "[limits]\nmemory = '16 MiB'").await.json(201);
     change(&server, "acme", json!({"memory": "32 MiB", "workers": 0})).await.json(200);
-    send(&acme, Method::POST, "/v1/workers/one/rollback?to=2").await.assert_problem(403, &["48 MiB", "32 MiB"]);
-    assert_eq!(
-        send(&acme, Method::POST, "/v1/workers/one/rollback?to=1").await.json(200)["limits"]["memory"],
-        "32 MiB"
-    );
+    acme.send(Method::POST, "/v1/workers/one/rollback?to=2").await.assert_problem(403, &["48 MiB", "32 MiB"]);
+    assert_eq!(acme.send(Method::POST, "/v1/workers/one/rollback?to=1").await.json(200)["limits"]["memory"], "32 MiB");
 
     let connection = json!({"worker": "one", "destination": {"records365": {}}});
-    put(&acme, "/v1/connections/c", connection).await.assert_problem(403, &["operator's credentials"]);
+    acme.put("/v1/connections/c", &connection).await.assert_problem(403, &["operator's credentials"]);
     for sections in
         ["[queues.'dropzone.zone-0']", "[allow]\nqueues = ['dropzone.zone-0']", "[queues.'dropzone.outbox']"]
     {
-        server.upload("thief", tiny("thief"), sections).await.assert_problem(400, &["dropzone.", "a bridge's own"]);
+        server.upload("thief", tiny("thief", ""), sections).await.assert_problem(400, &["dropzone.", "a bridge's own"]);
     }
 }
 
@@ -114,12 +111,12 @@ async fn dropped_queues_make_room_for_new_ones_once_they_are_empty() {
     let server = Site::bare(None).start(&[]).await;
     let acme = server.namespace("acme", json!({})).await;
     let queues = String::from_iter((0..1000).map(|n| format!("[queues.q{n}]\n")));
-    acme.upload("many", tiny("many"), &queues).await.json(201);
-    put(&acme, "/v1/queues/extra", json!({})).await.assert_problem(403, &["1001 queues", "1000"]);
+    acme.upload("many", tiny("many", ""), &queues).await.json(201);
+    acme.put("/v1/queues/extra", &json!({})).await.assert_problem(403, &["1001 queues", "1000"]);
     let kept = acme.enqueue("q7", "?delay=1h", &json!({})).await;
-    assert_eq!(send(&acme, Method::DELETE, "/v1/workers/many?force=true").await.status, 204);
-    put(&acme, "/v1/queues/extra", json!({})).await.json(200);
-    assert_eq!(send(&acme, Method::GET, "/v1/queues/q8").await.status, 404);
+    assert_eq!(acme.delete("/v1/workers/many?force=true").await.status, 204);
+    acme.declare("extra").await;
+    assert_eq!(acme.send(Method::GET, "/v1/queues/q8").await.status, 404);
     assert_eq!(acme.job(&kept).await["state"], "cancelled");
 }
 
@@ -128,10 +125,10 @@ async fn a_component_that_only_another_namespace_has_is_compiled_as_if_it_were_n
     let server = Site::bare(None).start(&[]).await;
     let (acme, rival) = (server.namespace("acme", json!({})).await, server.namespace("rival", json!({})).await);
     let file = || std::fs::read_dir(server.site.cache()).unwrap().next().unwrap().unwrap().metadata().unwrap().ino();
-    acme.upload("one", tiny("same"), "").await.json(201);
+    acme.upload("one", tiny("same", ""), "").await.json(201);
     let first = file();
-    acme.upload("two", tiny("same"), "").await.json(201);
+    acme.upload("two", tiny("same", ""), "").await.json(201);
     assert_eq!(file(), first);
-    rival.upload("one", tiny("same"), "").await.json(201);
+    rival.upload("one", tiny("same", ""), "").await.json(201);
     assert_ne!(file(), first);
 }

@@ -54,44 +54,44 @@ async fn a_deleted_namespace_leaves_nothing_even_after_a_crash_and_takes_nothing
     let site = server.site.clone();
     // Its name starts with the other's, and they share a component and a manifest.
     let neighbour = server.namespace("acme0", json!({})).await;
-    neighbour.upload("shared", tiny("shared"), "").await.json(201);
-    put(&neighbour, "/v1/workers/shared/state/kept", json!(1)).await;
+    neighbour.upload("shared", tiny("shared", ""), "").await.json(201);
+    neighbour.put("/v1/workers/shared/state/kept", &json!(1)).await;
     let kept = neighbour.enqueue("shared", "?delay=1h&unique=u&tag=t", &json!({})).await;
     let (rows_before, compiled_before) = (rows(&site).await, compiled(&site));
 
     let acme = server.namespace("acme", json!({})).await;
-    acme.upload("shared", tiny("shared"), "").await.json(201);
+    acme.upload("shared", tiny("shared", ""), "").await.json(201);
     acme.deploy("probe", "probe", "").await;
     acme.set_secret("KEY", "value").await;
-    put(&acme, "/v1/connections/one", json!({"worker": "probe"})).await.json(200);
+    acme.put("/v1/connections/one", &json!({"worker": "probe"})).await.json(200);
     let token = acme.post("/v1/tokens", &json!({"name": "t", "actions": ["admin"]})).await.json(201)["token"].take();
     let tenant = Api { token: token.as_str().unwrap().into(), ..acme.clone() };
-    let blob = Reply::to(acme.request(Method::POST, "/v1/blobs").body("bytes")).await.json(201)["id"].take();
+    let blob = acme.send_body(Method::POST, "/v1/blobs", "bytes").await.json(201)["id"].take();
     let link = format!("/v1/blobs/{}/links", blob.as_str().unwrap());
-    let link = send(&acme, Method::POST, &link).await.json(201)["path"].take();
+    let link = acme.send(Method::POST, &link).await.json(201)["path"].take();
     let download = |server: &Server| Reply::to(server.client.get(format!("{}{}", server.url, link.as_str().unwrap())));
     assert_eq!(download(&server).await.bytes, "bytes");
     acme.probe(json!([{"set": {"key": "held", "value": blob}}, {"log": "a line"}])).await;
     let dead = acme.run("probe", &json!({"then": {"fatal": "no"}})).await["id"].take();
     let running = acme.under_way(json!([{"await_key": "never"}])).await;
-    put(&acme, "/v1/queues/outside", json!({})).await.json(200);
+    acme.declare("outside").await;
     let keyed = (0..600).map(|n| json!({"payload": blob, "key": format!("k{}", n % 300), "tags": ["t"]}));
     acme.post("/v1/queues/outside/jobs/batch", &keyed.collect()).await.json(202);
-    send(&acme, Method::POST, "/v1/queues/outside/leases?duration=1h").await.json(200);
+    acme.send(Method::POST, "/v1/queues/outside/leases?duration=1h").await.json(200);
     let repeated =
         |api: &Api| Reply::to(api.request(Method::POST, "/v1/queues/outside/jobs").header("idempotency-key", "k"));
     let first = repeated(&acme).await.json(202)["id"].take();
 
-    assert_eq!(send(&server, Method::DELETE, "/v1/namespaces/acme").await.json(202)["status"], "deleting");
-    assert_eq!(send(&tenant, Method::GET, "/v1/workers").await.status, 401);
-    send(&acme, Method::GET, "/v1/workers").await.assert_problem(404, &["no namespace"]);
+    assert_eq!(server.delete("/v1/namespaces/acme").await.json(202)["status"], "deleting");
+    assert_eq!(tenant.send(Method::GET, "/v1/workers").await.status, 401);
+    acme.send(Method::GET, "/v1/workers").await.assert_problem(404, &["no namespace"]);
     server.stop(Signal::KILL).await;
     let server = site.start(&[]).await;
-    let is_gone = async || (send(&server, Method::GET, "/v1/namespaces/acme").await.status == 404).then_some(());
+    let is_gone = async || (server.send(Method::GET, "/v1/namespaces/acme").await.status == 404).then_some(());
     eventually("the namespace is gone", is_gone).await;
 
     assert_eq!(rows(&site).await, rows_before);
-    let blobs = if db == Db::Postgres { site.home().into() } else { site.data() }.join("blobs/acme");
+    let blobs = site.blobs().join("acme");
     assert_eq!(std::fs::read_dir(blobs).into_iter().flatten().count(), 0);
     eventually("its code is gone", async || (compiled(&site) == compiled_before - 1).then_some(())).await;
     let neighbour = server.within("acme0");
@@ -103,19 +103,19 @@ async fn a_deleted_namespace_leaves_nothing_even_after_a_crash_and_takes_nothing
         assert_eq!(acme.get(&format!("/v1/{noun}")).await[noun], json!([]), "{noun}");
     }
     for id in [dead.as_str().unwrap(), &running] {
-        assert_eq!(send(&acme, Method::GET, &format!("/v1/jobs/{id}")).await.status, 404);
+        assert_eq!(acme.send(Method::GET, &format!("/v1/jobs/{id}")).await.status, 404);
     }
     assert_eq!(download(&server).await.status, 404);
-    assert_eq!(send(&Api { token: tenant.token, ..acme.clone() }, Method::GET, "/v1/workers").await.status, 401);
-    put(&acme, "/v1/queues/outside", json!({})).await.json(200);
+    assert_eq!(Api { token: tenant.token, ..acme.clone() }.send(Method::GET, "/v1/workers").await.status, 401);
+    acme.declare("outside").await;
     assert_ne!(repeated(&acme).await.json(202)["id"], first);
 }
 
 async fn a_forced_deletion_of_a_worker_is_finished_by_the_next_start(db: Db) {
-    let site = Site::bare((db == Db::Postgres).then(|| postgres::shared().new_database()));
+    let site = Site::bare(db.new_database());
     let server = site.start(&[]).await;
-    server.upload("gone", tiny("gone"), "").await.json(201);
-    put(&server, "/v1/workers/gone/state/key", json!(1)).await;
+    server.upload("gone", tiny("gone", ""), "").await.json(201);
+    server.put("/v1/workers/gone/state/key", &json!(1)).await;
     let id = server.enqueue("gone", "?delay=1h", &json!({})).await;
     server.stop(Signal::TERM).await;
 

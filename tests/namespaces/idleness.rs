@@ -10,7 +10,7 @@ async fn a_worker_s_code_is_compiled_ahead_but_loaded_only_for_its_first_job() {
     let server = site.start(&[]).await;
     let acme = server.namespace("acme", json!({})).await;
     for name in ["one", "two", "three"] {
-        acme.upload(name, tiny(name), "").await.json(201);
+        acme.upload(name, tiny(name, ""), "").await.json(201);
     }
     assert_eq!(server.loaded_programs(), 0);
     server.stop(Signal::TERM).await;

@@ -9,24 +9,10 @@ mod suspension;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Api, Db, Reply, Server, Site, assert_mentions, eventually};
-
-async fn send(api: &Api, method: Method, path: &str) -> Reply {
-    Reply::to(api.request(method, path)).await
-}
-
-async fn put(api: &Api, path: &str, body: Value) -> Reply {
-    Reply::to(api.request(Method::PUT, path).json(&body)).await
-}
+use crate::support::{Api, Db, Reply, Server, Site, assert_mentions, eventually, guests::tiny};
 
 async fn change(server: &Server, name: &str, ceilings: Value) -> Reply {
-    Reply::to(server.request(Method::PATCH, &format!("/v1/namespaces/{name}")).json(&ceilings)).await
-}
-
-/// A component that compiles at once, and is like no other with another `mark`. Its jobs fail.
-fn tiny(mark: &str) -> Vec<u8> {
-    let component = wat::parse_str(include_str!("../discovery/tiny.wat")).unwrap();
-    wharfie_sandbox::embed_manifest(&component, &format!("name = '{mark}'")).unwrap()
+    server.patch(&format!("/v1/namespaces/{name}"), &ceilings).await
 }
 
 /// How many components the site has compiled code of.

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::*;
-use crate::support::{Db, Port, Site, TOKEN, assert_mentions, wharfie};
+use crate::support::{Db, Port, Site, assert_mentions};
 
 on_both_stores!(work_waits_for_consent_and_spends_no_attempt_when_it_is_lost);
 
@@ -15,7 +15,7 @@ async fn work_waits_for_consent_and_spends_no_attempt_when_it_is_lost(db: Db) {
         assert_eq!(status(&server, name).await, "needs-consent");
     }
     let first = call(&server, "acme", 1).await;
-    assert_mentions(&json!(parked(&server, &first).await["waiting_for"].to_string()), &["acme"]);
+    assert_mentions(&json!(server.until_state(&first, "waiting").await["waiting_for"].to_string()), &["acme"]);
     authorize(&server, &provider, "acme", "ada").await;
     assert_eq!(user_of(&server, &first).await, "ada");
     assert_eq!(status(&server, "other").await, "needs-consent");
@@ -23,7 +23,7 @@ async fn work_waits_for_consent_and_spends_no_attempt_when_it_is_lost(db: Db) {
     // The first call is refused, and the second finds that the refresh token is too.
     provider.books().withdraw("ada");
     let finder = call(&server, "acme", 2).await;
-    parked(&server, &finder).await;
+    server.until_state(&finder, "waiting").await;
     let shown = server.get("/v1/connections/acme").await;
     assert_eq!(shown["status"], "needs-consent");
     assert!(shown.to_string().contains("invalid_grant") && !shown.to_string().contains("t0ken"), "{shown}");
@@ -78,7 +78,7 @@ async fn a_link_works_once_until_it_expires_and_only_for_its_own_connection() {
     refused(&good, 400, "has been used").await;
     assert_eq!(user_of(&server, &call(&server, "acme", 1).await).await, "ada");
 
-    assert!(Reply::to(server.request(Method::DELETE, "/v1/connections/acme")).await.status < 300);
+    assert!(server.delete("/v1/connections/acme").await.status < 300);
     connect(&server, "acme", json!({})).await;
     refused(&late, 400, "connection is gone").await;
     assert_eq!(status(&server, "acme").await, "needs-consent");
@@ -111,13 +111,13 @@ async fn consent_follows_deploys_and_a_token_that_cannot_be_renewed_serves_until
     server.post("/v1/connections/acme/authorize", &json!({})).await.assert_problem(400, &["no upstream that takes"]);
     deploy(&server, &provider, "").await;
     let first = call(&server, "acme", 1).await;
-    parked(&server, &first).await;
+    server.until_state(&first, "waiting").await;
     authorize(&server, &provider, "acme", "ada").await;
     assert_eq!(user_of(&server, &first).await, "ada");
 
     provider.books().withdraw("ada");
     let second = call(&server, "acme", 2).await;
-    parked(&server, &second).await;
+    server.until_state(&second, "waiting").await;
     server.deploy("probe", "probe", "[config]\nhas_upstream = false").await;
     assert_mentions(&server.ended(&second).await["error"], &["no HTTP upstream"]);
 }
@@ -128,11 +128,9 @@ async fn the_commands_authorize_import_and_revoke() {
     deploy(&server, &provider, &provider.upstream("second").replace("/api", "/api2")).await;
     connect(&server, "acme", json!({})).await;
     let run = async |line: &str, status: i32| {
-        let mut command = wharfie(server.site.home());
-        command.env("WHARFIE_URL", &server.url).env("WHARFIE_TOKEN", TOKEN).arg("connections");
-        let output = command.args(line.split(' ')).output().await.unwrap();
-        assert_eq!(output.status.code(), Some(status), "{output:?}");
-        [output.stdout, output.stderr].map(|text| json!(String::from_utf8(text).unwrap().trim()))
+        let ran = server.cli(&format!("connections {line}")).await;
+        ran.assert(status, &[]);
+        [ran.stdout, ran.stderr].map(|text| json!(text.trim()))
     };
     assert_mentions(&run("authorize acme", 1).await[1], &["api, second"]);
     let [url, remarks] = run("authorize acme --upstream second --expires-in 2h", 0).await;
@@ -152,7 +150,7 @@ async fn the_commands_authorize_import_and_revoke() {
 
     assert_mentions(&run("revoke acme --upstream api", 0).await[1], &["the provider has revoked"]);
     assert!(!provider.books().has_consent("ada"));
-    parked(&server, &call(&server, "acme", 1).await).await;
+    server.until_state(&call(&server, "acme", 1).await, "waiting").await;
     provider.books().is_down = true;
     assert_mentions(&run("revoke acme --upstream second", 1).await[1], &["Deleted", "503"]);
 }

@@ -20,7 +20,7 @@ pub async fn deploy(server: &Api, provider: &Provider, sections: &str) {
 
 pub async fn connect(server: &Api, name: &str, mut settings: Value) {
     settings["worker"] = json!("probe");
-    let reply = Reply::to(server.request(Method::PUT, &format!("/v1/connections/{name}")).json(&settings)).await;
+    let reply = server.put(&format!("/v1/connections/{name}"), &settings).await;
     assert!(reply.status < 300, "{reply:?}");
 }
 
@@ -29,7 +29,7 @@ async fn status(server: &Api, name: &str) -> Value {
 }
 
 pub async fn link(server: &Api, name: &str, query: &str) -> Value {
-    Reply::to(server.request(Method::POST, &format!("/v1/connections/{name}/authorize{query}"))).await.json(200)
+    server.send(Method::POST, &format!("/v1/connections/{name}/authorize{query}")).await.json(200)
 }
 
 /// The status and text of the page that a browser is sent back to.
@@ -62,8 +62,4 @@ pub async fn user_of(server: &Api, id: &str) -> Value {
     assert!(!job.to_string().contains("t0ken"), "{job}");
     let body = job["result"].as_array().and_then(|outputs| outputs.last()?["body"].as_str());
     serde_json::from_str::<Value>(body.unwrap_or_else(|| panic!("{job}"))).unwrap()["user"].take()
-}
-
-async fn parked(server: &Api, id: &str) -> Value {
-    eventually("the job is parked", async || Some(server.job(id).await).filter(|job| job["state"] == "waiting")).await
 }

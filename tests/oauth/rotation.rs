@@ -100,7 +100,7 @@ async fn the_successor_is_stored_once_the_database_is_back() {
 
     database.resume();
     let is_done = async || {
-        let reply = Reply::to(server.request(Method::GET, &format!("/v1/jobs/{id}"))).await;
+        let reply = server.send(Method::GET, &format!("/v1/jobs/{id}")).await;
         (reply.status == 200 && reply.json(200)["state"] == "done").then_some(())
     };
     eventually("the job is done", is_done).await;

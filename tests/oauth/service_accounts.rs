@@ -1,21 +1,15 @@
 //! The JWT-bearer grant. OpenSSL makes the key and checks the signatures.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, path::Path};
 
 use axum::Json;
 use base64::prelude::*;
 
 use super::{provider::form, *};
 use crate::support::{
-    Db, assert_mentions,
+    Db, assert_mentions, openssl,
     upstream::{MockUpstream, Received},
 };
-
-fn openssl(folder: &Path, line: &str) -> String {
-    let output = Command::new("openssl").args(line.split(' ')).current_dir(folder).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
 
 /// The header and claims of the JWT in a request, whose signature must be that of `key.pem`.
 fn verified(folder: &Path, request: &Received) -> [Value; 2] {
@@ -24,7 +18,7 @@ fn verified(folder: &Path, request: &Received) -> [Value; 2] {
     let (message, signature) = form["assertion"].rsplit_once('.').unwrap();
     fs::write(folder.join("message"), message).unwrap();
     fs::write(folder.join("signature"), BASE64_URL_SAFE_NO_PAD.decode(signature).unwrap()).unwrap();
-    openssl(folder, "dgst -sha256 -prverify key.pem -signature signature message");
+    openssl::run(folder, "dgst -sha256 -prverify key.pem -signature signature message");
     <[&str; 2]>::from(message.split_once('.').unwrap())
         .map(|part| serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(part).unwrap()).unwrap())
 }
@@ -35,7 +29,7 @@ async fn a_service_account_signs_for_the_worker_and_for_each_connection_s_subjec
         MockUpstream::start(async |_| Json(json!({"access_token": "t0ken-of-account", "expires_in": 3600}))).await;
     let server = Server::start(Db::Sqlite).await;
     let home = server.site.home();
-    openssl(home, "genpkey -algorithm RSA -out key.pem");
+    openssl::run(home, "genpkey -algorithm RSA -out key.pem");
     let pem = fs::read_to_string(home.join("key.pem")).unwrap();
     let file = json!({"type": "service_account", "private_key": pem, "private_key_id": "k1", "client_email": "bot@example.com"});
     server.set_secret("KEY", &format!("{file:#}")).await;
@@ -61,14 +55,14 @@ async fn a_service_account_signs_for_the_worker_and_for_each_connection_s_subjec
     assert_eq!((asked().len(), &verified(home, &asked()[1])[1]["sub"]), (2, &json!("ada")));
 
     server.deploy("probe", "probe", &format!("{sections}issuer = 'me'\naudience = 'them'")).await;
-    let older_form = openssl(home, "rsa -in key.pem -traditional");
+    let older_form = openssl::run(home, "rsa -in key.pem -traditional");
     for key in [pem.replace('\n', "\r\n"), pem.replace('\n', "\\n"), older_form] {
         server.set_secret("KEY", &key).await;
         assert!(server.probe(json!([step])).await[0]["error"].is_null());
         let [header, claims] = verified(home, &asked().pop().unwrap());
         assert_eq!([&header["kid"], &claims["iss"], &claims["aud"]], [&Value::Null, &json!("me"), &json!("them")]);
     }
-    let edwards = openssl(home, "genpkey -algorithm ED25519");
+    let edwards = openssl::run(home, "genpkey -algorithm ED25519");
     for (key, words) in [("not a key", "no private key in PEM"), ("{\"a\": 1}", "`private_key`"), (&edwards, "RSA key")]
     {
         server.set_secret("KEY", key).await;

@@ -14,7 +14,7 @@ use axum::{Json, http::StatusCode};
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{failure, get, upstream};
+use super::{get, upstream};
 use crate::support::{
     Db, Server, assert_mentions,
     upstream::{MockUpstream, Received},
@@ -71,9 +71,9 @@ async fn a_secret_url_is_called_by_name_and_shown_nowhere() {
     assert_eq!(uris[1], "/services/T01/hidden-path/more?sig=hidden-signature&a=1");
     assert!(!outputs.to_string().contains("hidden"), "{outputs}");
 
-    let too_large = failure(&server, get(&format!("http://chat.upstream/{}", "x".repeat(2000)))).await;
+    let too_large = server.probe_failure(get(&format!("http://chat.upstream/{}", "x".repeat(2000)))).await;
     server.set_secret("URL", &mock.url.replace("//", "//me:hidden@")).await;
-    let unusable = failure(&server, get("http://chat.upstream")).await;
+    let unusable = server.probe_failure(get("http://chat.upstream")).await;
     assert_mentions(&unusable, &["upstream \"chat\"", "belong in `basic`"]);
     assert!(["hidden", "127.0.0.1"].iter().all(|part| !format!("{too_large}{unusable}").contains(part)));
 }
@@ -110,7 +110,7 @@ async fn an_oauth_token_is_shared_masked_and_dropped_on_a_401() {
     assert_eq!(bearers[19..], ["Bearer issued-token-0", "Bearer issued-token-0", "Bearer issued-token-1"]);
 
     server.set_secret("SECRET", "wrong-secret").await;
-    let refusal = failure(&server, get(&mock.url)).await;
+    let refusal = server.probe_failure(get(&mock.url)).await;
     assert_mentions(&refusal, &["token endpoint of upstream \"api\"", "401", "invalid_client", "client_secret=****"]);
 }
 

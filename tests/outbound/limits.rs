@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::json;
 use tokio::{io::AsyncReadExt, net::TcpListener};
 
-use super::{failure, get, upstream};
+use super::{get, upstream};
 use crate::support::{
     Db, Server, assert_mentions,
     upstream::{MockUpstream, Received},
@@ -32,12 +32,12 @@ async fn an_upstream_that_hangs_or_never_ends_is_cut_off_with_the_setting_s_name
     let server = Server::with_probe(Db::Sqlite, &sections).await;
     for step in [get("http://slow.upstream/hang"), json!({"download": "http://slow.upstream/stall"})] {
         assert_mentions(
-            &failure(&server, step).await,
+            &server.probe_failure(step).await,
             &["upstream \"slow\"", "silent", "300ms", "`timeout` in [upstreams.slow]"],
         );
     }
     for path in ["endless", "over"] {
-        let refusal = failure(&server, json!({"download": format!("http://big.upstream/{path}")})).await;
+        let refusal = server.probe_failure(json!({"download": format!("http://big.upstream/{path}")})).await;
         assert_mentions(&refusal, &["more than 1 MiB", "`max_response` in [upstreams.big]"]);
     }
     assert_eq!(server.probe(json!([{"download": "http://big.upstream/full"}])).await[0], 1 << 20);

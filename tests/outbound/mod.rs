@@ -19,13 +19,6 @@ fn get(url: &str) -> Value {
     json!({"http": {"url": url}})
 }
 
-/// The host's words on a step that must fail.
-async fn failure(server: &Server, step: Value) -> Value {
-    let mut output = server.probe(json!([{"try": step}])).await[0].take();
-    assert!(output["error"].is_string(), "{output}");
-    output["error"].take()
-}
-
 #[tokio::test]
 async fn thousands_of_jobs_open_no_more_connections_than_their_concurrency() {
     let mock = MockUpstream::start(async |_| "pong").await;

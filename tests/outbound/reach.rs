@@ -1,6 +1,6 @@
 //! What a guest may call, and whom the host trusts.
 
-use std::{fs, path::Path, process::Command, sync::Arc};
+use std::{fs, path::Path, sync::Arc};
 
 use rustls::{
     ServerConfig,
@@ -14,8 +14,8 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{failure, get, upstream};
-use crate::support::{Db, Server, Site, assert_mentions, upstream::MockUpstream};
+use super::{get, upstream};
+use crate::support::{Db, Ran, Server, Site, assert_mentions, openssl, upstream::MockUpstream};
 
 #[tokio::test]
 async fn a_refusal_gives_the_lines_that_would_allow_the_call() {
@@ -24,13 +24,13 @@ async fn a_refusal_gives_the_lines_that_would_allow_the_call() {
     let server = Server::with_probe(Db::Sqlite, &section).await;
     let lines = format!("[upstreams.service]\nurl = \"{}\"", mock.url);
     for path in ["/v2", "/v10", "/v1/../v2", "/v1/%2e%2e/v2"] {
-        let refusal = failure(&server, get(&format!("{}{path}", mock.url))).await;
+        let refusal = server.probe_failure(get(&format!("{}{path}", mock.url))).await;
         assert_mentions(&refusal, &["worker \"probe\" may not call", &lines]);
     }
-    assert_mentions(&failure(&server, get("http://api.upstream/..%2fv2")).await, &["disguised `..`"]);
-    assert_mentions(&failure(&server, get("http://other.upstream/")).await, &["[upstreams.other]"]);
+    assert_mentions(&server.probe_failure(get("http://api.upstream/..%2fv2")).await, &["disguised `..`"]);
+    assert_mentions(&server.probe_failure(get("http://other.upstream/")).await, &["[upstreams.other]"]);
     let trace = json!({"http": {"url": "http://api.upstream/", "method": "TRACE"}});
-    assert_mentions(&failure(&server, trace).await, &["may not send TRACE"]);
+    assert_mentions(&server.probe_failure(trace).await, &["may not send TRACE"]);
     assert_eq!(mock.connections(), 0);
 
     server.deploy("probe", "probe", &format!("{section}{lines}")).await;
@@ -48,7 +48,7 @@ async fn a_wildcard_does_not_reach_loopback_even_where_a_named_upstream_does() {
     // These leave kept connections, which the wildcard must not get.
     server.probe(json!([get(&at("127.0.0.1", "/open")), get(&at("localhost", "/open"))])).await;
     for host in ["127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"] {
-        let refusal = failure(&server, get(&at(host, "/closed"))).await;
+        let refusal = server.probe_failure(get(&at(host, "/closed"))).await;
         assert_mentions(&refusal, &["upstream \"any\"", "not at a public address", "[upstreams.internal]\nurl = "]);
     }
     assert_eq!(Vec::from_iter(mock.requests().iter().map(|request| request.uri().path())), ["/open", "/open"]);
@@ -62,9 +62,7 @@ fn acceptor(folder: &Path) -> TlsAcceptor {
         "-subj /CN=server -keyout server.key -out server.crt -CA ca.crt -CAkey ca.key \
          -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE",
     ] {
-        let arguments = new.split_whitespace().chain(rest.split_whitespace());
-        let output = Command::new("openssl").args(arguments).current_dir(folder).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        openssl::run(folder, &format!("{new} {rest}"));
     }
     let chain = vec![CertificateDer::from_pem_file(folder.join("server.crt")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(folder.join("server.key")).unwrap();
@@ -95,7 +93,7 @@ async fn a_certificate_must_be_for_the_host_and_from_a_trusted_authority() {
     };
 
     let untrusting = deploy(Server::start(Db::Sqlite).await).await;
-    assert_mentions(&failure(&untrusting, get("http://api.upstream/")).await, &["unknown authority", "--extra-ca"]);
+    assert_mentions(&untrusting.probe_failure(get("http://api.upstream/")).await, &["unknown authority", "--extra-ca"]);
 
     let trusting = deploy(site.start(&["--extra-ca", "ca.crt"]).await).await;
     assert_eq!(
@@ -103,7 +101,7 @@ async fn a_certificate_must_be_for_the_host_and_from_a_trusted_authority() {
         "over TLS"
     );
     assert_eq!(mock.connections(), 1);
-    let mismatch = failure(&trusting, get("http://hidden.upstream/")).await;
+    let mismatch = trusting.probe_failure(get("http://hidden.upstream/")).await;
     assert_mentions(&mismatch, &["certificate for another host"]);
     assert!(!mismatch.to_string().contains("localhost"), "{mismatch}");
 }
@@ -112,7 +110,7 @@ async fn a_certificate_must_be_for_the_host_and_from_a_trusted_authority() {
 async fn an_extra_ca_that_is_no_certificate_stops_the_start() {
     let site = Site::bare(None);
     fs::write(site.home().join("ca.crt"), "not PEM").unwrap();
-    let output = site.serve_command().args(["--extra-ca", "ca.crt"]).output().await.unwrap();
-    assert!(!output.status.success());
-    assert_mentions(&String::from_utf8_lossy(&output.stderr).into(), &["ca.crt", "holds no certificate"]);
+    Ran::of(site.serve_command().args(["--extra-ca", "ca.crt"]))
+        .await
+        .assert_refuses(&["ca.crt", "holds no certificate"]);
 }

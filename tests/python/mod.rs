@@ -2,59 +2,27 @@
 
 use std::{
     fs,
-    os::unix::fs::{PermissionsExt, symlink},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::support::{Site, assert_mentions, guests, upstream::MockUpstream, wharfie};
-
-/// Has `project` use the one toolchain that all tests share.
-fn share_toolchain(project: &Path) {
-    let shared = Path::new(env!("CARGO_TARGET_TMPDIR")).join("python-toolchain");
-    fs::create_dir_all(&shared).unwrap();
-    fs::create_dir_all(project.join(".wharfie")).unwrap();
-    symlink(shared, project.join(".wharfie/toolchain")).unwrap();
-}
-
-/// Returns its stdout and its stderr.
-async fn succeed(command: &mut Command) -> (String, String) {
-    let output = command.output().await.unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert!(output.status.success(), "{stdout}{stderr}");
-    (stdout, stderr)
-}
+use crate::support::{Ran, Site, assert_mentions, guests, projects, upstream::MockUpstream, wharfie};
 
 async fn new_project(site: &Site, template: &str) -> PathBuf {
-    succeed(wharfie(site.home()).args(["new", template, "--lang", "python", "--template", template])).await;
+    Ran::of(wharfie(site.home()).args(["new", template, "--lang", "python", "--template", template])).await.text();
     site.home().join(template)
 }
 
 async fn copy(from: &str, to: &Path) {
-    succeed(Command::new("cp").arg("-RL").arg(guests::repository().join(from)).arg(to)).await;
+    Ran::of(Command::new("cp").arg("-RL").arg(guests::repository().join(from)).arg(to)).await.text();
 }
 
 async fn unit_tests_pass(project: &Path) {
-    let (_, report) = succeed(Command::new("python3").args(["-m", "unittest"]).current_dir(project)).await;
-    assert!(!report.contains("Ran 0"), "{report}");
-}
-
-async fn build(site: &Site, project: &Path) -> Vec<u8> {
-    share_toolchain(project);
-    let (path, _) = succeed(wharfie(site.home()).arg("build").arg(project)).await;
-    fs::read(path.trim()).unwrap()
-}
-
-/// Builds a project of the repository in the site's home, under its folder's own name.
-pub async fn build_copy(site: &Site, folder: &str) -> Vec<u8> {
-    let project = site.home().join(Path::new(folder).file_name().unwrap());
-    fs::create_dir(&project).unwrap();
-    for part in ["src", "pyproject.toml", "wharfie.toml"] {
-        copy(&format!("{folder}/{part}"), &project).await;
-    }
-    build(site, &project).await
+    let ran = Ran::of(Command::new("python3").args(["-B", "-m", "unittest"]).current_dir(project)).await;
+    assert!(ran.status == 0 && !ran.stderr.contains("Ran 0"), "{ran:#?}");
 }
 
 #[tokio::test]
@@ -68,8 +36,12 @@ async fn a_new_project_greets_imports_late_shows_its_own_stack_and_never_repeats
     fs::write(&worker, fs::read_to_string(&worker).unwrap() + "import extra\n").unwrap();
     copy("tests/python/extra.py", &project.join("src")).await;
     copy("tests/python/notes", &project.join("src")).await;
-    let component = build(&site, &project).await;
-    let server = site.start(&[]).await;
+    // Its build is kept for the next run, so it needs a lasting place.
+    let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join("python-task");
+    _ = fs::remove_dir_all(kept.join("src"));
+    Ran::of(Command::new("cp").arg("-R").arg(project.join(".")).arg(&kept)).await.text();
+    let component = projects::build(&kept, "task").await;
+    let server = site.with_component("python-task", &component).await.start(&[]).await;
     let queues = "[queues.greet]\n[queues.late]\n[queues.chance]\n[queues.crash]\nretry = { attempts = 1 }";
     server.upload("task", component, queues).await.json(201);
 
@@ -97,10 +69,8 @@ async fn a_new_project_greets_imports_late_shows_its_own_stack_and_never_repeats
 
 #[tokio::test]
 async fn the_meetings_example_reads_a_calendar_with_a_package_and_reminds_once() {
-    let site = Site::bare(None);
-    let component = build_copy(&site, "guests/meetings").await;
-    let project = site.home().join("meetings");
-    copy("guests/meetings/tests", &project).await;
+    let project = guests::repository().join("guests/meetings");
+    let component = projects::build(&project, "meetings").await;
     unit_tests_pass(&project).await;
 
     let mock = MockUpstream::start(async |_| {
@@ -116,7 +86,7 @@ async fn the_meetings_example_reads_a_calendar_with_a_package_and_reminds_once()
         .replace("*/15 * * * *", "0 0 29 2 *")
         .replace("https://calendar.example.com", &format!("{}/calendar", mock.url))
         .replace("https://chat.example.com", &format!("{}/chat", mock.url));
-    let server = site.start(&[]).await;
+    let server = Site::bare(None).with_component("meetings", &component).await.start(&[]).await;
     server.set_secret("CHAT_TOKEN", "chat-token").await;
     server.upload("meetings", component, &sections).await.json(201);
 
@@ -137,9 +107,7 @@ async fn a_missing_or_old_python_and_a_syntax_error_name_their_cause_and_remedy(
     let project = new_project(&site, "task").await;
     let refused = async |path: Option<&Path>, parts: &[&str]| {
         let mut command = wharfie(site.home());
-        let output = command.arg("build").arg(&project).envs(path.map(|path| ("PATH", path))).output().await.unwrap();
-        assert!(!output.status.success());
-        assert_mentions(&json!(String::from_utf8_lossy(&output.stderr)), parts);
+        Ran::of(command.arg("build").arg(&project).envs(path.map(|path| ("PATH", path)))).await.assert_refuses(parts);
     };
     let programs = site.home().join("programs");
     fs::create_dir(&programs).unwrap();

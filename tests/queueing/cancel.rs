@@ -25,7 +25,7 @@ async fn check_guests_are_stopped(api: &Server) {
         ]));
         let id = api.enqueue("probe", "", &payload).await;
         eventually("the guest is under way", async || api.job(&id).await["progress"].is_object().then_some(())).await;
-        let job = post(api, &format!("/v1/jobs/{id}/cancel")).await.json(200);
+        let job = api.send(Method::POST, &format!("/v1/jobs/{id}/cancel")).await.json(200);
         assert_eq!((&job["state"], outcomes(&job)), (&json!("cancelled"), vec!["cancelled"]));
 
         api.probe(json!([{"allocate_mib": 120}])).await;
@@ -52,12 +52,12 @@ async fn a_waiting_job_is_cancelled_without_running_and_can_be_retried(db: Db) {
     let server = Server::with_probe(db, "").await;
     let id = server.enqueue("probe", "?delay=1h", &echo(1)).await;
     let cancel = format!("/v1/jobs/{id}/cancel");
-    let (waited, job) = tokio::join!(server.ended(&id), post(&server, &cancel));
+    let (waited, job) = tokio::join!(server.ended(&id), server.send(Method::POST, &cancel));
     assert_eq!((&waited["state"], attempts(&waited).len()), (&json!("cancelled"), 0));
     assert_eq!(job.json(200), waited);
-    post(&server, &cancel).await.assert_problem(409, &["cancelled"]);
+    server.send(Method::POST, &cancel).await.assert_problem(409, &["cancelled"]);
 
-    post(&server, &format!("/v1/jobs/{id}/retry")).await.json(200);
+    server.send(Method::POST, &format!("/v1/jobs/{id}/retry")).await.json(200);
     assert_eq!(server.ended(&id).await["result"], json!([1]));
 }
 
@@ -67,7 +67,7 @@ async fn a_job_is_either_cancelled_or_commits_never_both(db: Db) {
     for number in 0..100 {
         let payload = steps(json!([{"sleep_ms": number % 5}, {"add": {"key": "runs", "amount": 1}}]));
         let id = server.enqueue("probe", "", &payload).await;
-        let reply = post(&server, &format!("/v1/jobs/{id}/cancel")).await;
+        let reply = server.send(Method::POST, &format!("/v1/jobs/{id}/cancel")).await;
         assert!(matches!(reply.status, 200 | 409), "{reply:?}");
         cancelled += u64::from(reply.status == 200);
     }
@@ -83,8 +83,8 @@ async fn a_filter_cancels_only_what_it_matches(db: Db) {
         json!({"payload": held_at("go"), "tag": if number < 2_500 { "unwanted" } else { "wanted" }, "key": key})
     };
     batch(&server, (0..2_510).map(member)).await;
-    post(&server, "/v1/jobs/cancel").await.assert_problem(400, &["all=true"]);
-    assert_eq!(post(&server, "/v1/jobs/cancel?tag=unwanted").await.json(200)["count"], 2_500);
+    server.send(Method::POST, "/v1/jobs/cancel").await.assert_problem(400, &["all=true"]);
+    assert_eq!(server.send(Method::POST, "/v1/jobs/cancel?tag=unwanted").await.json(200)["count"], 2_500);
     server.open_gate("go").await;
     let counts = server.drained("probe").await;
     assert_eq!((&counts["cancelled"], &counts["done"]), (&json!(2_500), &json!(10)));

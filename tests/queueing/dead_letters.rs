@@ -18,25 +18,25 @@ async fn a_retried_job_keeps_its_history_and_gets_all_its_attempts_again(db: Db)
     let payload = json!({"steps": [{"result_bytes": 1}, {"echo": "x".repeat(100_000)}], "then": {"retry": "no"}});
     let id = server.enqueue("probe", "?tag=t&priority=3", &payload).await;
     server.ended(&id).await;
-    post(&server, &format!("/v1/jobs/{id}/retry")).await.json(200);
+    server.send(Method::POST, &format!("/v1/jobs/{id}/retry")).await.json(200);
     let job = server.ended(&id).await;
     assert_eq!(Vec::from_iter(attempts(&job).iter().map(|attempt| &attempt["number"])), [1, 2, 3, 4]);
     assert!(job["payload"] == payload && job["priority"] == 3);
     assert_eq!((listed(&server, "tag=t&state=dead").await, server.count("probe", "dead").await), (vec![id], 1));
 
     let done = id_of(&server.run("probe", &json!({})).await);
-    post(&server, &format!("/v1/jobs/{done}/retry")).await.assert_problem(409, &["done"]);
+    server.send(Method::POST, &format!("/v1/jobs/{done}/retry")).await.assert_problem(409, &["done"]);
 }
 
 async fn only_a_finished_job_can_be_deleted(db: Db) {
     let server = Server::with_probe(db, "").await;
     let waiting = server.enqueue("probe", "?delay=1h", &json!({})).await;
-    delete(&server, &format!("/v1/jobs/{waiting}")).await.assert_problem(409, &["cancel it first"]);
+    server.delete(&format!("/v1/jobs/{waiting}")).await.assert_problem(409, &["cancel it first"]);
 
     let dead = server.enqueue("probe", "?tag=t", &fatal("no")).await;
     server.ended(&dead).await;
-    assert_eq!(delete(&server, &format!("/v1/jobs/{dead}")).await.status, 204);
-    delete(&server, &format!("/v1/jobs/{dead}")).await.assert_problem(404, &[&dead]);
+    assert_eq!(server.delete(&format!("/v1/jobs/{dead}")).await.status, 204);
+    server.delete(&format!("/v1/jobs/{dead}")).await.assert_problem(404, &[&dead]);
     assert_eq!((server.count("probe", "dead").await, listed(&server, "tag=t").await.len()), (0, 0));
     assert_eq!(server.get("/v1/logs").await["attempts"], json!([]));
 }
@@ -51,11 +51,11 @@ async fn a_filter_retries_or_deletes_only_the_dead_jobs_that_it_matches(db: Db) 
     batch(&server, (0..3_300).map(member).chain([json!({"payload": fatal("junk")})])).await;
     server.drained("probe").await;
     server.open_gate("mended").await;
-    assert_eq!(post(&server, "/v1/jobs/retry?queue=probe&error=mended").await.json(200)["count"], 1_100);
-    assert_eq!(post(&server, "/v1/jobs/delete?tag=t").await.json(200)["count"], 1_100);
+    assert_eq!(server.send(Method::POST, "/v1/jobs/retry?queue=probe&error=mended").await.json(200)["count"], 1_100);
+    assert_eq!(server.send(Method::POST, "/v1/jobs/delete?tag=t").await.json(200)["count"], 1_100);
     let counts = server.drained("probe").await;
     assert_eq!((&counts["done"], &counts["dead"]), (&json!(2_200), &json!(1)));
-    assert_eq!(post(&server, "/v1/jobs/delete?state=done").await.json(200)["count"], 2_200);
+    assert_eq!(server.send(Method::POST, "/v1/jobs/delete?state=done").await.json(200)["count"], 2_200);
 }
 
 async fn a_bulk_retry_runs_each_job_once_though_it_dies_again(db: Db) {
@@ -63,7 +63,7 @@ async fn a_bulk_retry_runs_each_job_once_though_it_dies_again(db: Db) {
     batch(&server, vec![json!({"payload": fatal("no"), "tag": "t"}); 1_200]).await;
     server.drained("probe").await;
     for (filter, runs) in [("all=true", 2), ("tag=t", 3)] {
-        assert_eq!(post(&server, &format!("/v1/jobs/retry?{filter}")).await.json(200)["count"], 1_200);
+        assert_eq!(server.send(Method::POST, &format!("/v1/jobs/retry?{filter}")).await.json(200)["count"], 1_200);
         assert_eq!(server.drained("probe").await["dead"], 1_200);
         assert!(server.all_jobs("").await.iter().all(|job| job["attempt_count"] == runs));
     }
@@ -74,7 +74,7 @@ async fn a_bulk_retry_keeps_a_keys_order(db: Db) {
     let ids = batch(&server, vec![json!({"payload": failing_until("mended"), "key": "k"}); 20]).await;
     server.drained("probe").await;
     server.open_gate("mended").await;
-    assert_eq!(post(&server, "/v1/jobs/retry?queue=probe").await.json(200)["count"], 20);
+    assert_eq!(server.send(Method::POST, "/v1/jobs/retry?queue=probe").await.json(200)["count"], 20);
     assert_in_sequence(all_ended(&server, &ids).await.iter().map(|job| &job["attempts"][1]));
 }
 
@@ -100,7 +100,7 @@ async fn a_cycle_of_notices_or_an_unknown_queue_is_refused(db: Db) {
         let reply = configure(&server, "alerts", json!({"on_dead": target})).await;
         reply.assert_problem(409, &["on_dead", target]);
     }
-    delete(&server, "/v1/queues/alerts").await.assert_problem(409, &["on_dead"]);
+    server.delete("/v1/queues/alerts").await.assert_problem(409, &["on_dead"]);
     assert_eq!(server.get("/v1/queues/alerts").await["policy"]["on_dead"], Value::Null);
 
     let cycle = "[queues.a]\non_dead = 'b'\n[queues.b]\non_dead = 'a'";

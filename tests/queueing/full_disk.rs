@@ -2,34 +2,19 @@
 
 #![cfg(target_os = "linux")]
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
-use tokio::process::Command;
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, prlimit};
 
 use super::*;
 use crate::support::{Db, assert_mentions};
 
 /// Starts a server whose writes past its limit on file size fail, instead of killing it.
 async fn start(site: &Site) -> Server {
-    let serve = site.serve_command();
-    let serve = serve.as_std();
-    let mut shell = Command::new("sh");
-    shell
-        .args(["-c", "trap '' XFSZ; echo $$ >pid; exec \"$0\" \"$@\""])
-        .arg(serve.get_program())
-        .args(serve.get_args());
-    for (name, value) in serve.get_envs() {
-        match value {
-            Some(value) => shell.env(name, value),
-            None => shell.env_remove(name),
-        };
-    }
-    site.start_with(shell.current_dir(site.home()).kill_on_drop(true)).await
+    site.start_after("trap '' XFSZ").await
 }
 
 fn limit_files(server: &Server, bytes: Option<u64>) {
     let limit = Rlimit { current: bytes, ..getrlimit(Resource::Fsize) };
-    let pid = std::fs::read_to_string(server.site.home().join("pid")).unwrap();
-    prlimit(Some(Pid::from_raw(pid.trim().parse().unwrap()).unwrap()), Resource::Fsize, limit).unwrap();
+    prlimit(Some(server.pid()), Resource::Fsize, limit).unwrap();
 }
 
 /// Enqueues until the server refuses, and gives the jobs that it accepted.
@@ -70,7 +55,7 @@ async fn a_full_disk_refuses_new_work_loses_nothing_and_recovers() {
     // Folding the log has made some room, and now there is to be none.
     limit_files(&server, Some(1));
     server.post("/v1/queues/probe/jobs", &steps(json!([]))).await.assert_problem(507, &["no room"]);
-    let status_of = async |path| Reply::to(server.request(Method::GET, path)).await.status;
+    let status_of = async |path| server.send(Method::GET, path).await.status;
     let probes = [status_of("/readyz").await, status_of("/readyz?ignore=room").await, status_of("/healthz").await];
     assert_eq!(probes, [503, 200, 200]);
     assert_mentions(&server.get("/v1/status").await["findings"][0]["detail"], &["no room left"]);

@@ -54,7 +54,7 @@ async fn a_job_joins_its_key_when_it_falls_due(db: Db) {
     let next_year = server.enqueue("probe", "?key=k&delay=365d", &json!({})).await;
     let head = server.enqueue("probe", "?key=k", &held_at("go")).await;
     let soon = server.enqueue("probe", "?key=k&delay=100ms", &json!({})).await;
-    until_state(&server, &soon, "blocked").await;
+    server.until_state(&soon, "blocked").await;
     let last = server.enqueue("probe", "?key=k", &json!({})).await;
     server.open_gate("go").await;
     assert_in_sequence(all_ended(&server, &[head, soon, last]).await.iter().flat_map(attempts));
@@ -77,10 +77,10 @@ async fn a_key_moves_on_past_a_dead_cancelled_or_expired_job(db: Db) {
         .map(|payload| json!({"payload": payload, "key": "k"}));
     members[1]["ttl"] = json!("50ms");
     let ids = batch(&server, members).await;
-    until_state(&server, &ids[1], "expired").await;
-    post(&server, &format!("/v1/jobs/{}/cancel", ids[2])).await.json(200);
+    server.until_state(&ids[1], "expired").await;
+    server.send(Method::POST, &format!("/v1/jobs/{}/cancel", ids[2])).await.json(200);
     assert_eq!(server.job(&ids[3]).await["state"], "blocked");
-    post(&server, &format!("/v1/jobs/{}/cancel", ids[0])).await.json(200);
+    server.send(Method::POST, &format!("/v1/jobs/{}/cancel", ids[0])).await.json(200);
     let states = Vec::from_iter(all_ended(&server, &ids).await.into_iter().map(|mut job| job["state"].take()));
     assert_eq!(states, ["cancelled", "expired", "cancelled", "dead", "done"]);
 }
@@ -90,14 +90,14 @@ async fn a_dead_head_holds_its_key_until_it_is_retried(db: Db) {
     let head = server.enqueue("probe", "?key=k", &failing_until("mended")).await;
     assert_eq!(server.ended(&head).await["state"], "dead");
     let next = server.enqueue("probe", "?key=k", &json!({})).await;
-    post(&server, &format!("/v1/jobs/{head}/retry")).await.json(200);
+    server.send(Method::POST, &format!("/v1/jobs/{head}/retry")).await.json(200);
     assert_eq!(outcomes(&server.ended(&head).await), ["fatal", "fatal"]);
     let blocked = server.job(&next).await;
     assert_eq!((&blocked["state"], &blocked["waiting_for"]["job"]), (&json!("blocked"), &json!(head)));
     assert_mentions(&blocked["waiting_for"]["detail"], &[&head, "retry or delete"]);
 
     server.open_gate("mended").await;
-    post(&server, &format!("/v1/jobs/{head}/retry")).await.json(200);
+    server.send(Method::POST, &format!("/v1/jobs/{head}/retry")).await.json(200);
     assert_in_sequence(all_ended(&server, &[head, next]).await.iter().flat_map(attempts));
     assert_eq!(server.count("probe", "done").await, 2);
 }
@@ -106,12 +106,12 @@ async fn a_cancelled_head_holds_its_key_until_it_is_deleted(db: Db) {
     let server = Server::with_probe(db, "[queues.probe]\nhold_key = true\nretention = '1s'").await;
     let ids =
         batch(&server, [held_at("never"), json!({})].map(|payload| json!({"payload": payload, "key": "k"}))).await;
-    post(&server, &format!("/v1/jobs/{}/cancel", ids[0])).await.json(200);
+    server.send(Method::POST, &format!("/v1/jobs/{}/cancel", ids[0])).await.json(200);
     let later = id_of(&server.run("probe", &json!({})).await);
     eventually("retention has passed the head", async || (!exists(&server, &later).await).then_some(())).await;
     assert_eq!(server.job(&ids[1]).await["state"], "blocked");
 
-    assert_eq!(delete(&server, &format!("/v1/jobs/{}", ids[0])).await.status, 204);
+    assert_eq!(server.delete(&format!("/v1/jobs/{}", ids[0])).await.status, 204);
     assert_eq!(server.ended(&ids[1]).await["state"], "done");
 }
 
@@ -139,7 +139,7 @@ async fn a_key_keeps_its_order_through_a_crash(db: Db) {
     let payload = |number| steps(json!([{"await_key": if number == 5 { "go" } else { "start" }}, {"increment": "n"}]));
     server.open_gate("start").await;
     let ids = batch(&server, (0..10).map(|number| json!({"payload": payload(number), "key": "k"}))).await;
-    until_state(&server, &ids[5], "running").await;
+    server.until_state(&ids[5], "running").await;
     let site = server.site.clone();
     server.stop(rustix::process::Signal::KILL).await;
 

@@ -21,7 +21,7 @@ async fn tags_find_jobs_in_every_state_and_reach_the_guest(db: Db) {
     let job = server.ended(&done).await;
     assert_eq!((&job["tags"], &job["result"][0]["tags"]), (&json!(["ada", "vip"]), &json!(["ada", "vip"])));
     server.ended(&dead).await;
-    until_state(&server, &running, "running").await;
+    server.until_state(&running, "running").await;
 
     let scheduled = job["result"][1].as_str().unwrap().to_owned();
     assert_eq!(listed(&server, "tag=ada").await.len(), 4);
@@ -89,7 +89,7 @@ async fn a_failure_clears_progress(db: Db) {
     let id = server.enqueue("probe", "", &json!({"steps": steps, "then": {"retry": "no"}})).await;
     eventually("the progress shows", async || server.job(&id).await["progress"].is_object().then_some(())).await;
     server.open_gate("go").await;
-    assert_eq!(until_state(&server, &id, "scheduled").await["progress"], Value::Null);
+    assert_eq!(server.until_state(&id, "scheduled").await["progress"], Value::Null);
 }
 
 #[tokio::test]

@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Reply, Server, Site, eventually, postgres};
+use crate::support::{Reply, Server, Site, eventually, outcomes, postgres, time};
 
 fn steps(steps: Value) -> Value {
     json!({ "steps": steps })
@@ -41,20 +41,12 @@ fn failing_until(gate: &str) -> Value {
     steps(json!([{"require_key": gate}]))
 }
 
-async fn post(server: &Server, path: &str) -> Reply {
-    Reply::to(server.request(Method::POST, path)).await
-}
-
-async fn delete(server: &Server, path: &str) -> Reply {
-    Reply::to(server.request(Method::DELETE, path)).await
-}
-
 async fn configure(server: &Server, queue: &str, settings: Value) -> Reply {
-    Reply::to(server.request(Method::PUT, &format!("/v1/queues/{queue}")).json(&settings)).await
+    server.put(&format!("/v1/queues/{queue}"), &settings).await
 }
 
 async fn exists(server: &Server, id: &str) -> bool {
-    let reply = Reply::to(server.request(Method::GET, &format!("/v1/jobs/{id}"))).await;
+    let reply = server.send(Method::GET, &format!("/v1/jobs/{id}")).await;
     assert!(matches!(reply.status, 200 | 404), "{reply:?}");
     reply.status == 200
 }
@@ -63,11 +55,6 @@ async fn exists(server: &Server, id: &str) -> bool {
 async fn batch(server: &Server, members: impl IntoIterator<Item = Value>) -> Vec<String> {
     let mut reply = server.post("/v1/queues/probe/jobs/batch", &Value::from_iter(members)).await.json(202);
     serde_json::from_value(reply["ids"].take()).unwrap()
-}
-
-async fn until_state(server: &Server, id: &str, state: &str) -> Value {
-    eventually(&format!("{id} is {state}"), async || Some(server.job(id).await).filter(|job| job["state"] == state))
-        .await
 }
 
 async fn all_ended(server: &Server, ids: &[String]) -> Vec<Value> {
@@ -99,16 +86,8 @@ fn id_of(job: &Value) -> String {
     job["id"].as_str().unwrap().to_owned()
 }
 
-fn time(text: &Value) -> Timestamp {
-    text.as_str().unwrap().parse().unwrap()
-}
-
 fn attempts(job: &Value) -> &[Value] {
     job["attempts"].as_array().unwrap()
-}
-
-fn outcomes(job: &Value) -> Vec<&str> {
-    attempts(job).iter().map(|attempt| attempt["outcome"].as_str().unwrap()).collect()
 }
 
 /// Asserts that each attempt began after the one before it had ended.

@@ -12,7 +12,7 @@ on_both_stores!(
 
 async fn a_pause_survives_a_deploy_an_override_and_a_restart(db: Db) {
     let server = Server::with_probe(db, "").await;
-    assert_eq!(post(&server, "/v1/queues/probe/pause").await.json(200)["paused"], true);
+    assert_eq!(server.send(Method::POST, "/v1/queues/probe/pause").await.json(200)["paused"], true);
     let id = server.enqueue("probe", "", &json!({})).await;
     server.deploy("probe", "probe", "[queues.probe]\n[queues.other]").await;
     configure(&server, "probe", json!({"concurrency": 2})).await.json(200);
@@ -22,9 +22,9 @@ async fn a_pause_survives_a_deploy_an_override_and_a_restart(db: Db) {
     let server = site.start(&[]).await;
     server.run("other", &json!({})).await;
     assert_eq!(server.get(&format!("/v1/jobs/{id}?wait=300ms")).await["waiting_for"]["reason"], "pause");
-    assert_eq!(post(&server, "/v1/queues/probe/resume").await.json(200)["paused"], false);
+    assert_eq!(server.send(Method::POST, "/v1/queues/probe/resume").await.json(200)["paused"], false);
     assert_eq!(outcomes(&server.ended(&id).await), ["done"]);
-    post(&server, "/v1/queues/prob/pause").await.assert_problem(404, &["probe"]);
+    server.send(Method::POST, "/v1/queues/prob/pause").await.assert_problem(404, &["probe"]);
 }
 
 async fn a_pause_lets_running_jobs_end_and_starts_none_that_were_in_line(db: Db) {
@@ -33,8 +33,8 @@ async fn a_pause_lets_running_jobs_end_and_starts_none_that_were_in_line(db: Db)
     server.enqueue_all("probe", vec![json!({}); 500]).await;
     let ids = server.enqueue_all("probe", vec![held_at("go"); 200]).await;
     server.until_count("probe", "done", 500).await;
-    until_state(&server, &ids[0], "running").await;
-    post(&server, "/v1/queues/probe/pause").await.json(200);
+    server.until_state(&ids[0], "running").await;
+    server.send(Method::POST, "/v1/queues/probe/pause").await.json(200);
     // Jobs that were claimed ahead go back a moment after the pause, and at the latest after 250 ms.
     server.get(&format!("/v1/jobs/{}?wait=300ms", ids[199])).await;
     eventually("no spare job is claimed", async || (server.count("probe", "running").await <= 64).then_some(())).await;
@@ -43,6 +43,6 @@ async fn a_pause_lets_running_jobs_end_and_starts_none_that_were_in_line(db: Db)
     let done = server.count("probe", "done").await - 500;
     assert!(done <= 64, "{done} ran");
 
-    post(&server, "/v1/queues/probe/resume").await.json(200);
+    server.send(Method::POST, "/v1/queues/probe/resume").await.json(200);
     all_ended(&server, &ids).await.iter().for_each(|job| assert_eq!(outcomes(job), ["done"]));
 }

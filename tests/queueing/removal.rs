@@ -23,7 +23,7 @@ async fn a_purge_removes_waiting_jobs_and_frees_their_keys_and_twins(db: Db) {
     let server = Server::with_probe(db, "[queues.probe]\nconcurrency = 1").await;
     let done = id_of(&server.run("probe", &json!({})).await);
     let running = server.enqueue("probe", "?key=k", &held_at("go")).await;
-    until_state(&server, &running, "running").await;
+    server.until_state(&running, "running").await;
     let member = |number: usize| match number % 4 {
         0 => json!({"payload": {}}),
         1 => json!({"payload": {}, "key": "k"}),
@@ -31,7 +31,7 @@ async fn a_purge_removes_waiting_jobs_and_frees_their_keys_and_twins(db: Db) {
         _ => json!({"payload": {}, "delay": "1h", "unique": number.to_string()}),
     };
     let ids = batch(&server, (0..4_400).map(member)).await;
-    assert_eq!(post(&server, "/v1/queues/probe/purge").await.json(200)["count"], 4_400);
+    assert_eq!(server.send(Method::POST, "/v1/queues/probe/purge").await.json(200)["count"], 4_400);
     assert!(!exists(&server, &ids[0]).await);
     assert_eq!(listed(&server, "").await, [done, running]);
 
@@ -44,15 +44,15 @@ async fn a_purge_removes_waiting_jobs_and_frees_their_keys_and_twins(db: Db) {
 
 async fn a_purge_can_be_narrowed_and_a_purged_heads_key_moves_on(db: Db) {
     let server = Server::with_probe(db, "").await;
-    post(&server, "/v1/queues/probe/pause").await.json(200);
+    server.send(Method::POST, "/v1/queues/probe/pause").await.json(200);
     let ids =
         batch(&server, ["old", "old", "new", "old", "new"].map(|tag| json!({"payload": {}, "key": "k", "tag": tag})))
             .await;
     server.enqueue("probe", "?delay=1h", &json!({})).await;
-    assert_eq!(post(&server, "/v1/queues/probe/purge?tag=old").await.json(200)["count"], 3);
-    assert_eq!(post(&server, "/v1/queues/probe/purge?state=scheduled").await.json(200)["count"], 1);
-    post(&server, "/v1/queues/probe/purge?state=dead").await.assert_problem(400, &["dead"]);
-    post(&server, "/v1/queues/probe/resume").await.json(200);
+    assert_eq!(server.send(Method::POST, "/v1/queues/probe/purge?tag=old").await.json(200)["count"], 3);
+    assert_eq!(server.send(Method::POST, "/v1/queues/probe/purge?state=scheduled").await.json(200)["count"], 1);
+    server.send(Method::POST, "/v1/queues/probe/purge?state=dead").await.assert_problem(400, &["dead"]);
+    server.send(Method::POST, "/v1/queues/probe/resume").await.json(200);
     server.drained("probe").await;
     assert_eq!(listed(&server, "state=done").await, [&*ids[2], &ids[4]]);
 }
@@ -62,21 +62,24 @@ async fn a_worker_with_unfinished_jobs_is_deleted_only_by_force(db: Db) {
     let done = id_of(&server.run("probe", &steps(json!([{"set": {"key": "kept", "value": 1}}]))).await);
     let mut unfinished = batch(&server, vec![json!({"payload": held_at("never"), "key": "k"}); 3]).await;
     unfinished.push(server.enqueue("probe", "?delay=1h", &json!({})).await);
-    until_state(&server, &unfinished[0], "running").await;
-    delete(&server, "/v1/workers/probe").await.assert_problem(409, &["unfinished", "force"]);
+    server.until_state(&unfinished[0], "running").await;
+    server.delete("/v1/workers/probe").await.assert_problem(409, &["unfinished", "force"]);
     assert_eq!(server.state("probe", "kept").await, Some(json!(1)));
 
-    assert_eq!(delete(&server, "/v1/workers/probe?force=true").await.status, 204);
+    assert_eq!(server.delete("/v1/workers/probe?force=true").await.status, 204);
     all_ended(&server, &unfinished).await.iter().for_each(|job| assert_eq!(job["state"], "cancelled"));
     assert_eq!(server.job(&done).await["state"], "done");
     assert_eq!(server.post("/v1/queues/probe/jobs", &json!({})).await.status, 404);
-    assert_eq!(delete(&server, "/v1/workers/probe").await.status, 404);
-    post(&server, &format!("/v1/jobs/{}/retry", unfinished[0])).await.assert_problem(409, &["no longer declared"]);
+    assert_eq!(server.delete("/v1/workers/probe").await.status, 404);
+    server
+        .send(Method::POST, &format!("/v1/jobs/{}/retry", unfinished[0]))
+        .await
+        .assert_problem(409, &["no longer declared"]);
 
     assert_eq!(server.deploy("probe", "probe", "").await["versions"].as_array().unwrap().len(), 1);
     let job = server.ended(&server.enqueue("probe", "?key=k", &steps(json!([{"get": "kept"}]))).await).await;
     assert_eq!(job["result"], json!([null]));
-    assert_eq!(delete(&server, "/v1/workers/probe").await.status, 204);
+    assert_eq!(server.delete("/v1/workers/probe").await.status, 204);
 }
 
 async fn retention_removes_finished_jobs_and_their_logs_but_no_dead_letter(db: Db) {
@@ -102,7 +105,7 @@ async fn a_dropped_queues_jobs_keep_their_retention(db: Db) {
     let retention = async |queue: &str| server.get(&format!("/v1/queues/{queue}")).await["policy"]["retention"].take();
     let before = [retention("probe").await, retention("other").await];
     server.deploy("probe", "probe", "[queues.probe]\nretention = '90d'").await;
-    assert_eq!(delete(&server, "/v1/workers/probe").await.status, 204);
+    assert_eq!(server.delete("/v1/workers/probe").await.status, 204);
     assert_eq!([retention("probe").await, retention("other").await], before);
 }
 

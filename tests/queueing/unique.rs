@@ -25,7 +25,7 @@ async fn an_unfinished_twin_stands_for_a_job_and_a_finished_one_does_not(db: Db)
     let server = Server::with_probe(db, "[queues.probe]\n[queues.other]").await;
     let first = submit(&server, "", &held_at("go")).await;
     assert_eq!((&first["unique"], &first["duplicate"]), (&json!("u"), &Value::Null));
-    until_state(&server, &id_of(&first), "running").await;
+    server.until_state(&id_of(&first), "running").await;
     let second = submit(&server, "", &echo(2)).await;
     assert_eq!((&second["id"], &second["duplicate"]), (&first["id"], &json!("twin")));
     assert_eq!(second["payload"], held_at("go"));
@@ -39,7 +39,7 @@ async fn an_unfinished_twin_stands_for_a_job_and_a_finished_one_does_not(db: Db)
 
 async fn a_waiting_twin_takes_the_latest_payload(db: Db) {
     let server = Server::with_probe(db, "").await;
-    post(&server, "/v1/queues/probe/pause").await.json(200);
+    server.send(Method::POST, "/v1/queues/probe/pause").await.json(200);
     let first = submit(&server, "", &echo(0)).await;
     // Large payloads are stored apart from small ones.
     for value in [json!("x".repeat(200_000)), json!("last")] {
@@ -47,7 +47,7 @@ async fn a_waiting_twin_takes_the_latest_payload(db: Db) {
         assert_eq!((&next["id"], &next["duplicate"]), (&first["id"], &json!("replaced")));
         assert!(next["payload"] == echo(value));
     }
-    post(&server, "/v1/queues/probe/resume").await.json(200);
+    server.send(Method::POST, "/v1/queues/probe/resume").await.json(200);
     assert_eq!(server.ended(&id_of(&first)).await["result"], json!(["last"]));
     server.post("/v1/queues/probe/jobs?replace=true", &json!({})).await.assert_problem(400, &["`unique`"]);
 }
@@ -55,7 +55,7 @@ async fn a_waiting_twin_takes_the_latest_payload(db: Db) {
 async fn a_running_twin_is_followed_by_one_more_run(db: Db) {
     let server = Server::with_probe(db, "").await;
     let first = id_of(&submit(&server, "", &held_at("go")).await);
-    until_state(&server, &first, "running").await;
+    server.until_state(&first, "running").await;
     let second = submit(&server, "&replace=true", &echo(2)).await;
     assert_eq!((&second["state"], &second["duplicate"]), (&json!("blocked"), &Value::Null));
     assert_eq!(submit(&server, "&replace=true", &echo(3)).await["id"], second["id"]);
@@ -137,8 +137,8 @@ async fn retrying_a_dead_job_does_not_run_it_beside_its_twin(db: Db) {
     let dead = id_of(&submit(&server, "", &failing_until("go")).await);
     server.ended(&dead).await;
     let twin = id_of(&submit(&server, "", &held_at("go")).await);
-    until_state(&server, &twin, "running").await;
-    assert_eq!(post(&server, &format!("/v1/jobs/{dead}/retry")).await.json(200)["state"], "blocked");
+    server.until_state(&twin, "running").await;
+    assert_eq!(server.send(Method::POST, &format!("/v1/jobs/{dead}/retry")).await.json(200)["state"], "blocked");
     server.open_gate("go").await;
     assert_eq!(server.drained("probe").await["done"], 2);
 }

@@ -42,7 +42,7 @@ async fn a_job_names_the_limit_or_the_pause_that_holds_it(db: Db) {
     let server = Server::with_probe(db, sections).await;
     let ids = server.enqueue_all("probe", [held_at("never"), json!({})]).await;
     assert_mentions(&waits_for(&server, &ids[1], "concurrency").await["detail"], &["1"]);
-    post(&server, "/v1/queues/probe/pause").await.json(200);
+    server.send(Method::POST, "/v1/queues/probe/pause").await.json(200);
     assert_mentions(&waits_for(&server, &ids[1], "pause").await["detail"], &["resume"]);
 
     for (queue, reason, detail) in [("slow", "rate", "1/h"), ("keyed", "time", "rate")] {

@@ -43,16 +43,16 @@ async fn all_that_is_stored_counts_until_it_is_deleted(db: Db) {
     assert!(recorded > empty + 9 * big.len() as u64);
     second.post(&format!("/v1/jobs/{dead}/retry"), &json!({})).await.json(200);
     acme.ended(&dead).await;
-    assert_eq!(send(&acme, Method::DELETE, &format!("/v1/jobs/{dead}"), "").await.status, 204);
+    assert_eq!(acme.delete(&format!("/v1/jobs/{dead}")).await.status, 204);
     grew_by(0, "a dead job with its recording, deleted").await;
     let flow = json!([{"call": ["child", "children", [{"step": ["inner", [{ "echo": big }]]}]]}]);
     assert_eq!(second.run("flows", &flow).await["state"], "done");
     grew_by(6, "two payloads, a step, a child's end and two results").await;
     for (api, copies, change) in [(&acme, 3, 3), (&second, 1, -2)] {
-        assert_eq!(send(api, Method::PUT, "/v1/workers/probe/state/key", big.repeat(copies)).await.status, 204);
+        assert_eq!(api.send_body(Method::PUT, "/v1/workers/probe/state/key", big.repeat(copies)).await.status, 204);
         grew_by(change, "a state value").await;
     }
-    let blob = send(&second, Method::POST, "/v1/blobs", big.clone()).await.json(201)["id"].take();
+    let blob = second.send_body(Method::POST, "/v1/blobs", big.clone()).await.json(201)["id"].take();
     grew_by(1, "a blob").await;
     acme.post("/v1/queues/out/jobs/batch?then=out", &batch(2)).await.json(202);
 
@@ -63,13 +63,13 @@ async fn all_that_is_stored_counts_until_it_is_deleted(db: Db) {
     let acme = server.within("acme");
     assert_eq!(held(&server).await, full);
 
-    assert_eq!(send(&acme, Method::PUT, "/v1/workers/probe/state/brief?ttl=1ms", big).await.status, 204);
+    assert_eq!(acme.send_body(Method::PUT, "/v1/workers/probe/state/brief?ttl=1ms", big).await.status, 204);
     // Cancelling the batch's members may release its sequel behind the walk.
     for action in ["cancel?all=true", "cancel?all=true", "delete?state=cancelled", "delete?state=done"] {
         acme.post(&format!("/v1/jobs/{action}"), &json!({})).await.json(200);
     }
     for path in [&*format!("/v1/blobs/{}", text(&blob)), "/v1/workers/probe", "/v1/workers/flows"] {
-        assert_eq!(send(&acme, Method::DELETE, path, "").await.status, 204, "{path}");
+        assert_eq!(acme.delete(path).await.status, 204, "{path}");
     }
     assert_eq!(held(&server).await, (0, 0));
 
@@ -81,15 +81,15 @@ async fn all_that_is_stored_counts_until_it_is_deleted(db: Db) {
 async fn a_blob_is_held_only_by_its_own_namespace(db: Db) {
     let server = Server::start(db).await;
     let (acme, default) = (acme(&server, json!({})).await, server.within("default"));
-    assert!(send(&default, Method::PUT, "/v1/queues/out", "{}").await.status < 300);
+    default.declare("out").await;
     for (owner, stranger) in [(&acme, &default), (&default, &acme)] {
         stranger.deploy("hello", "hello", "").await;
-        let id = send(owner, Method::POST, "/v1/blobs", "bytes").await.json(201)["id"].take();
+        let id = owner.send_body(Method::POST, "/v1/blobs", "bytes").await.json(201)["id"].take();
         stranger.enqueue("out", "", &id).await;
-        assert_eq!(send(stranger, Method::PUT, "/v1/workers/hello/state/key", text(&id)).await.status, 204);
+        assert_eq!(stranger.send_body(Method::PUT, "/v1/workers/hello/state/key", text(&id)).await.status, 204);
         let (own, path) = (owner.enqueue("out", "?tag=own", &id).await, format!("/v1/blobs/{}", text(&id)));
-        send(owner, Method::DELETE, &path, "").await.assert_problem(409, &[&own]);
+        owner.delete(&path).await.assert_problem(409, &[&own]);
         owner.post("/v1/queues/out/purge?tag=own", &json!({})).await.json(200);
-        assert_eq!(send(owner, Method::DELETE, &path, "").await.status, 204);
+        assert_eq!(owner.delete(&path).await.status, 204);
     }
 }

@@ -7,7 +7,7 @@ mod refusals;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Api, Db, Reply, Server, assert_mentions, eventually};
+use crate::support::{Api, Db, Reply, Server, assert_mentions, eventually, text};
 
 const KIB: u64 = 1 << 10;
 const HOOKS: &str = "
@@ -23,7 +23,7 @@ reply = true
 /// The namespace `acme` with these ceilings, and a queue `out` that no worker consumes.
 async fn acme(server: &Server, ceilings: Value) -> Api {
     let acme = server.namespace("acme", ceilings).await;
-    assert!(send(&acme, Method::PUT, "/v1/queues/out", "{}").await.status < 300);
+    acme.declare("out").await;
     acme
 }
 
@@ -40,24 +40,12 @@ async fn leave_room(server: &Server, bytes: u64) -> u64 {
     ceiling
 }
 
-async fn send(api: &Api, method: Method, path: &str, body: impl Into<reqwest::Body>) -> Reply {
-    Reply::to(api.request(method, path).body(body)).await
-}
-
-async fn post_once(api: &Api, path: &str, key: &str, body: &Value) -> Reply {
-    Reply::to(api.request(Method::POST, path).header("idempotency-key", key).json(body)).await
-}
-
 fn filler(bytes: u64) -> String {
     "x".repeat(bytes as usize)
 }
 
 fn batch(jobs: usize) -> Value {
     vec![json!({"payload": {}}); jobs].into()
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap().to_owned()
 }
 
 /// Asserts a 429 that says when to try again.

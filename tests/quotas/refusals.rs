@@ -1,7 +1,7 @@
 //! What comes from outside is refused at a ceiling, whichever way it comes.
 
 use super::*;
-use crate::support::{TOKEN, guests, wharfie};
+use crate::support::guests;
 
 on_both_stores!(a_backlog_fills_to_its_ceiling_exactly, full_storage_refuses_every_way_in_but_no_way_out);
 
@@ -13,7 +13,7 @@ async fn a_backlog_fills_to_its_ceiling_exactly(db: Db) {
     let acme = acme(&server, json!({"backlog": 10})).await;
     let cancelled = acme.enqueue("out", "", &json!(0)).await;
     acme.post(&format!("/v1/jobs/{cancelled}/cancel"), &json!({})).await.json(200);
-    let first = post_once(&acme, JOBS, "first", &json!(1)).await.json(202);
+    let first = acme.post_once(JOBS, "first", &json!(1)).await.json(202);
     let twin = acme.enqueue("out", "?unique=one", &json!(2)).await;
 
     acme.post(BATCH, &batch(11)).await.assert_problem(403, &["11 job", "never fit", "`backlog` quota of 10"]);
@@ -24,7 +24,7 @@ async fn a_backlog_fills_to_its_ceiling_exactly(db: Db) {
     assert_eq!((with_status(202), with_status(429), held(&server).await.0), (8, 22, 10));
     assert_refused(&acme.post(&format!("/v1/jobs/{cancelled}/retry"), &json!({})).await, &["`backlog`"]);
 
-    assert_eq!(post_once(&acme, JOBS, "first", &json!(1)).await.json(202)["id"], first["id"]);
+    assert_eq!(acme.post_once(JOBS, "first", &json!(1)).await.json(202)["id"], first["id"]);
     assert_eq!(acme.enqueue("out", "?unique=one", &json!(4)).await, twin);
     acme.post(&format!("/v1/jobs/{twin}/cancel"), &json!({})).await.json(200);
     acme.enqueue("out", "", &json!(5)).await;
@@ -35,20 +35,16 @@ async fn a_rate_says_when_to_come_back_and_what_can_never_pass() {
     let server = Server::start(Db::Sqlite).await;
     let acme = acme(&server, json!({"enqueue_rate": "5/h"})).await;
     acme.post(BATCH, &batch(6)).await.assert_problem(403, &["6 jobs", "`enqueue_rate` quota of 5/h", "at most 5"]);
-    let first = post_once(&acme, BATCH, "first", &batch(5)).await.json(202);
+    let first = acme.post_once(BATCH, "first", &batch(5)).await.json(202);
     let refused = acme.post(JOBS, &json!(1)).await;
     assert_refused(&refused, &["1 more", "`enqueue_rate` quota of 5/h"]);
     assert!((300..=720).contains(&refused.headers["retry-after"].to_str().unwrap().parse::<u64>().unwrap()));
-    assert_eq!(post_once(&acme, BATCH, "first", &batch(5)).await.json(202)["ids"], first["ids"]);
+    assert_eq!(acme.post_once(BATCH, "first", &batch(5)).await.json(202)["ids"], first["ids"]);
 
     // A new rate owes nothing to the old, and the command line keeps to it.
     server.namespace("acme", json!({"enqueue_rate": "4/200ms"})).await;
-    let file = server.site.home().join("jobs.ndjson");
-    std::fs::write(&file, "1\n".repeat(12)).unwrap();
-    let mut command = wharfie(server.site.home());
-    command.env("WHARFIE_URL", &server.url).env("WHARFIE_TOKEN", TOKEN);
-    let output = command.args("--namespace acme enqueue out --batch-size 4 --file".split(' ')).arg(file).output().await;
-    assert!(output.as_ref().unwrap().status.success(), "{output:?}");
+    std::fs::write(server.site.home().join("jobs.ndjson"), "1\n".repeat(12)).unwrap();
+    server.cli("--namespace acme enqueue out --batch-size 4 --file jobs.ndjson").await.text();
     assert_eq!(held(&server).await.0, 17);
 }
 
@@ -60,7 +56,7 @@ async fn full_storage_refuses_every_way_in_but_no_way_out(db: Db) {
     let (key, leased) = ("/v1/workers/probe/state/big", acme.enqueue("out", "", &json!(1)).await);
     let lease = acme.post("/v1/queues/out/leases?duration=10m", &json!({})).await.json(200)["leases"][0].take();
     let link = acme.post("/v1/blobs/uploads", &json!({})).await.json(201)["path"].take();
-    assert_eq!(send(&acme, Method::PUT, key, filler(64 * KIB)).await.status, 204);
+    assert_eq!(acme.send_body(Method::PUT, key, filler(64 * KIB)).await.status, 204);
     let ceiling = leave_room(&server, 0).await;
 
     let streamed = || reqwest::Body::wrap_stream(futures_util::stream::iter([Ok::<_, std::io::Error>("bytes")]));
@@ -73,7 +69,7 @@ async fn full_storage_refuses_every_way_in_but_no_way_out(db: Db) {
         (Method::POST, "/v1/blobs"),
         (Method::POST, "/v1/blobs/uploads"),
     ] {
-        assert_refused(&send(&acme, method, path, "1").await, &quota);
+        assert_refused(&acme.send_body(method, path, "1").await, &quota);
     }
     assert_refused(&acme.post(&format!("{BATCH}?then=out"), &batch(2)).await, &quota);
     assert_refused(&acme.upload("probe", guests::component("probe"), HOOKS).await, &quota);
@@ -83,17 +79,17 @@ async fn full_storage_refuses_every_way_in_but_no_way_out(db: Db) {
         assert_refused_discreetly(&acme.post(&format!("/hooks/probe/{hook}"), &script).await);
     }
     for body in ["bytes".into(), streamed()] {
-        assert_refused_discreetly(&send(&server, Method::PUT, &text(&link), body).await);
+        assert_refused_discreetly(&server.send_body(Method::PUT, &text(&link), body).await);
     }
-    send(&acme, Method::POST, JOBS, filler(ceiling + 1)).await.assert_problem(403, &["never fit", "`storage`"]);
+    acme.send_body(Method::POST, JOBS, filler(ceiling + 1)).await.assert_problem(403, &["never fit", "`storage`"]);
     assert_eq!(held(&server).await, (1, ceiling));
 
     let path = format!("/v1/leases/{}/complete", text(&lease["token"]));
     assert!(acme.post(&path, &json!(filler(8 * KIB))).await.status < 300);
     assert_eq!(acme.job(&leased).await["state"], "done");
-    assert_eq!(send(&acme, Method::DELETE, key, "").await.status, 204);
-    assert_eq!(send(&server, Method::PUT, &text(&link), streamed()).await.json(201)["size"], 5);
-    assert_refused(&send(&acme, Method::POST, "/v1/blobs", filler(64 * KIB)).await, &quota);
+    assert_eq!(acme.delete(key).await.status, 204);
+    assert_eq!(server.send_body(Method::PUT, &text(&link), streamed()).await.json(201)["size"], 5);
+    assert_refused(&acme.send_body(Method::POST, "/v1/blobs", filler(64 * KIB)).await, &quota);
 }
 
 #[tokio::test]

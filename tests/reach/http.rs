@@ -23,7 +23,7 @@ async fn a_url_past_the_ceilings_is_refused_wherever_it_is_given() {
         refused.assert_problem(403, &["upstream \"api\"", url, "`private_addresses` of namespace \"acme\""]);
     }
     for bad in [json!({"hosts": [by_address]}), json!({"private_addresses": ["127.0.0.1/8"]})] {
-        assert_mentions(&put(&server, "/v1/namespaces/acme", &bad).await.json(400)["detail"], &["is not a"]);
+        assert_mentions(&server.put("/v1/namespaces/acme", &bad).await.json(400)["detail"], &["is not a"]);
     }
 
     server.namespace("acme", json!({"hosts": ["localhost"], "private_addresses": ["127.0.0.1"]})).await;
@@ -49,12 +49,12 @@ async fn a_url_past_the_ceilings_is_refused_wherever_it_is_given() {
     }
 
     acme.deploy("probe", "probe", &format!("[upstreams.api]\nurl = '{by_name}'")).await;
-    put(&acme, "/v1/workers/probe/upstreams/api", &json!({"url": by_address})).await.assert_problem(403, &["`hosts`"]);
+    acme.put("/v1/workers/probe/upstreams/api", &json!({"url": by_address})).await.assert_problem(403, &["`hosts`"]);
     for connection in [
         json!({"worker": "probe", "upstreams": {"api": by_address}}),
         json!({"worker": "probe", "upstreams": {"api": "{{secrets.OWN}}"}, "secrets": {"OWN": by_address}}),
     ] {
-        put(&acme, "/v1/connections/one", &connection).await.assert_problem(403, &["`hosts`"]);
+        acme.put("/v1/connections/one", &connection).await.assert_problem(403, &["`hosts`"]);
     }
     assert_eq!(mock.connections(), 0);
     assert_eq!(acme.probe(json!([get(&by_name)])).await[0]["status"], 200);
@@ -63,7 +63,7 @@ async fn a_url_past_the_ceilings_is_refused_wherever_it_is_given() {
     acme.set_secret("URL", &by_name).await;
     acme.deploy("probe", "probe", "[upstreams.api]\nurl = '{{secrets.URL}}'").await;
     acme.set_secret("URL", by_address).await;
-    assert_mentions(&failure(&acme, get("http://api.upstream/")).await, &["`hosts`"]);
+    assert_mentions(&acme.probe_failure(get("http://api.upstream/")).await, &["`hosts`"]);
     assert_eq!(mock.requests().len(), 1);
 }
 
@@ -72,10 +72,10 @@ async fn a_name_is_judged_by_what_it_resolves_to_and_a_wildcard_reaches_nothing_
     let (server, mock) = (Server::start(Db::Sqlite).await, MockUpstream::start(async |_| "").await);
     let acme = server.namespace("acme", loopback()).await;
     acme.deploy("probe", "probe", "[upstreams.any]\nurl = '*'").await;
-    let by_name = failure(&acme, get(&mock.url.replace("127.0.0.1", "localhost"))).await;
+    let by_name = acme.probe_failure(get(&mock.url.replace("127.0.0.1", "localhost"))).await;
     assert_mentions(&by_name, &["does not resolve to a public address"]);
     assert!(!by_name.to_string().contains("127.0.0.1"), "{by_name}");
-    assert_mentions(&failure(&acme, get(&mock.url)).await, &["not at a public address"]);
+    assert_mentions(&acme.probe_failure(get(&mock.url)).await, &["not at a public address"]);
     assert_eq!(mock.connections(), 0);
 }
 
@@ -117,7 +117,7 @@ async fn no_connection_token_key_or_pause_is_shared_or_outlives_a_ceiling() {
 
     server.namespace("acme", json!({})).await;
     let before = mock.requests().len();
-    assert_mentions(&failure(&acme, get(url)).await, &["`private_addresses`"]);
+    assert_mentions(&acme.probe_failure(get(url)).await, &["`private_addresses`"]);
     assert_eq!(deliver(&acme).await, 503);
     assert_eq!(mock.requests().len(), before);
 }

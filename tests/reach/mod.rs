@@ -3,7 +3,6 @@
 mod http;
 mod sql;
 
-use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::{Api, Db, Reply, Server, Site, assert_mentions, guests, upstream::MockUpstream};
@@ -13,19 +12,8 @@ fn loopback() -> Value {
     json!({"private_addresses": ["127.0.0.1"]})
 }
 
-async fn put(api: &Api, path: &str, body: &Value) -> Reply {
-    Reply::to(api.request(Method::PUT, path).json(body)).await
-}
-
 async fn upload(tenant: &Api, sections: &str) -> Reply {
     tenant.upload("probe", guests::component("probe"), sections).await
-}
-
-/// The host's words on a step that must fail.
-async fn failure(tenant: &Api, step: Value) -> Value {
-    let mut output = tenant.probe(json!([{"try": step}])).await[0].take();
-    assert!(output["error"].is_string(), "{output}");
-    output["error"].take()
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! A tenant's SQL upstreams, against a real PostgreSQL.
 
-use std::{fs, ops::Range, process::Command};
+use std::ops::Range;
 
 use super::*;
 use crate::support::postgres::{self, PASSWORD, Postgres};
@@ -34,23 +34,23 @@ async fn a_database_is_held_to_the_ceilings_and_gets_nothing_of_the_node_s() {
         (format!("{url}?sslkey={own_file}"), "`sslkey`"),
         (format!("{url}?sslrootcert={own_file}"), "`sslrootcert`"),
     ] {
-        let refused = put(&acme, "/v1/workers/probe/upstreams/db", &json!({"url": url})).await;
+        let refused = acme.put("/v1/workers/probe/upstreams/db", &json!({"url": url})).await;
         refused.assert_problem(403, &[cause, "only the default namespace"]);
         acme.set_secret("DB", &url).await;
-        assert_mentions(&failure(&acme, query("SELECT 1")).await, &[cause]);
+        assert_mentions(&acme.probe_failure(query("SELECT 1")).await, &[cause]);
     }
     acme.set_secret("DB", &url.replace(&format!(":{PASSWORD}"), "")).await;
-    assert_mentions(&failure(&acme, query("SELECT 1")).await, &["28P01"]);
+    assert_mentions(&acme.probe_failure(query("SELECT 1")).await, &["28P01"]);
 
     acme.set_secret("DB", &url.replace("127.0.0.1", "localhost")).await;
     let session = first_cell(&acme, "SELECT pg_backend_pid()").await;
     assert_eq!(first_cell(&acme, "SELECT repeat('x', 100000)").await, "x".repeat(100_000));
     assert_eq!(first_cell(&acme, "SELECT pg_backend_pid()").await, session);
-    assert_mentions(&failure(&acme, query("SELECT repeat('x', 65 << 20)")).await, &["54000", "past the limit"]);
+    assert_mentions(&acme.probe_failure(query("SELECT repeat('x', 65 << 20)")).await, &["54000", "past the limit"]);
     assert_eq!(first_cell(&acme, "SELECT 1").await, 1);
 
     server.namespace("acme", json!({})).await;
-    assert_mentions(&failure(&acme, query("SELECT 1")).await, &["`private_addresses`"]);
+    assert_mentions(&acme.probe_failure(query("SELECT 1")).await, &["`private_addresses`"]);
 }
 
 #[tokio::test]
@@ -66,15 +66,18 @@ async fn a_database_cannot_give_the_node_endless_types_or_hashing() {
     acme.probe(json!([query(define)])).await;
     let select = |types: Range<u32>| format!("SELECT 1{}", String::from_iter(types.map(|it| format!(", NULL::e{it}"))));
     assert_eq!(first_cell(&acme, &select(0..500)).await, 1);
-    assert_mentions(&failure(&acme, query(&select(500..1001))).await, &["53400", "1000 of the database's own types"]);
+    assert_mentions(
+        &acme.probe_failure(query(&select(500..1001))).await,
+        &["53400", "1000 of the database's own types"],
+    );
     assert_eq!(first_cell(&acme, &select(500..1001)).await, 1);
-    assert_mentions(&failure(&acme, query("SELECT '{1}'::d20[]")).await, &["cast it to text"]);
+    assert_mentions(&acme.probe_failure(query("SELECT '{1}'::d20[]")).await, &["cast it to text"]);
 
     let (role, key) = (url.rsplit('/').next().unwrap(), format!("{}=", "A".repeat(43)));
     let create = format!("CREATE ROLE {role} LOGIN PASSWORD 'SCRAM-SHA-256$100001:c2FsdA==${key}:{key}'");
     acme.probe(json!([query(&create)])).await;
     acme.set_secret("DB", &url.replace("//wharfie:", &format!("//{role}:"))).await;
-    assert_mentions(&failure(&acme, query("SELECT 1")).await, &["`scram_iterations`"]);
+    assert_mentions(&acme.probe_failure(query("SELECT 1")).await, &["`scram_iterations`"]);
 }
 
 #[tokio::test]
@@ -83,16 +86,9 @@ async fn sslmode_means_the_same_for_a_tenant() {
         return;
     }
     let site = Site::new(Db::Sqlite).await;
-    let line = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout server.key \
-                -out server.crt -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-    assert!(Command::new("openssl").args(line.split(' ')).current_dir(site.home()).output().unwrap().status.success());
+
     let database = Postgres::start("");
-    database.crash();
-    for name in ["server.key", "server.crt"] {
-        database.add_file(name, &fs::read(site.home().join(name)).unwrap());
-    }
-    database.configure("ssl = on");
-    database.resume();
+    database.offer_tls(site.home());
     let (url, plain) = (database.new_database(), postgres::shared().new_database());
     let by_other_name = url.replace("127.0.0.1", "localhost");
 
@@ -111,6 +107,6 @@ async fn sslmode_means_the_same_for_a_tenant() {
     }
     for (url, mode, cause) in [(&by_other_name, "verify-full", "certificate"), (&plain, "require", "does not offer")] {
         acme.set_secret("DB", &format!("{url}?sslmode={mode}")).await;
-        assert_mentions(&failure(&acme, query("SELECT 1")).await, &[cause]);
+        assert_mentions(&acme.probe_failure(query("SELECT 1")).await, &[cause]);
     }
 }

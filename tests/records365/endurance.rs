@@ -5,10 +5,7 @@ use std::{io::Write, time::Instant};
 use rustix::process::Signal;
 
 use super::{stand_in::Chaos, *};
-
-fn setting(variable: &str, default: usize) -> usize {
-    std::env::var(variable).map_or(default, |text| text.parse().expect(variable))
-}
+use crate::support::setting;
 
 fn file(index: usize) -> (String, String) {
     (format!("{}/{index}.txt", index / 200), format!("file {index}\n").repeat(index % 97))
@@ -16,7 +13,7 @@ fn file(index: usize) -> (String, String) {
 
 #[tokio::test]
 async fn every_file_arrives_intact_through_faults_and_kills() {
-    let (count, kills) = (setting("TEST_RECORDS365_FILES", 300), setting("TEST_RECORDS365_KILLS", 2));
+    let (count, kills) = (setting::<usize>("TEST_RECORDS365_FILES", 300), setting("TEST_RECORDS365_KILLS", 2));
     let db = if setting("TEST_RECORDS365_POSTGRES", 0) == 1 { Db::Postgres } else { Db::Sqlite };
     let (site, stand_in) = site_with_stand_in(db, "").await;
     for (path, text) in (0..count).map(file) {
@@ -24,7 +21,7 @@ async fn every_file_arrives_intact_through_faults_and_kills() {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
-    stand_in.books().chaos = Some(Chaos::new(setting("TEST_RECORDS365_SEED", 7) as u64, 50));
+    stand_in.books().chaos = Some(Chaos::new(setting("TEST_RECORDS365_SEED", 7), 50));
     let (began, mut server) = (Instant::now(), start(&site).await);
     deploy_folder(&server, "").await;
     connect(&server, "files", "folder", (CONNECTOR, TENANT), json!({"max_retries": 20})).await;

@@ -29,7 +29,7 @@ const SERVE: [&str; 4] = ["--config", "settings.toml", "--mount", "files=files:r
 
 /// A site whose registration "default" is with the stand-in, and has `more` settings.
 async fn site_with_stand_in(db: Db, more: &str) -> (Site, StandIn) {
-    let (site, stand_in) = (Site::new(db).await, StandIn::start().await);
+    let (site, stand_in) = (Site::new(db).await.with_guest("folder").await, StandIn::start().await);
     stand_in.add_connector(CONNECTOR, TENANT);
     stand_in.add_connector(OTHER_CONNECTOR, OTHER_TENANT);
     fs::create_dir(files(&site)).unwrap();
@@ -58,7 +58,7 @@ async fn start(site: &Site) -> Server {
 }
 
 async fn status_of(server: &Server, path: &str) -> u16 {
-    Reply::to(server.request(Method::GET, path)).await.status
+    server.send(Method::GET, path).await.status
 }
 
 /// Deploys `guests/folder` to serve [`CONNECTOR_TYPE`], with `more` sections.
@@ -71,7 +71,7 @@ async fn deploy_folder(server: &Server, more: &str) {
 }
 
 async fn put_connection(server: &Server, name: &str, body: Value) -> Reply {
-    Reply::to(server.request(Method::PUT, &format!("/v1/connections/{name}")).json(&body)).await
+    server.put(&format!("/v1/connections/{name}"), &body).await
 }
 
 async fn connect(server: &Server, name: &str, worker: &str, (connector, tenant): (&str, &str), options: Value) {
@@ -112,13 +112,4 @@ fn destruction(stand_in: &StandIn, day: u8, record: &str) -> Value {
 
 fn sum_of(bytes: impl AsRef<[u8]>) -> Sum {
     Sha256::digest(bytes).into()
-}
-
-/// One part of the bridge, once `holds` is true of it.
-async fn health(server: &Server, part: &str, holds: impl Fn(&Value) -> bool) -> Value {
-    let find = async || {
-        let parts = server.get("/v1/bridges").await["bridges"].take();
-        parts.as_array()?.iter().find(|one| one["bridge"] == "records365" && one["part"] == part && holds(one)).cloned()
-    };
-    eventually(&format!("the health of {part} changes"), find).await
 }

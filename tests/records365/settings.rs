@@ -1,7 +1,7 @@
 //! Mistakes in the settings, in a manifest and in a destination.
 
 use super::*;
-use crate::support::guests;
+use crate::support::{Ran, guests};
 
 #[tokio::test]
 async fn a_mistake_in_a_registration_stops_the_server_and_is_named() {
@@ -16,15 +16,13 @@ async fn a_mistake_in_a_registration_stops_the_server_and_is_named() {
         (good + "push = { audience = 'a' }", "`push.callers`"),
     ] {
         fs::write(site.home().join("settings.toml"), settings).unwrap();
-        let output = site.serve_command().args(&SERVE[..2]).output().await.unwrap();
-        assert!(!output.status.success());
-        assert_mentions(&json!(String::from_utf8(output.stderr).unwrap()), &["registrations.eu", cause]);
+        Ran::of(site.serve_command().args(&SERVE[..2])).await.assert_refuses(&["registrations.eu", cause]);
     }
 }
 
 #[tokio::test]
 async fn without_a_registration_manifests_are_checked_and_nothing_else_is_taken() {
-    let site = Site::new(Db::Sqlite).await;
+    let site = Site::new(Db::Sqlite).await.with_guest("folder").await;
     fs::create_dir(files(&site)).unwrap();
     let server = site.start(&SERVE[2..]).await;
     deploy_folder(&server, "").await;

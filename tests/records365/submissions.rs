@@ -1,6 +1,7 @@
 //! What is submitted, and what each answer of Records365's leads to. `probe` stands in for a connector.
 
 use super::*;
+use crate::support::outcomes;
 
 const MINE: &str = "mine";
 const THEIRS: &str = "theirs";
@@ -31,17 +32,13 @@ fn record(id: &str) -> Value {
 }
 
 async fn binary(server: &Server, record: &str, bytes: &[u8]) -> Value {
-    let blob = Reply::to(server.request(Method::POST, "/v1/blobs").body(bytes.to_vec())).await.json(201);
+    let blob = server.send_body(Method::POST, "/v1/blobs", bytes.to_vec()).await.json(201);
     json!({"kind": "binary", "id": "content", "record": record, "name": "é &\r\n.txt", "blob": blob["id"],
         "record_modified_at": on(2)})
 }
 
 fn script(stand_in: &StandIn, connector: &str, route: &'static str, faults: &[Fault]) {
     stand_in.with(connector, |connector| connector.script.entry(route).or_default().extend(faults));
-}
-
-fn outcomes(job: &Value) -> Vec<&str> {
-    job["attempts"].as_array().unwrap().iter().map(|attempt| attempt["outcome"].as_str().unwrap()).collect()
 }
 
 async fn once_put_off(server: &Server, id: &str) -> Value {
@@ -115,7 +112,7 @@ async fn a_failure_follows_the_connections_retry_options_and_a_wait_costs_no_att
     stand_in.with(CONNECTOR, |connector| connector.max_file_size = Some(4));
     assert_mentions(&deliver(&server, MINE, bytes.clone()).await["result"]["skipped"], &["5 bytes", "up to 4"]);
     assert!(stand_in.with(CONNECTOR, |connector| connector.binaries.is_empty()));
-    health(&server, &format!("tenant {TENANT}"), |part| part["counts"]["skipped"] == 2).await;
+    server.until_health("records365", &format!("tenant {TENANT}"), |part| part["counts"]["skipped"] == 2).await;
 
     stand_in.with(CONNECTOR, |connector| connector.max_file_size = Some(5));
     script(&stand_in, CONNECTOR, "storage", &[Fault::Status(403)]);
@@ -145,13 +142,13 @@ async fn work_is_kept_while_there_is_no_token_and_while_either_side_is_disabled(
     stand_in.with(OTHER_CONNECTOR, |connector| connector.refusal = Some(Fault::Code("ConnectorNotEnabled")));
     let id = send(&server, THEIRS, record("kept")).await;
     let part = format!("tenant {OTHER_TENANT}");
-    let reason = health(&server, &part, |part| part["healthy"] == false).await["reason"].take();
+    let reason = server.until_health("records365", &part, |part| part["healthy"] == false).await["reason"].take();
     assert_mentions(&reason, &["invalid_client", "id and secret"]);
     assert!(!format!("{reason} {} {}", once_put_off(&server, &id).await, server.log()).contains(CLIENT_SECRET));
 
     stand_in.books().tenants_without_consent.clear();
     stand_in.until(OTHER_CONNECTOR, "it is refused", |connector| connector.calls > 0).await;
-    health(&server, &part, |part| part["healthy"] == true).await;
+    server.until_health("records365", &part, |part| part["healthy"] == true).await;
     server.post(&format!("/v1/connections/{THEIRS}/disable"), &json!({})).await.json(200);
     server.until_count(DELIVERIES, "waiting", 1).await;
 
@@ -166,7 +163,7 @@ async fn a_deleted_connections_items_never_reach_the_tenant_that_takes_its_name(
     let (server, stand_in) = two_tenants().await;
     server.post(&format!("/v1/queues/{DELIVERIES}/pause"), &json!({})).await.json(200);
     let left_behind = send(&server, MINE, record("private")).await;
-    assert_eq!(Reply::to(server.request(Method::DELETE, &format!("/v1/connections/{MINE}"))).await.status, 204);
+    assert_eq!(server.delete(&format!("/v1/connections/{MINE}")).await.status, 204);
     connect(&server, MINE, "probe", (OTHER_CONNECTOR, OTHER_TENANT), json!({})).await;
     server.post(&format!("/v1/queues/{DELIVERIES}/resume"), &json!({})).await.json(200);
 

@@ -111,8 +111,8 @@ async fn time_outs_are_replayed_without_the_wait_and_a_cut_recording_says_so() {
     fs::write(server.site.home().join("patient.wasm"), patient).unwrap();
     server.deploy("probe", "probe", &sections("500ms")).await;
     for (step, status, ending) in [
-        (json!({"sleep_ms": 3_000_000}), 0, "Replayed  done"),
-        (json!("sleep_forever"), 4, "Replayed  failed: the attempt timed out after its limit of 1h"),
+        (json!({"sleep_ms": 3_000_000}), 0, "Replayed done"),
+        (json!("sleep_forever"), 4, "Replayed failed: the attempt timed out after its limit of 1h"),
         (get("/silent"), 4, "Its call to \"api.upstream\" had not ended"),
     ] {
         let id = eventually("an attempt has come to its wait in time", async || {
@@ -129,7 +129,7 @@ async fn time_outs_are_replayed_without_the_wait_and_a_cut_recording_says_so() {
 
 #[tokio::test]
 async fn a_flow_is_replayed_with_the_steps_that_it_had_recalled() {
-    let server = Server::start(Db::Sqlite).await;
+    let server = crate::steps::site(Db::Sqlite).await.start(&[]).await;
     server.deploy("steps", "flow", "[recording]").await;
     let script = json!([
         {"step": ["first", [{"increment": "count"}]]},

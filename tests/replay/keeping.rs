@@ -53,7 +53,7 @@ async fn what_cannot_be_recorded_is_refused_with_the_remedy() {
         let refused = server.upload("probe", guests::component("probe"), &format!("[recording]\n{line}")).await;
         refused.assert_problem(400, &[remedy]);
     }
-    Reply::to(server.request(Method::PUT, "/v1/queues/outside").json(&json!({}))).await;
+    server.declare("outside").await;
     let id = server.enqueue("outside", "", &json!({})).await;
     client(&server, &["jobs", "cancel", &id]).await.assert(0, &[]);
     client(&server, &["jobs", "retry", "--record", &id]).await.assert(1, &["outside processes", "task handler"]);

@@ -11,27 +11,12 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Db, Reply, Server, Site, TOKEN, assert_mentions, eventually, guests,
+    Db, Ran, Reply, Server, Site, TOKEN, assert_mentions, eventually, guests,
     upstream::{MockUpstream, Received},
     wharfie,
 };
 
-/// A command that has ended.
-#[derive(Debug)]
-struct Ran {
-    status: i32,
-    stdout: String,
-    stderr: String,
-}
-
 impl Ran {
-    #[track_caller]
-    fn assert(&self, status: i32, parts: &[&str]) -> &Self {
-        assert_eq!(self.status, status, "{self:#?}");
-        assert_mentions(&json!(format!("{}{}", self.stdout, self.stderr)), parts);
-        self
-    }
-
     /// The report of a replay that must repeat the recorded attempt in every way.
     #[track_caller]
     fn assert_faithful(&self) -> Value {
@@ -51,9 +36,7 @@ async fn command(site: &Site, url: Option<&str>, arguments: &[&str]) -> Ran {
     if arguments[0] == "replay" {
         command.arg("--cache").arg(site.cache());
     }
-    let output = command.output().await.unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Ran::of(&mut command).await
 }
 
 async fn client(server: &Server, arguments: &[&str]) -> Ran {
@@ -69,7 +52,7 @@ async fn dead(server: &Server, queue: &str, payload: Value) -> String {
 }
 
 async fn download(server: &Server, id: &str) -> Reply {
-    Reply::to(server.request(Method::GET, &format!("/v1/jobs/{id}/recording?component=false"))).await
+    server.send(Method::GET, &format!("/v1/jobs/{id}/recording?component=false")).await
 }
 
 #[tokio::test]
@@ -79,9 +62,9 @@ async fn a_job_that_failed_on_an_odd_response_fails_the_same_way_offline_and_pas
         _ => "open \u{1b}[2J".into_response(),
     })
     .await;
-    let server = Server::start(Db::Sqlite).await;
+    let server = Site::bare(None).with_guest("rates").await.with_guest("rates-mended").await.start(&[]).await;
     server.deploy("rates", "rates", &format!("[recording]\n[upstreams.bank]\nurl = \"{}\"", bank.url)).await;
-    Reply::to(server.request(Method::PUT, "/v1/workers/rates/state/fee").body("2")).await;
+    server.send_body(Method::PUT, "/v1/workers/rates/state/fee", "2").await;
     // A body that the guest drops is kept only if it comes soon enough.
     let id = eventually("both texts have been recorded", async || {
         let id = dead(&server, "rates", json!(10)).await;
@@ -102,7 +85,7 @@ async fn a_job_that_failed_on_an_odd_response_fails_the_same_way_offline_and_pas
 
     fs::write(site.home().join("mended.wasm"), guests::component("rates-mended")).unwrap();
     let mended = offline(&["odd.recording", "--build", "mended.wasm"]).await;
-    mended.assert(0, &["Recorded  failed: panicked", "Replayed  done: 17.0", r"open \u{1b}[2J"]);
+    mended.assert(0, &["Recorded failed: panicked", "Replayed done: 17.0", r"open \u{1b}[2J"]);
     mended.assert(
         0,
         &["call 3, recorded as 1: read state \"fee\": it came in another order", "call 4, not recorded: POST"],

@@ -97,7 +97,7 @@ async fn a_response_that_is_too_large_or_never_comes_is_cut_off() {
 
 #[tokio::test]
 async fn a_stock_component_runs_unchanged_and_a_manifest_must_fit_the_exports() {
-    let server = Server::start(Db::Sqlite).await;
+    let server = Site::new(Db::Sqlite).await.with_guest("stock").await.start(&[]).await;
     let stock = || guests::component("stock");
     server.upload("stock", stock(), WEB).await.json(201);
     let body = "x".repeat(100_000);

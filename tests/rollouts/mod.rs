@@ -7,10 +7,7 @@ use reqwest::{
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::{
-    cli::Ran,
-    support::{Api, Db, Reply, Server, TOKEN, eventually, guests, wharfie},
-};
+use crate::support::{Api, Db, Reply, Server, assert_mentions, eventually, guests};
 
 const ROLLOUT: &str = "/v1/workers/probe/rollout";
 const SHARED: &str = "
@@ -40,7 +37,7 @@ async fn roll_out(api: &Api, sections: &str, share: &str) -> Reply {
 }
 
 async fn set_share(api: &Api, share: Value) -> Reply {
-    Reply::to(api.request(Method::PATCH, ROLLOUT).json(&json!({ "share": share }))).await
+    api.patch(ROLLOUT, &json!({ "share": share })).await
 }
 
 async fn label_of_job(api: &Api) -> Value {
@@ -92,7 +89,7 @@ async fn a_candidate_takes_its_share_through_a_crash_until_it_is_promoted(db: Db
 
     server.post(&format!("{ROLLOUT}/promote"), &json!({})).await.json(200);
     assert_eq!((versions(&server).await, label_of_job(&server).await), (json!([2, null]), json!("new")));
-    Reply::to(server.request(Method::GET, ROLLOUT)).await.assert_problem(404, &["no rollout"]);
+    server.send(Method::GET, ROLLOUT).await.assert_problem(404, &["no rollout"]);
     let audit = server.get("/v1/audit").await;
     let actions = Vec::from_iter(audit["entries"].as_array().unwrap().iter().map(|entry| entry["action"].clone()));
     assert_eq!(actions, ["rollout.promote", "rollout.share", "rollout.share", "rollout.start", "worker.deploy"]);
@@ -133,7 +130,7 @@ async fn a_flow_stays_on_its_version_whatever_becomes_of_the_rollout() {
     offer(&server, "flows", "flow", "[config]\nlabel = 'new'", "100").await.json(201);
     let late = begin().await;
     assert_eq!(finish(early).await, "old");
-    Reply::to(server.request(Method::DELETE, "/v1/workers/flows/rollout")).await.json(200);
+    server.delete("/v1/workers/flows/rollout").await.json(200);
     let after = begin().await;
     assert_eq!([finish(late).await, finish(after).await], ["new", "old"]);
 }
@@ -177,7 +174,7 @@ async fn a_candidate_is_held_to_its_token_its_ceilings_and_what_the_versions_sha
     set_share(&limited, json!(100)).await.assert_problem(403, &["payroll"]);
     limited.post(&format!("{ROLLOUT}/promote"), &json!({})).await.assert_problem(403, &["payroll"]);
     set_share(&acme, json!(-1)).await.assert_problem(400, &["0 to 100"]);
-    Reply::to(limited.request(Method::DELETE, ROLLOUT)).await.json(200);
+    limited.delete(ROLLOUT).await.json(200);
     assert_eq!(versions(&acme).await, json!([1, null]));
 }
 
@@ -186,7 +183,7 @@ async fn a_secret_that_only_the_candidate_needs_is_not_deleted_under_it() {
     let server = Server::with_probe(Db::Sqlite, "").await;
     server.set_secret("KEY", "swordfish").await;
     roll_out(&server, "[allow]\nsecrets = ['KEY']", "10").await.json(201);
-    let delete = async |path: &str| Reply::to(server.request(Method::DELETE, path)).await;
+    let delete = async |path: &str| server.delete(path).await;
     delete("/v1/secrets/KEY").await.assert_problem(409, &["probe", "drop the rollout"]);
     delete(ROLLOUT).await.json(200);
     assert_eq!(delete("/v1/secrets/KEY").await.status, 204);
@@ -198,11 +195,7 @@ async fn the_commands_start_show_widen_and_end_a_rollout() {
     let home = server.site.home();
     std::fs::write(home.join("probe.wasm"), guests::component("probe")).unwrap();
     std::fs::write(home.join("new.toml"), "name = 'probe'\n[config]\nlabel = 'new'").unwrap();
-    let says = async |line: &str, parts: &[&str]| {
-        let mut command = wharfie(home);
-        command.current_dir(home).env("WHARFIE_URL", &server.url).env("WHARFIE_TOKEN", TOKEN).args(line.split(' '));
-        crate::support::assert_mentions(&json!(Ran::of(&mut command).await.text()), parts);
-    };
+    let says = async |line: &str, parts: &[&str]| assert_mentions(&json!(server.cli(line).await.text()), parts);
     let deploy = "deploy probe.wasm --manifest new.toml --rollout 10";
     says(deploy, &["version 2", "10%", "version 1"]).await;
     says("workers versions probe", &["active", "candidate, 10%"]).await;

@@ -5,19 +5,16 @@ use std::{fs, fs::File};
 use serde_json::json;
 
 use super::{READS_TOKEN, VALUE, seen};
-use crate::support::{Db, Server, TOKEN, wharfie};
+use crate::support::{Db, Ran, Server};
 
 /// Runs a command with `input` on stdin, and gives all that it printed, with single spaces.
 async fn run(server: &Server, arguments: &str, input: &str, status: i32) -> String {
     let path = server.site.home().join("input");
     fs::write(&path, input).unwrap();
-    let mut command = wharfie(server.site.home());
-    command.env("WHARFIE_URL", &server.url).env("WHARFIE_TOKEN", TOKEN).stdin(File::open(path).unwrap());
-    let output = command.args(arguments.split(' ')).output().await.unwrap();
-    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert_eq!(output.status.code(), Some(status), "{arguments}: {printed}");
+    let ran = Ran::of(server.command().stdin(File::open(path).unwrap()).args(arguments.split(' '))).await;
+    let printed = ran.assert(status, &[]).words();
     assert!(!printed.contains(VALUE), "{printed}");
-    Vec::from_iter(printed.split_whitespace()).join(" ")
+    printed
 }
 
 #[tokio::test]

@@ -2,11 +2,12 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
+use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::json;
 use tokio::process::Command;
 
-use super::{READS_TOKEN, VALUE, put, seen};
+use super::{READS_TOKEN, VALUE, seen};
 use crate::support::{Db, Site, assert_mentions, eventually, postgres};
 
 /// Why a server did not start.
@@ -57,7 +58,10 @@ async fn a_new_value_reaches_every_node_and_keys_are_never_mixed() {
     let (front, runner) = (site.start(&["--api-only"]).await, site.start(&[]).await);
     let keyless = site.start_with(site.serve_command().arg("--api-only").env_remove("WHARFIE_SECRETS_KEY")).await;
     let odd = site.start_with(site.serve_command().arg("--api-only").env("WHARFIE_SECRETS_KEY", "a".repeat(64))).await;
-    put(&keyless, "/v1/secrets/TOKEN", VALUE).await.assert_problem(409, &["no key", "WHARFIE_SECRETS_KEY"]);
+    keyless
+        .send_body(Method::PUT, "/v1/secrets/TOKEN", VALUE)
+        .await
+        .assert_problem(409, &["no key", "WHARFIE_SECRETS_KEY"]);
 
     front.set_secret("TOKEN", "first").await;
     runner.deploy("probe", "probe", READS_TOKEN).await;
@@ -65,6 +69,6 @@ async fn a_new_value_reaches_every_node_and_keys_are_never_mixed() {
     front.set_secret("TOKEN", "second").await;
     eventually("the other node has the value", async || (seen(&runner, "TOKEN").await == "second").then_some(())).await;
 
-    put(&odd, "/v1/secrets/OTHER", VALUE).await.assert_problem(409, &["has another key"]);
+    odd.send_body(Method::PUT, "/v1/secrets/OTHER", VALUE).await.assert_problem(409, &["has another key"]);
     assert!(odd.log().contains("cannot open a stored secret"));
 }

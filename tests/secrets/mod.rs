@@ -17,14 +17,6 @@ use crate::support::{Db, Reply, Server, Site, assert_mentions, guests, postgres}
 const VALUE: &str = "s3cr3t-value-of-the-token";
 const READS_TOKEN: &str = "[allow]\nsecrets = [\"TOKEN\"]\n";
 
-async fn put(server: &Server, path: &str, body: impl Into<reqwest::Body>) -> Reply {
-    Reply::to(server.request(Method::PUT, path).body(body)).await
-}
-
-async fn delete(server: &Server, path: &str) -> Reply {
-    Reply::to(server.request(Method::DELETE, path)).await
-}
-
 /// What the probe reads for a secret.
 async fn seen(server: &Server, name: &str) -> Value {
     server.probe(json!([{"secret": name}])).await[0].take()
@@ -53,7 +45,7 @@ async fn a_secret_is_in_no_reply_log_or_database_and_outlives_a_restart(db: Db) 
     let (job, listing) = (server.ended(&id).await, server.get("/v1/secrets").await);
     let logs = server.get("/v1/logs").await;
     assert_eq!(job["state"], "dead");
-    assert_eq!(Reply::to(server.request(Method::GET, "/v1/secrets/TOKEN")).await.status, 405);
+    assert_eq!(server.send(Method::GET, "/v1/secrets/TOKEN").await.status, 405);
     let token = &listing["secrets"][1];
     assert_eq!(token, &json!({"name": "TOKEN", "source": "stored", "set_at": token["set_at"], "workers": ["probe"]}));
 
@@ -83,14 +75,14 @@ async fn no_worker_is_left_without_a_secret_by_accident() {
     assert_eq!(seen(&server, "TOKEN").await, "first");
     let longest = "x".repeat(64 << 10);
     server.set_secret("TOKEN", &format!("{longest}\n")).await;
-    put(&server, "/v1/secrets/TOKEN", format!("{longest}x")).await.assert_problem(413, &["64 KiB"]);
-    put(&server, "/v1/secrets/TOKEN", "\n").await.assert_problem(400, &["empty"]);
-    put(&server, "/v1/secrets/TOKEN", &b"\xff\xfea\0"[..]).await.assert_problem(400, &["UTF-8"]);
+    server.send_body(Method::PUT, "/v1/secrets/TOKEN", format!("{longest}x")).await.assert_problem(413, &["64 KiB"]);
+    server.send_body(Method::PUT, "/v1/secrets/TOKEN", "\n").await.assert_problem(400, &["empty"]);
+    server.send_body(Method::PUT, "/v1/secrets/TOKEN", &b"\xff\xfea\0"[..]).await.assert_problem(400, &["UTF-8"]);
     assert_eq!(seen(&server, "TOKEN").await, longest);
 
-    delete(&server, "/v1/secrets/TOKN").await.assert_problem(404, &["did you mean \"TOKEN\""]);
-    delete(&server, "/v1/secrets/TOKEN").await.assert_problem(409, &["worker \"probe\"", "force"]);
-    assert_eq!(delete(&server, "/v1/secrets/TOKEN?force=true").await.status, 204);
+    server.delete("/v1/secrets/TOKN").await.assert_problem(404, &["did you mean \"TOKEN\""]);
+    server.delete("/v1/secrets/TOKEN").await.assert_problem(409, &["worker \"probe\"", "force"]);
+    assert_eq!(server.delete("/v1/secrets/TOKEN?force=true").await.status, 204);
     assert_mentions(&server.probe(json!([{"try": {"secret": "TOKEN"}}])).await[0]["error"], &["is not set"]);
 
     server.deploy("probe", "probe", "").await;

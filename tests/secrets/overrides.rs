@@ -1,8 +1,9 @@
 //! Config values and upstream URLs that an operator sets.
 
+use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{VALUE, delete, put};
+use super::VALUE;
 use crate::support::{Db, Server, upstream::MockUpstream};
 
 #[tokio::test]
@@ -11,13 +12,19 @@ async fn a_config_value_changes_while_running_and_survives_deploys() {
     let label_is = async |value: Value| assert_eq!(server.probe(json!([{"config": "label"}])).await[0], value);
     let path = "/v1/workers/probe/config/label";
     label_is(json!("old")).await;
-    let changed = put(&server, path, "\u{feff}\"new\"\r\n").await.json(200);
+    let changed = server.send_body(Method::PUT, path, "\u{feff}\"new\"\r\n").await.json(200);
     assert_eq!(changed["config"][0], json!({"key": "label", "value": "new", "declared": "old", "override": "new"}));
     label_is(json!("new")).await;
 
-    put(&server, "/v1/workers/probe/config/lable", "1").await.assert_problem(404, &["did you mean \"label\""]);
-    put(&server, "/v1/workers/probe/config/most", "\"5\"").await.assert_problem(400, &["a number", "a string"]);
-    put(&server, path, "bare").await.assert_problem(400, &["not JSON"]);
+    server
+        .send_body(Method::PUT, "/v1/workers/probe/config/lable", "1")
+        .await
+        .assert_problem(404, &["did you mean \"label\""]);
+    server
+        .send_body(Method::PUT, "/v1/workers/probe/config/most", "\"5\"")
+        .await
+        .assert_problem(400, &["a number", "a string"]);
+    server.send_body(Method::PUT, path, "bare").await.assert_problem(400, &["not JSON"]);
 
     for (sections, seen) in [("", json!(null)), ("label = 7", json!(7)), ("label = \"next\"", json!("new"))] {
         server.deploy("probe", "probe", &format!("[config]\n{sections}")).await;
@@ -25,7 +32,7 @@ async fn a_config_value_changes_while_running_and_survives_deploys() {
     }
     server.post("/v1/workers/probe/rollback?to=1", &json!({})).await.json(200);
     assert_eq!(server.get("/v1/workers/probe/config").await, changed);
-    delete(&server, path).await.json(200);
+    server.delete(path).await.json(200);
     label_is(json!("old")).await;
 }
 
@@ -38,7 +45,8 @@ async fn an_upstream_goes_where_the_operator_points_it_and_is_listed_without_cre
     let server = Server::with_probe(Db::Sqlite, &sections).await;
     let call = json!({"http": {"url": "http://api.upstream/"}});
     let path = "/v1/workers/probe/upstreams/api";
-    let point = async |path: &str, url: &str| put(&server, path, json!({ "url": url }).to_string()).await;
+    let point =
+        async |path: &str, url: &str| server.send_body(Method::PUT, path, json!({ "url": url }).to_string()).await;
 
     point("/v1/workers/probe/upstreams/apu", &chosen.url).await.assert_problem(404, &["did you mean \"api\""]);
     point(path, database).await.assert_problem(400, &["http"]);
@@ -56,8 +64,8 @@ async fn an_upstream_goes_where_the_operator_points_it_and_is_listed_without_cre
     );
     server.deploy("probe", "probe", &format!("{sections}# Another version.")).await;
     assert_eq!(server.probe(json!([call])).await[0]["body"], "chosen");
-    delete(&server, "/v1/secrets/URL").await.assert_problem(409, &["worker \"probe\""]);
+    server.delete("/v1/secrets/URL").await.assert_problem(409, &["worker \"probe\""]);
 
-    delete(&server, path).await.json(200);
+    server.delete(path).await.json(200);
     assert_eq!(server.probe(json!([call])).await[0]["body"], "declared");
 }

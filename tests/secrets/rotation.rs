@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     oauth::{self, Provider},
-    support::{TOKEN, eventually, wharfie},
+    support::eventually,
 };
 
 const SECTIONS: &str = "[allow]\nsecrets = ['TOKEN']\n[recording]";
@@ -18,12 +18,8 @@ struct Protected {
     set_at: Value,
 }
 
-async fn send(server: &Server, method: Method, path: &str) -> Reply {
-    Reply::to(server.request(method, path)).await
-}
-
 async fn recording(server: &Server, job: &str) -> Vec<u8> {
-    let reply = send(server, Method::GET, &format!("/v1/jobs/{job}/recording?component=false")).await;
+    let reply = server.send(Method::GET, &format!("/v1/jobs/{job}/recording?component=false")).await;
     if reply.status == 200 { reply.bytes.into() } else { Vec::new() }
 }
 
@@ -39,8 +35,8 @@ impl Protected {
         let recorded_job = server.enqueue("probe", "", &json!({"then": {"fatal": "on purpose"}})).await;
         let is_kept = async || Some(recording(server, &recorded_job).await).filter(|bytes| !bytes.is_empty());
         let recording = eventually("the recording is kept", is_kept).await;
-        let blob = Reply::to(server.request(Method::POST, "/v1/blobs").body("bytes")).await.json(201);
-        let link = send(server, Method::POST, &format!("/v1/blobs/{}/links", blob["id"].as_str().unwrap())).await;
+        let blob = server.send_body(Method::POST, "/v1/blobs", "bytes").await.json(201);
+        let link = server.send(Method::POST, &format!("/v1/blobs/{}/links", blob["id"].as_str().unwrap())).await;
         Self {
             provider,
             consent_link: oauth::link(server, "bob", "").await,
@@ -93,20 +89,20 @@ async fn a_generated_key_is_rotated_through_a_crash_and_a_renewal_and_then_dropp
     let (old_text, old) = (fs::read_to_string(&file).unwrap(), server.get("/v1/secrets-keys").await["keys"][0].take());
     assert_eq!(counts(&old), json!(["current", 4, 2, 1]));
     let old_path = format!("/v1/secrets-keys/{}", old["id"].as_str().unwrap());
-    delete(&server, &format!("{old_path}?force=true")).await.assert_problem(409, &["rotate first"]);
+    server.delete(&format!("{old_path}?force=true")).await.assert_problem(409, &["rotate first"]);
 
-    send(&server, Method::POST, "/v1/secrets-keys/rotate").await.json(200);
+    server.send(Method::POST, "/v1/secrets-keys/rotate").await.json(200);
     server.stop(Signal::KILL).await;
     let server = site.start(&[]).await;
     let retired = resealed(&server).await;
     assert!(retired["id"] == old["id"] && retired["needed"] == true && retired["links_until"].is_string(), "{retired}");
     assert_eq!(protected.download(&server).await, 200);
     eventually("only links need it", async || {
-        let refusal = delete(&server, &old_path).await.json(409);
+        let refusal = server.delete(&old_path).await.json(409);
         refusal["detail"].as_str().unwrap().contains("signed links").then_some(())
     })
     .await;
-    assert_eq!(delete(&server, &format!("{old_path}?force=true")).await.status, 204);
+    assert_eq!(server.delete(&format!("{old_path}?force=true")).await.status, 204);
     assert_eq!(protected.download(&server).await, 403);
     assert!(!fs::read_to_string(&file).unwrap().contains(old_text.trim()));
 
@@ -114,12 +110,7 @@ async fn a_generated_key_is_rotated_through_a_crash_and_a_renewal_and_then_dropp
     protected.provider.is_holding.send_replace(true);
     let renewing = oauth::call(&server, "ada", 1).await;
     eventually("the token is spent", async || (protected.provider.books().refreshes == 1).then_some(())).await;
-    let mut command = wharfie(site.home());
-    command.args(["secrets", "rotate-key"]).env("WHARFIE_URL", &server.url).env("WHARFIE_TOKEN", TOKEN);
-    assert_mentions(
-        &json!(String::from_utf8(command.output().await.unwrap().stdout).unwrap()),
-        &["current", "retired"],
-    );
+    server.cli("secrets rotate-key").await.assert(0, &["current", "retired"]);
     resealed(&server).await;
     protected.provider.is_holding.send_replace(false);
     assert_eq!(oauth::user_of(&server, &renewing).await, "ada");
@@ -138,7 +129,7 @@ async fn no_node_seals_with_a_new_key_until_every_node_holds_it() {
     }
     let (site, [old, new]) = (Site::new(Db::Postgres).await, ["a", "b"].map(|digit| digit.repeat(64)));
     let start = async |keys: &str| site.start_with(site.serve_command().env("WHARFIE_SECRETS_KEY", keys)).await;
-    let rotate = async |node: &Server| send(node, Method::POST, "/v1/secrets-keys/rotate").await;
+    let rotate = async |node: &Server| node.send(Method::POST, "/v1/secrets-keys/rotate").await;
     let file = site.home().join("keys");
     fs::write(&file, &old).unwrap();
     let mut command = site.serve_command();

@@ -2,10 +2,11 @@
 
 use std::{fs, os::unix::fs::symlink, path::Path};
 
+use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{delete, put, seen};
+use super::seen;
 use crate::support::{Db, Site, eventually};
 
 /// Swaps in a new `..data`, as Kubernetes does.
@@ -38,9 +39,9 @@ async fn the_environment_and_a_mounted_folder_win_over_stored_values_and_the_fol
         json!(Vec::from_iter(listing["secrets"].as_array().unwrap().iter().map(|secret| &secret["source"])))
     };
     assert_eq!(sources().await, json!(["environment", "folder", "folder"]));
-    put(&server, "/v1/secrets/GIVEN", "x").await.assert_problem(409, &["WHARFIE_SECRET_GIVEN"]);
-    put(&server, "/v1/secrets/MOUNTED", "x").await.assert_problem(409, &["--secrets-dir"]);
-    delete(&server, "/v1/secrets/STEADY").await.assert_problem(409, &["--secrets-dir"]);
+    server.send_body(Method::PUT, "/v1/secrets/GIVEN", "x").await.assert_problem(409, &["WHARFIE_SECRET_GIVEN"]);
+    server.send_body(Method::PUT, "/v1/secrets/MOUNTED", "x").await.assert_problem(409, &["--secrets-dir"]);
+    server.delete("/v1/secrets/STEADY").await.assert_problem(409, &["--secrets-dir"]);
 
     publish(&folder, "..2", &[("MOUNTED", "second"), ("GIVEN", "from the folder")]);
     eventually("the new value is seen", async || (seen(&server, "MOUNTED").await == "second").then_some(())).await;

@@ -35,7 +35,7 @@ impl Rig {
     }
 
     async fn failure(&self, statement: &str, parameters: Value) -> Value {
-        failure_of(&self.server, query("db", statement, parameters)).await
+        self.server.probe_failure(query("db", statement, parameters)).await
     }
 
     /// Waits until the database has `count` other sessions that meet `condition`.
@@ -56,16 +56,10 @@ fn transaction(upstream: &str, statements: &[&str], end: &str) -> Value {
     json!({"transaction": {"upstream": upstream, "statements": statements, "end": end}})
 }
 
-async fn failure_of(server: &Server, step: Value) -> Value {
-    let mut outputs = server.probe(json!([{"try": step}])).await;
-    assert!(outputs[0]["error"].is_string(), "{step} gave {outputs}");
-    outputs[0]["error"].take()
-}
-
 #[tokio::test]
 async fn a_database_that_cannot_be_used_says_why_and_a_new_secret_mends_it() {
     let Some(rig) = Rig::start("", ONE_CONNECTION).await else { return };
-    let undeclared = failure_of(&rig.server, query("orders", "SELECT 1", json!([]))).await;
+    let undeclared = rig.server.probe_failure(query("orders", "SELECT 1", json!([]))).await;
     assert_mentions(&undeclared, &["no SQL upstream \"orders\"", "[upstreams.\"orders\"]", "postgres ="]);
     assert_eq!(rig.rows("SELECT 1", json!([])).await, json!([[1]]));
 
@@ -99,5 +93,5 @@ async fn the_servers_own_credentials_are_not_lent_to_an_upstream() {
     let server = site.start_with(&mut command).await;
     server.set_secret("DB", &url.replace(&format!(":{PASSWORD}"), "")).await;
     server.deploy("probe", "probe", ONE_CONNECTION).await;
-    assert_mentions(&failure_of(&server, query("db", "SELECT 1", json!([]))).await, &["28P01"]);
+    assert_mentions(&server.probe_failure(query("db", "SELECT 1", json!([]))).await, &["28P01"]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{ONE_CONNECTION, Rig, failure_of, query, transaction};
+use super::{ONE_CONNECTION, Rig, query, transaction};
 use crate::support::{assert_mentions, postgres::psql};
 
 const ROWS: &str = "CREATE TABLE rows (id int PRIMARY KEY DEFERRABLE INITIALLY DEFERRED)";
@@ -21,7 +21,7 @@ async fn a_transaction_takes_effect_only_if_it_is_committed() {
         [("SELECT 1 / 0", "22012"), ("INSERT INTO rows VALUES (1)", "23505"), ("COMMIT", "COMMIT cannot")]
     {
         let failing = transaction("db", &["INSERT INTO rows VALUES (1)", last], "commit");
-        assert_mentions(&failure_of(&rig.server, failing).await, &[part]);
+        assert_mentions(&rig.server.probe_failure(failing).await, &[part]);
     }
     // This would wait for any lock that was left.
     assert_eq!(rig.rows("SELECT count(*) FROM rows", json!([])).await, json!([[0]]));
@@ -59,7 +59,7 @@ async fn a_statement_stops_on_the_server_when_its_time_or_its_job_ends() {
     let Some(rig) = Rig::start("", &(upstream("db", "1h") + &upstream("brief", "500ms"))).await else { return };
     let sleep = |upstream| query(upstream, "SELECT pg_sleep(3600)", json!([]));
     let sleeping = "wait_event = 'PgSleep'";
-    assert_mentions(&failure_of(&rig.server, sleep("brief")).await, &["`timeout`", "500ms"]);
+    assert_mentions(&rig.server.probe_failure(sleep("brief")).await, &["`timeout`", "500ms"]);
     rig.until_sessions(0, sleeping).await;
 
     let id = rig.server.enqueue("probe", "", &json!({"steps": [sleep("db")]})).await;

@@ -7,7 +7,6 @@ mod waits;
 
 use reqwest::Method;
 use serde_json::Value;
-use tokio::sync::OnceCell;
 
 use crate::support::{Db, Reply, Server, Site, eventually};
 
@@ -20,17 +19,7 @@ retry = { attempts = 3, delay = '1ms' }
 
 /// A site whose cache already holds the guest `flow`.
 pub async fn site(db: Db) -> Site {
-    static COMPILED: OnceCell<Site> = OnceCell::const_new();
-    let compile = async {
-        let server = Site::bare(None).start(&[]).await;
-        server.deploy("flows", "flow", "").await;
-        server.site.clone()
-    };
-    let (compiled, site) = (COMPILED.get_or_init(|| compile).await, Site::new(db).await);
-    for file in std::fs::read_dir(compiled.cache()).unwrap().map(Result::unwrap) {
-        std::fs::copy(file.path(), site.cache().join(file.file_name())).unwrap();
-    }
-    site
+    Site::new(db).await.with_guest("flow").await
 }
 
 /// A server with the guest `flow` as worker `flows`, with these further manifest `sections`.
@@ -59,10 +48,6 @@ async fn until_at_gate(server: &Server, id: &str, gate: &str) {
     eventually(&format!("the flow is at {gate}"), is_there).await;
 }
 
-async fn until_waiting(server: &Server, id: &str) {
-    eventually("the flow waits", async || (server.job(id).await["state"] == "waiting").then_some(())).await;
-}
-
 async fn signal(server: &Server, id: &str, name: &str, body: Value) {
     let reply = server.post(&format!("/v1/jobs/{id}/signals/{name}"), &body).await;
     assert!(reply.status < 300, "{reply:?}");
@@ -78,9 +63,4 @@ async fn result(server: &Server, id: &str) -> Value {
 async fn endings(server: &Server, id: &str) -> Vec<String> {
     let history = server.job(id).await;
     history["attempts"].as_array().unwrap().iter().map(|attempt| attempt["outcome"].as_str().unwrap().into()).collect()
-}
-
-/// A size that a run at full scale sets in the environment.
-fn size(variable: &str, default: u64) -> u64 {
-    std::env::var(variable).map_or(default, |size| size.parse().unwrap())
 }

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{deploy, endings, number, result, serve, signal, size, until_waiting};
-use crate::support::{Db, assert_mentions, eventually};
+use super::{deploy, endings, number, result, serve, signal};
+use crate::support::{Db, Site, assert_mentions, eventually, setting};
 
 const DAY: u64 = 24 * 3_600_000;
 
@@ -26,7 +26,7 @@ async fn waits_spend_no_attempt_and_repeat_no_effect(db: Db) {
         {"try": {"call": ["denied", "elsewhere", []]}},
     ]);
     let id = server.enqueue("single", "", &script).await;
-    until_waiting(&server, &id).await;
+    server.until_state(&id, "waiting").await;
     assert_eq!(number(&server, "runs").await, 1);
     signal(&server, &id, "early", json!("kept")).await;
     let released = Instant::now();
@@ -42,7 +42,7 @@ async fn waits_spend_no_attempt_and_repeat_no_effect(db: Db) {
 }
 
 async fn a_parent_resumes_once_with_its_childrens_counts(db: Db) {
-    let done = size("TEST_CHILDREN", 300) - 2;
+    let done = setting::<u64>("TEST_CHILDREN", 300) - 2;
     let server = serve(db, "").await;
     let children = json!([[1, "children", [{"fatal": "bad"}], 0], [done, "children", [], 0], [1, "effects", [], DAY]]);
     let began = Instant::now();
@@ -67,7 +67,7 @@ async fn a_parent_resumes_once_with_its_childrens_counts(db: Db) {
 async fn a_flow_stays_on_the_version_that_it_began_on() {
     let server = serve(Db::Sqlite, "[config]\nedition = 'first'").await;
     let id = server.enqueue("flows", "", &json!([{"signal": ["go", DAY]}, {"config": "edition"}])).await;
-    until_waiting(&server, &id).await;
+    server.until_state(&id, "waiting").await;
     server.deploy("flows", "hello", super::QUEUES).await;
     deploy(&server, "[config]\nedition = 'third'").await;
     assert_eq!(server.run("flows", &json!([{"config": "edition"}])).await["result"], json!(["third"]));
@@ -93,7 +93,7 @@ async fn sleeping_jobs_take_next_to_no_memory() {
     };
     // The first ones fill pools and caches that any job would.
     let before = put_to_sleep(2 * BATCH).await;
-    let jobs = size("TEST_SLEEPERS", 2 * BATCH);
+    let jobs = setting::<u64>("TEST_SLEEPERS", 2 * BATCH);
     let added = put_to_sleep(jobs).await.saturating_sub(before);
     println!("{jobs} sleeping jobs added {} KiB", added >> 10);
     assert!(added < 20 << 20, "{jobs} sleeping jobs added {added} bytes");
@@ -101,11 +101,11 @@ async fn sleeping_jobs_take_next_to_no_memory() {
 
 #[tokio::test]
 async fn the_example_charges_an_approved_order_and_releases_a_declined_one() {
-    let server = crate::support::Site::bare(None).start(&[]).await;
+    let server = Site::bare(None).with_guest("order-flow").await.start(&[]).await;
     server.deploy("order-flow", "order-flow", "").await;
     for (order, status) in [(json!({}), "charged"), (json!({"card": "declined"}), "released")] {
         let id = server.enqueue("order-flow", "", &order).await;
-        until_waiting(&server, &id).await;
+        server.until_state(&id, "waiting").await;
         signal(&server, &id, "approve", json!({})).await;
         assert_eq!(result(&server, &id).await["status"], status);
     }

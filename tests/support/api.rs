@@ -1,13 +1,13 @@
 //! A client for a server's API.
 
 use reqwest::{
-    Method, RequestBuilder,
+    Body, Method, RequestBuilder,
     header::HeaderMap,
     multipart::{Form, Part},
 };
 use serde_json::{Value, json};
 
-use super::{TOKEN, eventually, guests};
+use super::{TOKEN, eventually, guests, text};
 
 #[derive(Debug)]
 pub struct Reply {
@@ -31,10 +31,14 @@ impl Reply {
         })
     }
 
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.bytes).into_owned()
+    }
+
     /// The JSON body of a reply that must have `status`.
     #[track_caller]
     pub fn json(&self, status: u16) -> Value {
-        assert_eq!(self.status, status, "{}", String::from_utf8_lossy(&self.bytes));
+        assert_eq!(self.status, status, "{}", self.text());
         serde_json::from_slice(&self.bytes).unwrap()
     }
 
@@ -89,6 +93,51 @@ impl Api {
         Reply::to(self.request(Method::POST, path).json(body)).await
     }
 
+    pub async fn post_once(&self, path: &str, idempotency_key: &str, body: &Value) -> Reply {
+        Reply::to(self.request(Method::POST, path).header("idempotency-key", idempotency_key).json(body)).await
+    }
+
+    pub async fn put(&self, path: &str, body: &Value) -> Reply {
+        Reply::to(self.request(Method::PUT, path).json(body)).await
+    }
+
+    pub async fn patch(&self, path: &str, body: &Value) -> Reply {
+        Reply::to(self.request(Method::PATCH, path).json(body)).await
+    }
+
+    pub async fn delete(&self, path: &str) -> Reply {
+        self.send(Method::DELETE, path).await
+    }
+
+    /// Sends a request with no body.
+    pub async fn send(&self, method: Method, path: &str) -> Reply {
+        Reply::to(self.request(method, path)).await
+    }
+
+    /// Sends a body with no content type.
+    pub async fn send_body(&self, method: Method, path: &str, body: impl Into<Body>) -> Reply {
+        Reply::to(self.request(method, path).body(body)).await
+    }
+
+    /// Declares a queue that no worker consumes.
+    pub async fn declare(&self, queue: &str) {
+        self.put(&format!("/v1/queues/{queue}"), &json!({})).await.json(200);
+    }
+
+    /// A client with a new token, which has `grant`'s fields. It names no namespace.
+    pub async fn mint(&self, name: &str, mut grant: Value) -> Self {
+        grant["name"] = name.into();
+        let token = text(&self.post("/v1/tokens", &grant).await.json(201)["token"]);
+        Self { token, prefix: String::new(), ..self.clone() }
+    }
+
+    /// The report on one part of a bridge, once it `is_so`.
+    pub async fn until_health(&self, bridge: &str, part: &str, is_so: impl Fn(&Value) -> bool) -> Value {
+        let is_it = |health: &&Value| health["bridge"] == bridge && health["part"] == part && is_so(health);
+        let find = async || self.get("/v1/bridges").await["bridges"].as_array().unwrap().iter().find(is_it).cloned();
+        eventually(&format!("{bridge}'s {part} is as expected"), find).await
+    }
+
     pub async fn set_secret(&self, name: &str, value: &str) {
         let reply = Reply::to(self.request(Method::PUT, &format!("/v1/secrets/{name}")).body(value.to_owned())).await;
         assert!(reply.status < 300, "{reply:?}");
@@ -102,106 +151,9 @@ impl Api {
         Reply::to(self.request(Method::PUT, &format!("/v1/workers/{name}")).multipart(form)).await
     }
 
-    /// Deploys one of [`guests::ALL`] as a new version of worker `name`.
+    /// Deploys a guest, by the name of its crate, as a new version of worker `name`.
     pub async fn deploy(&self, name: &str, guest: &str, sections: &str) -> Value {
         self.upload(name, guests::component(guest), sections).await.json(201)
-    }
-
-    /// Enqueues a job and gives its id. `query` is empty or starts with `?`.
-    pub async fn enqueue(&self, queue: &str, query: &str, payload: &Value) -> String {
-        self.post(&format!("/v1/queues/{queue}/jobs{query}"), payload).await.json(202)["id"]
-            .as_str()
-            .unwrap()
-            .to_owned()
-    }
-
-    /// Enqueues a batch and gives its ids.
-    pub async fn enqueue_all(&self, queue: &str, payloads: impl IntoIterator<Item = Value>) -> Vec<String> {
-        let members = payloads.into_iter().map(|payload| json!({ "payload": payload })).collect();
-        serde_json::from_value(
-            self.post(&format!("/v1/queues/{queue}/jobs/batch"), &members).await.json(202)["ids"].take(),
-        )
-        .unwrap()
-    }
-
-    /// Enqueues a job and gives it once it has ended.
-    pub async fn run(&self, queue: &str, payload: &Value) -> Value {
-        self.post(&format!("/v1/queues/{queue}/jobs?wait=2m"), payload).await.json(200)
-    }
-
-    /// Has `probe` perform `steps`, and gives their outputs.
-    pub async fn probe(&self, steps: Value) -> Value {
-        let mut job = self.run("probe", &json!({ "steps": steps })).await;
-        assert_eq!(job["state"], "done", "{job}");
-        job["result"].take()
-    }
-
-    pub async fn job(&self, id: &str) -> Value {
-        self.get(&format!("/v1/jobs/{id}")).await
-    }
-
-    /// A job, once it has ended.
-    pub async fn ended(&self, id: &str) -> Value {
-        let job = self.get(&format!("/v1/jobs/{id}?wait=2m")).await;
-        assert!(job["finished_at"].is_string(), "{job}");
-        job
-    }
-
-    /// Every job that a listing with `query` gives, page after page.
-    pub async fn all_jobs(&self, query: &str) -> Vec<Value> {
-        let (mut jobs, mut cursor) = (Vec::new(), String::new());
-        loop {
-            let mut page = self.get(&format!("/v1/jobs?limit=1000&{query}{cursor}")).await;
-            jobs.append(page["jobs"].as_array_mut().unwrap());
-            let Some(next) = page["next"].as_str() else { return jobs };
-            cursor = format!("&cursor={next}");
-        }
-    }
-
-    pub async fn count(&self, queue: &str, state: &str) -> u64 {
-        self.get(&format!("/v1/queues/{queue}")).await["counts"][state].as_u64().unwrap()
-    }
-
-    pub async fn until_count(&self, queue: &str, state: &str, wanted: u64) {
-        let what = format!("{queue} has {wanted} {state}");
-        eventually(&what, async || (self.count(queue, state).await == wanted).then_some(())).await;
-    }
-
-    /// Waits until a queue has no unfinished job, and gives its counts.
-    pub async fn drained(&self, queue: &str) -> Value {
-        let is_drained = |counts: &Value| {
-            ["scheduled", "blocked", "ready", "running", "waiting"].iter().all(|state| counts[state] == 0)
-        };
-        let (what, mut finished) = (format!("{queue} is drained"), None);
-        // The time limit starts again whenever a job has ended.
-        loop {
-            let counts = eventually(&what, async || {
-                let counts = self.get(&format!("/v1/queues/{queue}")).await["counts"].take();
-                let now = ["done", "dead", "cancelled", "expired"].map(|state| counts[state].as_u64());
-                (finished.replace(now) != Some(now) || is_drained(&counts)).then_some(counts)
-            });
-            let counts = counts.await;
-            if is_drained(&counts) {
-                return counts;
-            }
-            tokio::time::sleep(super::POLL).await;
-        }
-    }
-
-    /// Enqueues a job that has `probe` perform `steps`, and gives its id once its guest is running.
-    pub async fn under_way(&self, steps: Value) -> String {
-        let mut steps: Vec<Value> = serde_json::from_value(steps).unwrap();
-        steps.insert(0, json!({"progress": {"fraction": 0, "message": ""}}));
-        let id = self.enqueue("probe", "", &json!({ "steps": steps })).await;
-        let has_run = |job: &Value| job["progress"].is_object() || job["finished_at"].is_string();
-        eventually("the guest is running", async || Some(self.job(&id).await).filter(has_run)).await;
-        id
-    }
-
-    /// Lets the jobs of `probe` that await the key `gate` go on.
-    pub async fn open_gate(&self, gate: &str) {
-        let request = self.request(Method::PUT, &format!("/v1/workers/probe/state/{gate}")).body("1");
-        assert_eq!(Reply::to(request).await.status, 204);
     }
 
     /// The JSON value of a worker's state key.

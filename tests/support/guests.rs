@@ -7,7 +7,9 @@ use std::{
 };
 
 /// The guests that every site has compiled already, by the names of their crates.
-pub const ALL: [&str; 3] = ["counter", "hello", "probe"];
+pub const COMMON: [&str; 3] = ["counter", "hello", "probe"];
+
+pub const TINY: &str = include_str!("tiny.wat");
 
 /// It takes longer to build than all the others, so only its own test waits for it.
 const SLOW: &str = "thumbnails";
@@ -35,6 +37,16 @@ pub fn component(name: &str) -> Vec<u8> {
     }
     let file = format!("wasm32-wasip2/release/{}.wasm", name.replace('-', "_"));
     std::fs::read(target_folder().join(file)).unwrap()
+}
+
+/// A component that compiles at once, with a manifest of this `name` and these `sections`. Its jobs fail.
+pub fn tiny(name: &str, sections: &str) -> Vec<u8> {
+    with_manifest(&wat::parse_str(TINY).unwrap(), name, sections)
+}
+
+/// A component as `wharfie build` leaves it.
+pub fn with_manifest(component: &[u8], name: &str, sections: &str) -> Vec<u8> {
+    wharfie_sandbox::embed_manifest(component, &format!("name = '{name}'\n{sections}")).unwrap()
 }
 
 fn build(selection: &[&str]) {

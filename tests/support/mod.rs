@@ -2,22 +2,37 @@
 
 mod api;
 pub mod clients;
+mod command;
+mod compiled;
 pub mod guests;
-pub mod javascript;
+pub mod installed;
+mod jobs;
 pub mod load;
+pub mod openssl;
 mod port;
 pub mod postgres;
+mod probe;
+pub mod projects;
 pub mod rabbitmq;
 pub mod s3;
 mod server;
+mod site;
 pub mod upstream;
+mod values;
 
-use std::time::{Duration, Instant};
+use std::{
+    fmt::Debug,
+    str::FromStr,
+    time::{Duration, Instant},
+};
 
 pub use self::{
     api::{Api, Reply},
+    command::{Ran, binary, wharfie},
     port::Port,
-    server::{Db, Server, Site, TOKEN, binary, wharfie},
+    server::Server,
+    site::{Db, Site, TOKEN},
+    values::{assert_mentions, outcomes, pattern, text, time},
 };
 
 const POLL: Duration = Duration::from_millis(20);
@@ -66,10 +81,7 @@ pub async fn given_enough_time<T>(shortest: Duration, mut trial: impl AsyncFnMut
     }
 }
 
-/// Asserts that a JSON string holds each of `parts`.
-#[track_caller]
-pub fn assert_mentions(text: &serde_json::Value, parts: &[&str]) {
-    for part in parts {
-        assert!(text.as_str().is_some_and(|text| text.contains(part)), "{part:?} is not in {text}");
-    }
+/// A size or a seed, which a run at full scale sets in the environment.
+pub fn setting<T: FromStr<Err: Debug>>(variable: &str, default: T) -> T {
+    std::env::var(variable).map_or(default, |text| text.parse().expect(variable))
 }

@@ -12,7 +12,11 @@ use std::{
     },
 };
 
-use super::Port;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::{Digest, Sha256};
+
+use super::{Port, installed, openssl};
 
 pub const PASSWORD: &str = "correct-horse";
 const NOBODY: u32 = 65534;
@@ -30,14 +34,9 @@ static PROGRAMS: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
     debian.into_iter().chain(on_path).find(|folder| folder.join("initdb").exists())
 });
 
-/// Whether PostgreSQL can be tested. If not, says so past the test runner's capture; in CI, fails.
+/// Whether PostgreSQL can be tested.
 pub fn is_installed() -> bool {
-    if PROGRAMS.is_none() {
-        assert!(std::env::var_os("CI").is_none(), "PostgreSQL is not installed, and CI must test it");
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        _ = writeln!(std::io::stderr(), "\n*** NOT TESTED, because PostgreSQL is not installed: {test} ***");
-    }
-    PROGRAMS.is_some()
+    installed::or_skip("PostgreSQL", PROGRAMS.as_ref()).is_some()
 }
 
 /// The server that tests share, each in a database of its own.
@@ -59,7 +58,7 @@ impl Postgres {
     /// Starts a server with `settings` added to its configuration.
     pub fn start(settings: &str) -> Self {
         let folder = tempfile::Builder::new().prefix("wharfie-postgres").tempdir().unwrap().keep();
-        fs::write(folder.join("password"), PASSWORD).unwrap();
+        fs::write(folder.join("password"), verifier()).unwrap();
         give_to_server(&folder);
         let cleanup = r#"read _; "$0" -D data -m immediate stop; rm -rf "$PWD""#;
         let mut warden = as_server_user(Path::new("sh"), &folder);
@@ -86,23 +85,31 @@ impl Postgres {
         );
         // No test crashes the machine itself, and a busy disk must not stall them all.
         server.configure("fsync = off");
+        // It would keep visiting the databases of tests that have ended.
+        server.configure("autovacuum = off");
         server.configure(&format!("listen_addresses = '127.0.0.1'\nport = {port}\nunix_socket_directories = ''\nmax_connections = 500\n{settings}"));
         server.resume();
         server
     }
 
     /// Adds to the configuration, for the next start.
-    pub fn configure(&self, settings: &str) {
+    fn configure(&self, settings: &str) {
         let mut file = fs::OpenOptions::new().append(true).open(self.folder.join("data/postgresql.conf")).unwrap();
         writeln!(file, "{settings}").unwrap();
     }
 
-    /// Puts a file that only the server can read into its data folder.
-    pub fn add_file(&self, name: &str, content: &[u8]) {
-        let path = self.folder.join("data").join(name);
-        fs::write(&path, content).unwrap();
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
-        give_to_server(&path);
+    /// Restarts the server with TLS, and leaves its certificate in `folder` as `server.crt`.
+    pub fn offer_tls(&self, folder: &Path) {
+        openssl::make_certificate(folder, "server");
+        self.crash();
+        for name in ["server.key", "server.crt"] {
+            let path = self.folder.join("data").join(name);
+            fs::copy(folder.join(name), &path).unwrap();
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+            give_to_server(&path);
+        }
+        self.configure("ssl = on");
+        self.resume();
     }
 
     /// Stops the server as a crash would.
@@ -140,6 +147,17 @@ pub fn psql(url: &str, sql: &str) -> String {
     let output = Command::new(program("psql")).args([url, "-XAtc", sql]).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
+
+/// [`PASSWORD`] as SCRAM stores it, with one round of hashing. The usual 4,096 make each connection slow in a debug build.
+fn verifier() -> String {
+    let sign = |key: &[u8], text: &[u8]| {
+        Hmac::<Sha256>::new_from_slice(key).unwrap().chain_update(text).finalize().into_bytes()
+    };
+    let salted = sign(PASSWORD.as_bytes(), b"salt\0\0\0\x01");
+    let keys = [Sha256::digest(sign(&salted, b"Client Key")), sign(&salted, b"Server Key")];
+    let [stored, server] = keys.map(|key| BASE64_STANDARD.encode(key));
+    format!("SCRAM-SHA-256$1:{}${stored}:{server}", BASE64_STANDARD.encode("salt"))
 }
 
 fn program(name: &str) -> PathBuf {

@@ -4,7 +4,7 @@ use std::{
     fs,
     io::{BufRead, BufReader, Write},
     os::unix::process::CommandExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
@@ -12,7 +12,7 @@ use std::{
 use lapin::{Connection, ConnectionProperties};
 use tokio::sync::OnceCell;
 
-use super::Port;
+use super::{Port, installed, openssl};
 
 pub const PASSWORD: &str = "correct-horse";
 /// The one on the PATH would switch to the system's user and folders.
@@ -35,15 +35,8 @@ done
 kill -9 $broker $mapper; wait; rm -rf "$PWD"
 "#;
 
-/// Whether RabbitMQ can be tested. If not, says so past the test runner's capture; in CI, fails.
 fn is_installed() -> bool {
-    let is_there = Path::new(SERVER).exists();
-    if !is_there {
-        assert!(std::env::var_os("CI").is_none(), "RabbitMQ is not installed, and CI must test it");
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        _ = writeln!(std::io::stderr(), "\n*** NOT TESTED, because RabbitMQ is not installed: {test} ***");
-    }
-    is_there
+    installed::or_skip("RabbitMQ", fs::metadata(SERVER).ok()).is_some()
 }
 
 /// The broker that tests share, each with queues and exchanges of its own, if RabbitMQ is installed.
@@ -101,11 +94,7 @@ impl RabbitMq {
 
     /// Erlang's own format spares each start the translation of the newer one.
     fn configure(&self) {
-        let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=broker \
-                       -out broker.crt -keyout broker.key -addext subjectAltName=IP:127.0.0.1 \
-                       -addext basicConstraints=CA:FALSE";
-        let made = Command::new("openssl").args(request.split(' ')).current_dir(&self.folder).output().unwrap();
-        assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
+        openssl::make_certificate(&self.folder, "broker");
         let (plain, tls, folder) = (self.plain.address.port(), self.tls.address.port(), self.folder.display());
         let settings = format!(
             r#"[{{rabbit, [

@@ -2,7 +2,6 @@
 
 use std::{
     fs::{self, File},
-    io::Write,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
@@ -11,7 +10,7 @@ use std::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Port, Reply, eventually};
+use super::{Port, Reply, eventually, installed};
 
 const BUCKET: &str = "bucket";
 const KEY_ID: &str = "test-key";
@@ -28,9 +27,8 @@ const PORT_FLAGS: [&str; 8] = [
 ];
 
 fn program() -> Option<PathBuf> {
-    let installed = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/seaweedfs/bin");
-    let on_path = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
-    on_path.into_iter().chain([installed]).map(|folder| folder.join("weed")).find(|program| program.exists())
+    let fetched = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/seaweedfs/bin/weed");
+    installed::on_path("weed").or(Some(fetched).filter(|program| program.exists()))
 }
 
 pub struct S3 {
@@ -42,14 +40,9 @@ pub struct S3 {
 }
 
 impl S3 {
-    /// A server with one empty bucket. If none is installed, says so past the test runner's capture; in CI, fails.
+    /// A server with one empty bucket, if SeaweedFS is installed.
     pub async fn start() -> Option<Self> {
-        let Some(program) = program() else {
-            assert!(std::env::var_os("CI").is_none(), "SeaweedFS is not installed, and CI must test S3");
-            let test = std::thread::current().name().unwrap_or_default().to_owned();
-            _ = writeln!(std::io::stderr(), "\n*** NOT TESTED, because SeaweedFS (weed) is not installed: {test} ***");
-            return None;
-        };
+        let program = installed::or_skip("SeaweedFS (weed)", program())?;
         let (folder, ports) = (TempDir::new().unwrap(), PORT_FLAGS.map(|_| Port::reserve()));
         let credentials = json!([{"accessKey": KEY_ID, "secretKey": KEY}]);
         let users = json!({"identities": [{"name": "test", "credentials": credentials, "actions": ["Admin"]}]});

@@ -96,7 +96,7 @@ async fn a_trace_goes_from_each_way_in_through_attempts_children_and_calls() {
         api.url
     );
     server.deploy("probe", "probe", &sections).await;
-    Reply::to(server.request(Method::PUT, "/v1/queues/outside").json(&json!({}))).await;
+    server.declare("outside").await;
     let call = json!({"http": {"url": "http://api.upstream/private?q=private"}});
     let child = json!({"enqueue": {"queue": "probe", "payload": {"then": {"fatal": "private"}}}});
 
@@ -110,7 +110,7 @@ async fn a_trace_goes_from_each_way_in_through_attempts_children_and_calls() {
     post(&server, jobs, &traceparent(6).replace("-01", "-00"), &json!({"steps": [child]})).await.json(202);
     let misled = post(&server, jobs, &traceparent(7)[1..], &json!({})).await.json(202);
     post(&server, "/v1/queues/outside/jobs", &traceparent(8), &json!({})).await.json(202);
-    let leases = Reply::to(server.request(Method::POST, "/v1/queues/outside/leases")).await.json(200);
+    let leases = server.send(Method::POST, "/v1/queues/outside/leases").await.json(200);
     server.drained("probe").await;
     // What is still in the queue is sent as the node stops.
     server.stop(Signal::TERM).await;
