@@ -1,16 +1,13 @@
 // Wharfie's HTTP API, for the workloads that measure what the peers do not have.
 
 import assert from "node:assert/strict";
-import { setTimeout as sleep } from "node:timers/promises";
 
+import { untilAtLeast } from "./timing.js";
 import { greet } from "./work.js";
 
 /** @import { Connection } from "./http.js" */
 /** @import { Outcome } from "./types.js" */
-/** @typedef {Record<"scheduled" | "blocked" | "ready" | "running" | "done" | "dead" | "cancelled" | "expired", number>} Counts */
-
-const POLL_MS = 10;
-const STALL_MS = 60_000;
+/** @typedef {Record<"scheduled" | "blocked" | "ready" | "running" | "waiting" | "done" | "dead" | "cancelled" | "expired", number>} Counts */
 
 /** One client, with one request in flight at a time. */
 export class Api {
@@ -38,6 +35,14 @@ export class Api {
     const body = Buffer.from(await encoded.arrayBuffer());
     const type = String(encoded.headers.get("content-type"));
     await this.#connection.request(201, "PUT", `/v1/workers/${worker}`, body, type);
+  }
+
+  /**
+   * Deletes a worker, and cancels its jobs.
+   * @param {string} worker
+   */
+  deleteWorker(worker) {
+    return this.#connection.request(204, "DELETE", `/v1/workers/${worker}?force=true`);
   }
 
   /** @param {string} path */
@@ -134,17 +139,9 @@ export class Api {
    * @param {keyof Counts} state
    * @param {number} least
    */
-  async untilCount(queue, state, least) {
-    let progress = { count: -1, at: 0 };
-    for (;;) {
-      const count = (await this.counts(queue))[state];
-      if (count >= least) return count;
-      if (count > progress.count) progress = { count, at: performance.now() };
-      if (performance.now() - progress.at > STALL_MS) {
-        throw new Error(`${queue} stalled with ${count} of ${least} jobs ${state}`);
-      }
-      await sleep(POLL_MS);
-    }
+  untilCount(queue, state, least) {
+    const count = async () => (await this.counts(queue))[state];
+    return untilAtLeast(least, `jobs of ${queue} ${state}`, count);
   }
 
   /**
@@ -160,14 +157,23 @@ export class Api {
    * @param {keyof Counts} state
    * @returns {AsyncIterable<any>}
    */
-  async *jobs(queue, state) {
-    const listing = `/v1/jobs?queue=${queue}&state=${state}&limit=1000`;
+  jobs(queue, state) {
+    return this.list("jobs", `&queue=${queue}&state=${state}`);
+  }
+
+  /**
+   * Everything in a listing, page by page.
+   * @param {string} noun
+   * @returns {AsyncIterable<any>}
+   */
+  async *list(noun, filter = "") {
+    const listing = `/v1/${noun}?limit=1000${filter}`;
     let path = listing;
     for (;;) {
-      const { jobs, next } = await this.get(path);
-      yield* jobs;
-      if (next === null) return;
-      path = `${listing}&cursor=${encodeURIComponent(next)}`;
+      const page = await this.get(path);
+      yield* page[noun];
+      if (page.next === null) return;
+      path = `${listing}&cursor=${encodeURIComponent(page.next)}`;
     }
   }
 

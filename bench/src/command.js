@@ -13,7 +13,7 @@ export async function runCommand(main) {
   // An interrupted trial may leave timers behind, hence the explicit exits.
   try {
     const report = await scope.run(main);
-    process.stdout.write(`${report}\n`, () => process.exit(0));
+    process.stdout.write(`${report}\n`, () => process.exit());
   } catch (error) {
     process.stderr.write(`error: ${error instanceof Error ? error.message : error}\n`, () =>
       process.exit(1),

@@ -46,7 +46,7 @@ export class Connection {
   /**
    * Gives the whole body of the reply, or rejects if its status is not `expected`.
    * @param {number} expected
-   * @param {"GET" | "POST" | "PUT"} method
+   * @param {"GET" | "POST" | "PUT" | "DELETE"} method
    * @param {string} path
    * @param {string | Buffer} [body]
    * @param {string} [type]

@@ -2,15 +2,14 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 
+import { STALL_MS, untilAtLeast } from "./timing.js";
+
 /** @import { Client, Instance } from "./types.js" */
 /** @import { Work } from "./work.js" */
 /** @typedef {{ clients: number, jobsPerRequest: number }} Shape */
 
 export const BULK = { clients: 4, jobsPerRequest: 500 };
 export const SINGLE = { clients: 64, jobsPerRequest: 1 };
-
-const POLL_MS = 10;
-const STALL_MS = 60_000;
 
 export class Load {
   #instance;
@@ -72,17 +71,8 @@ export class Load {
    * Waits until at least `count` jobs have finished, and says how many have.
    * @param {number} count
    */
-  async untilFinished(count) {
-    let progress = { finished: -1, at: 0 };
-    for (;;) {
-      const finished = await this.#instance.finished();
-      if (finished >= count) return finished;
-      if (finished > progress.finished) progress = { finished, at: performance.now() };
-      if (performance.now() - progress.at > STALL_MS) {
-        throw new Error(`stalled with ${finished} of ${this.#work.issued} jobs finished`);
-      }
-      await sleep(POLL_MS);
-    }
+  untilFinished(count) {
+    return untilAtLeast(count, "jobs finished", () => this.#instance.finished());
   }
 
   /** @param {Client} client */

@@ -1,10 +1,13 @@
-// The entry point: prepares the systems, runs the rounds, prints the report, and cleans up.
+// The entry point: prepares the systems, runs the rounds or the matrix, prints the report, and cleans up.
 
 import { runCommand } from "./command.js";
+import { formatMatrix } from "./matrix/report.js";
+import { runMatrix } from "./matrix/run.js";
 import { parseOptions, USAGE } from "./options.js";
-import { buildReport, formatReport } from "./report.js";
+import { buildReport, describeMachine, formatReport, formatSetting } from "./report.js";
 import { runRounds } from "./rounds.js";
 import { openSite } from "./site.js";
+import { wharfie } from "./systems/wharfie.js";
 
 /** @import { Scope } from "./scope.js" */
 
@@ -14,14 +17,21 @@ async function main(scope) {
   if (options.help) return USAGE;
 
   const site = await openSite(scope, options);
+  const systems = options.matrix?.systems ?? options.schedule.flatMap(({ systems }) => systems);
   /** @type {Record<string, string>} */
   const versions = {};
-  for (const system of new Set(options.schedule.flatMap(({ systems }) => systems))) {
-    versions[system.name] = await system.prepare(site);
-  }
+  for (const system of new Set(systems)) versions[system.name] = await system.prepare(site);
 
-  const report = buildReport(await runRounds(scope, site, options), versions, options);
-  return options.json ? JSON.stringify(report, null, 2) : formatReport(report);
+  if (!options.matrix) {
+    const report = buildReport(await runRounds(scope, site, options), versions, options);
+    return options.json ? JSON.stringify(report, null, 2) : formatReport(report);
+  }
+  const [machine, tables] = [describeMachine(), await runMatrix(scope, site, options)];
+  const readings = tables.flatMap(({ rows }) => rows.flatMap((row) => row.readings.flat()));
+  if (readings.some((reading) => "failure" in reading)) process.exitCode = 1;
+  if (options.json) return JSON.stringify({ machine, versions, tables }, null, 2);
+  const stores = systems.map((system) => (system === wharfie ? "SQLite" : "PostgreSQL"));
+  return `${formatSetting(machine, versions)}\n\n${formatMatrix(tables, stores)}`;
 }
 
 await runCommand(main);

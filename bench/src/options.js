@@ -4,7 +4,8 @@ import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 
-import { SYSTEMS } from "./systems/index.js";
+import { TABLES } from "./matrix/tables/index.js";
+import { ownSystems, SYSTEMS } from "./systems/index.js";
 import { SMALLEST_PAYLOAD_BYTES } from "./work.js";
 import { WORKLOADS } from "./workloads/index.js";
 
@@ -16,6 +17,7 @@ const names = (items) => items.map(({ name }) => name).join(",");
 const DEFAULT_WORKLOADS = names(WORKLOADS.filter(({ byDefault }) => byDefault));
 
 export const USAGE = `Usage: bench/run [OPTIONS]
+       bench/run --matrix [OPTIONS]
 
   --systems A,B      Of ${names(SYSTEMS)} (default: all)
   --workloads A,B    Of ${names(WORKLOADS)} (default: ${DEFAULT_WORKLOADS})
@@ -27,7 +29,12 @@ export const USAGE = `Usage: bench/run [OPTIONS]
   --binary PATH      A wharfie binary, instead of building the release one
   --guests DIR       A folder of built guests, like hello.wasm, instead of building them
   --data DIR         Where the servers keep their data (default: target/bench)
-  --json             Print JSON, with every measured value, instead of tables`;
+  --json             Print JSON, with every measured value, instead of tables
+
+  --matrix           Time every feature through every interface, in place of the workloads
+  --tables A,B       Of ${names(TABLES)} (default: all)
+  --cells PATTERN    Only the cells whose names match this regular expression
+  --limit SECONDS    How long the timed part of a cell may take (default: 15)`;
 
 /** @param {string[]} args */
 export function parseOptions(args) {
@@ -44,6 +51,10 @@ export function parseOptions(args) {
       binary: { type: "string" },
       guests: { type: "string" },
       data: { type: "string" },
+      matrix: { type: "boolean", default: false },
+      tables: { type: "string", default: names(TABLES) },
+      cells: { type: "string", default: "" },
+      limit: { type: "string", default: "15" },
       json: { type: "boolean", default: false },
       help: { type: "boolean", short: "h", default: false },
     },
@@ -57,7 +68,7 @@ export function parseOptions(args) {
       return { workload, systems: workload.pick?.(able, named) ?? able };
     })
     .filter(({ systems }) => systems.length > 0);
-  if (schedule.length === 0) {
+  if (schedule.length === 0 && !values.matrix) {
     throw new Error(
       `${values.workloads} does not apply to ${names(chosen)}: choose other --systems`,
     );
@@ -65,6 +76,8 @@ export function parseOptions(args) {
 
   return {
     schedule,
+    matrix: values.matrix ? chooseMatrix(values, chosen) : undefined,
+    limitSeconds: positive("--limit", values.limit),
     rounds: whole("--rounds", values.rounds, 1),
     scale: positive("--scale", values.scale),
     payloadBytes: whole("--payload-bytes", values["payload-bytes"], SMALLEST_PAYLOAD_BYTES),
@@ -76,6 +89,23 @@ export function parseOptions(args) {
     json: values.json,
     help: values.help,
   };
+}
+
+/**
+ * @param {{ tables: string, cells: string }} values
+ * @param {typeof SYSTEMS} chosen
+ */
+function chooseMatrix(values, chosen) {
+  const systems = ownSystems(chosen);
+  if (systems.length === 0) {
+    throw new Error(`--matrix has no peers: choose from ${names(ownSystems(SYSTEMS))}`);
+  }
+  const pattern = new RegExp(values.cells, "i");
+  const tables = choose("--tables", values.tables, TABLES)
+    .map((table) => ({ ...table, cells: table.cells.filter(({ name }) => pattern.test(name)) }))
+    .filter(({ cells }) => cells.length > 0);
+  if (tables.length === 0) throw new Error(`--cells matches no cell of ${values.tables}`);
+  return { systems, tables };
 }
 
 /**

@@ -2,6 +2,7 @@
 
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { promisify } from "node:util";
@@ -12,6 +13,8 @@ import { promisify } from "node:util";
 
 const KEPT_OUTPUT_CHARS = 4000;
 const STOP_LIMIT_MS = 10_000;
+/** The unit of the times in `/proc`, on every architecture that Wharfie runs on. */
+const TICKS_PER_SECOND = 100;
 
 /**
  * Starts a process that ends with `scope`, and fails the scope if it ends sooner.
@@ -70,11 +73,15 @@ export function startProcess(scope, program, args, { stopSignal = "SIGKILL", ...
  * Runs a short command and gives what it printed.
  * @param {string} program
  * @param {string[]} args
- * @param {{ cwd?: string, uid?: number, gid?: number }} [options]
+ * @param {Pick<SpawnOptions, "cwd" | "uid" | "gid" | "env" | "signal">} [options]
  */
 export async function output(program, args, options = {}) {
   try {
-    return (await promisify(execFile)(program, args, options)).stdout.trim();
+    const { stdout } = await promisify(execFile)(program, args, {
+      ...options,
+      maxBuffer: Infinity,
+    });
+    return stdout.trim();
   } catch (error) {
     if (/** @type {NodeJS.ErrnoException} */ (error).code !== "ENOENT") throw error;
     const remedy = "install it, or leave the system that needs it out of --systems";
@@ -100,20 +107,44 @@ export async function peakResidentMiB(pids) {
 }
 
 /**
- * The processor time that the processes have used since they started, summed. Linux only.
+ * The processor time that the processes and their descendants have used, summed. Linux only.
  * @param {number[]} pids
+ * @returns {number}
  */
-export async function processorSeconds(pids) {
-  const ticksPerSecond = Number(await output("getconf", ["CLK_TCK"]));
-  const stats = await Promise.all(pids.map((pid) => readFile(`/proc/${pid}/stat`, "utf8")));
-  // The user's and the kernel's ticks, counted from the field after the name, which may hold spaces.
-  const ticks = stats.flatMap((stat) =>
-    stat
-      .slice(stat.lastIndexOf(")") + 2)
-      .split(" ")
-      .slice(11, 13),
-  );
-  return ticks.reduce((sum, count) => sum + Number(count), 0) / ticksPerSecond;
+export function processorSeconds(pids) {
+  return pids.reduce((sum, pid) => {
+    const children = kernelFile(pid, `task/${pid}/children`).split(" ").filter(Boolean).map(Number);
+    const { own, ofEnded } = timesOf(pid);
+    return sum + own + ofEnded + processorSeconds(children);
+  }, 0);
+}
+
+/** The processor time of the commands that this process has run to their end. Linux only. */
+export function commandSeconds() {
+  return timesOf(process.pid).ofEnded;
+}
+
+/** @param {number} pid */
+function timesOf(pid) {
+  const stat = kernelFile(pid, "stat");
+  // Fields are counted from the end of the name, which may hold spaces.
+  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  const [user = 0, kernel = 0, endedUser = 0, endedKernel = 0] = fields
+    .slice(11, 15)
+    .map((ticks) => Number(ticks) / TICKS_PER_SECOND);
+  return { own: user + kernel, ofEnded: endedUser + endedKernel };
+}
+
+/**
+ * Empty once the process is gone.
+ * @type {(pid: number, name: string) => string}
+ */
+function kernelFile(pid, name) {
+  try {
+    return readFileSync(`/proc/${pid}/${name}`, "utf8");
+  } catch {
+    return "";
+  }
 }
 
 /** Finds a loopback port for a server that cannot choose its own. */

@@ -8,6 +8,28 @@ import { COMPARISONS } from "./systems/index.js";
 /** @import { Series } from "./types.js" */
 /** @typedef {Record<"workload" | "metric" | "system" | "target" | "measured" | "verdict", string>} Verdict */
 
+export function describeMachine() {
+  return {
+    cpu: os.cpus()[0]?.model ?? os.arch(),
+    cores: os.availableParallelism(),
+    memoryGiB: Math.round(os.totalmem() / 2 ** 30),
+    os: `${os.type()} ${os.release()}`,
+    node: process.versions.node,
+  };
+}
+
+/**
+ * The lines that say what was measured, and where.
+ * @param {ReturnType<typeof describeMachine>} machine
+ * @param {Record<string, string>} versions
+ */
+export function formatSetting(machine, versions) {
+  return [
+    `Machine: ${machine.cores} cores of ${machine.cpu}, ${machine.memoryGiB} GiB, ${machine.os}, Node ${machine.node}`,
+    ...Object.entries(versions).map(([system, version]) => `${system}: ${version}`),
+  ].join("\n");
+}
+
 /**
  * @param {Series[]} series
  * @param {Record<string, string>} versions
@@ -15,13 +37,7 @@ import { COMPARISONS } from "./systems/index.js";
  */
 export function buildReport(series, versions, { rounds, scale, payloadBytes }) {
   return {
-    machine: {
-      cpu: os.cpus()[0]?.model ?? os.arch(),
-      cores: os.availableParallelism(),
-      memoryGiB: Math.round(os.totalmem() / 2 ** 30),
-      os: `${os.type()} ${os.release()}`,
-      node: process.versions.node,
-    },
+    machine: describeMachine(),
     versions,
     settings: { rounds, scale, payloadBytes },
     results: series.map(({ workload, system, metric: { name, unit, decimals }, values }) => ({
@@ -110,8 +126,7 @@ function judge(ours, series) {
 /** @param {ReturnType<typeof buildReport>} report */
 export function formatReport({ machine, versions, settings, results, ratios, verdicts }) {
   const heading = [
-    `Machine: ${machine.cores} cores of ${machine.cpu}, ${machine.memoryGiB} GiB, ${machine.os}, Node ${machine.node}`,
-    ...Object.entries(versions).map(([system, version]) => `${system}: ${version}`),
+    formatSetting(machine, versions),
     `Rounds: ${settings.rounds}; scale: ${settings.scale}; payload: ${settings.payloadBytes} bytes`,
   ];
   const medians = results.map(({ workload, metric, system, unit, decimals, median, min, max }) => [

@@ -15,7 +15,7 @@ import { startPostgres } from "./servers/postgres.js";
 /** @import { Postgres } from "./servers/postgres.js" */
 /** @import { Guest, Site } from "./types.js" */
 
-const REPOSITORY = fileURLToPath(new URL("../..", import.meta.url));
+export const REPOSITORY = fileURLToPath(new URL("../..", import.meta.url));
 const TMPFS_MAGIC = 0x01021994;
 
 /**
@@ -82,6 +82,7 @@ async function temporaryFolder(scope, parent) {
 
 /** @param {Guest} guest */
 function sourceOf(guest) {
+  if (guest.startsWith("chores")) return `bench/guests/${guest}`;
   return ["chaos", "flow", "probe", "scripted"].includes(guest)
     ? `tests/guests/${guest}`
     : `guests/${guest}`;

@@ -1,4 +1,28 @@
-// Times requests.
+// Times requests, and waits for their effects.
+
+import { setTimeout as sleep } from "node:timers/promises";
+
+const POLL_MS = 10;
+export const STALL_MS = 60_000;
+
+/**
+ * Waits until `count` gives at least `least`, and says what it gave. Throws if it stops rising.
+ * @param {number} least
+ * @param {string} what What is counted, like "jobs finished".
+ * @param {() => number | Promise<number>} count
+ */
+export async function untilAtLeast(least, what, count) {
+  let progress = { count: -1, at: 0 };
+  for (;;) {
+    const now = await count();
+    if (now >= least) return now;
+    if (now > progress.count) progress = { count: now, at: performance.now() };
+    if (performance.now() - progress.at > STALL_MS) {
+      throw new Error(`it stalled with ${now} of ${least} ${what}`);
+    }
+    await sleep(POLL_MS);
+  }
+}
 
 /**
  * The milliseconds that each run of `action` takes. It runs once, then for as long as `wanted` says.
@@ -44,17 +68,14 @@ export function timeBeside(action, body) {
  * @template Client
  * @param {Client[]} clients
  * @param {number} count
- * @param {(client: Client) => Promise<unknown>} request
+ * @param {(client: Client, index: number) => Promise<unknown>} request
  */
 export async function timeShared(clients, count, request) {
   let sent = 0;
   const started = performance.now();
   await Promise.all(
     clients.map(async (client) => {
-      while (sent < count) {
-        sent++;
-        await request(client);
-      }
+      while (sent < count) await request(client, sent++);
     }),
   );
   return { jobs: sent, seconds: (performance.now() - started) / 1000 };

@@ -20,7 +20,10 @@ export type Guest =
   | "echo"
   | "rest"
   | "probe"
-  | "scripted";
+  | "scripted"
+  | "chores"
+  | "chores-js"
+  | "chores-python";
 
 /** The kind of load to come, which lets a peer pick its fastest settings for it. */
 export type Traffic = "bulk" | "single" | "latency";
@@ -77,6 +80,8 @@ export interface Plan {
   secrets?: Record<string, string>;
   /** Wharfie's settings, as variables. */
   env?: Record<string, string>;
+  /** Fills the empty storage that these flags name, before Wharfie starts on it. */
+  restore?(flags: string[]): Promise<unknown>;
 }
 
 export interface Instance {

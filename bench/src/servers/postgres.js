@@ -65,6 +65,7 @@ export async function startPostgres(scope, folder) {
   let databases = 0;
   return {
     version: `PostgreSQL ${version}`,
+    pid: server.pid,
 
     /**
      * Makes an empty database that goes with `trial`, and gives its URL.

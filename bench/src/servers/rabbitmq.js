@@ -1,15 +1,19 @@
 // A throwaway RabbitMQ at its default settings, with a port mapper of its own.
 
+import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { connect } from "amqplib";
 
 import { freePort, startProcess } from "../processes.js";
 
+/** @import { ConfirmChannel } from "amqplib" */
 /** @import { Scope } from "../scope.js" */
 
 /** The one on the PATH would switch to the system's user and folders. */
 const SERVER = "/usr/lib/rabbitmq/bin/rabbitmq-server";
+const CONFIRM_EVERY = 5000;
 
 /**
  * Gives the broker's URL.
@@ -44,4 +48,37 @@ export async function startRabbitMq(scope, folder) {
   startProcess(scope, "epmd", [], { env, cwd: folder });
   await startProcess(scope, SERVER, [], { env, cwd: folder }).printed(/Server startup complete/);
   return `amqp://127.0.0.1:${port}`;
+}
+
+/**
+ * Opens a channel, and declares a durable queue.
+ * @param {Scope} scope
+ * @param {string} url
+ * @param {string} queue
+ */
+export async function openChannel(scope, url, queue) {
+  const connection = (await connect(url, { noDelay: true })).on("error", scope.fail);
+  scope.defer(() => connection.close());
+  const channel = await connection.createConfirmChannel();
+  await channel.assertQueue(queue, { durable: true });
+  return channel;
+}
+
+/**
+ * Leaves each payload in `queue` as a persistent message with an id of its own.
+ * @param {ConfirmChannel} channel
+ * @param {string} queue
+ * @param {object[]} payloads
+ */
+export async function publishAll(channel, queue, payloads) {
+  for (let first = 0; first < payloads.length; first += CONFIRM_EVERY) {
+    for (const payload of payloads.slice(first, first + CONFIRM_EVERY)) {
+      channel.sendToQueue(queue, Buffer.from(JSON.stringify(payload)), {
+        persistent: true,
+        contentType: "application/json",
+        messageId: randomUUID(),
+      });
+    }
+    await channel.waitForConfirms();
+  }
 }

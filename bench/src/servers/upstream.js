@@ -1,39 +1,34 @@
-// A stand-in for an outside API, which greets whoever a request names, and counts.
+// A stand-in for an outside API, which greets whoever a request names.
 
-import { once } from "node:events";
-import { createServer } from "node:http";
+import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { greet } from "../work.js";
+import { startMock } from "./mock.js";
 
-/** @import { AddressInfo } from "node:net" */
 /** @import { Scope } from "../scope.js" */
 
+export const UPSTREAM_PATH = "/greet";
+
+const TOKEN = randomUUID();
+export const UPSTREAM_SECRETS = { API_TOKEN: TOKEN };
+
 /**
- * Fails the scope on any request but a POST to `path` with `token`.
+ * Gives its counts, and the manifest's section for it. Fails the scope on any other request than that allows.
  * @param {Scope} scope
- * @param {string} path
- * @param {string} token
  */
-export async function startUpstream(scope, path, token) {
-  const counts = { connections: 0, requests: 0 };
-  const expected = `POST ${path} with Bearer ${token}`;
-
-  // It never closes a connection, so each new one is the caller's choice.
-  const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
-    counts.requests++;
-    const got = `${request.method} ${request.url} with ${request.headers.authorization}`;
-    if (got !== expected) scope.fail(new Error(`the upstream got ${got}, not ${expected}`));
-    let body = "";
-    request.setEncoding("utf8").on("data", (text) => (body += text));
-    request.on("end", () => {
-      response.setHeader("content-type", "application/json");
-      response.end(JSON.stringify(greet(JSON.parse(body))));
-    });
+export async function startUpstream(scope, delayMs = 0) {
+  const { origin, counts } = await startMock(scope, ({ method, url, headers }, body) => {
+    assert.equal(
+      `${method} ${url} ${headers.authorization}`,
+      `POST ${UPSTREAM_PATH} Bearer ${TOKEN}`,
+    );
+    const greeting = greet(JSON.parse(body));
+    return delayMs > 0 ? sleep(delayMs, greeting) : greeting;
   });
-  server.on("connection", () => counts.connections++);
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  scope.defer(() => server.close().closeAllConnections());
-
-  const { port } = /** @type {AddressInfo} */ (server.address());
-  return { origin: `http://127.0.0.1:${port}`, counts };
+  const manifest = `[upstreams.api]
+url = "${origin}"
+headers = { Authorization = "Bearer {{secrets.API_TOKEN}}" }`;
+  return { manifest, counts };
 }

@@ -9,11 +9,14 @@ import { Connection } from "../http.js";
 import { output, startProcess } from "../processes.js";
 
 /** @import { Scope } from "../scope.js" */
-/** @import { Client, Instance, Plan, Server, Site, System } from "../types.js" */
+/** @import { Client, Instance, Plan, Server, Site, System, TaskSource } from "../types.js" */
 
 const ECHO_MANIFEST = `[hooks.echo]
 verify = "none"
 reply = true`;
+
+/** One for all servers, so that each can restore another's backup. */
+const SECRETS_KEY = randomBytes(32).toString("hex");
 
 /** The server closes a connection that lies idle for somewhat longer. */
 const IDLE_CONNECTION_MS = 60_000;
@@ -43,15 +46,11 @@ export const wharfie = {
       },
     };
   },
-  startTaskWorker: (scope, site, { url, key, secret, taskType }) =>
+  startTaskWorker: (scope, site, source) =>
     start(scope, site, {
       traffic: "bulk",
-      manifest: `[bridges.conductor.tasks.${taskType}]`,
-      env: {
-        WHARFIE_CONDUCTOR_URL: url,
-        WHARFIE_CONDUCTOR_KEY: key,
-        WHARFIE_CONDUCTOR_SECRET: secret,
-      },
+      manifest: `[bridges.conductor.tasks.${source.taskType}]`,
+      env: conductorSettings(source),
     }),
 };
 
@@ -65,6 +64,26 @@ export const wharfiePostgres = {
     return start(scope, site, plan, await postgres.createDatabase(scope));
   },
 };
+
+/** @param {Omit<TaskSource, "taskType">} source */
+export function conductorSettings({ url, key, secret }) {
+  return {
+    WHARFIE_CONDUCTOR_URL: url,
+    WHARFIE_CONDUCTOR_KEY: key,
+    WHARFIE_CONDUCTOR_SECRET: secret,
+  };
+}
+
+/**
+ * Starts a Wharfie on SQLite that stands in for a Conductor server.
+ * @param {Scope} scope
+ * @param {Site} site
+ */
+export async function startTaskServer(scope, site) {
+  const { server } = await start(scope, site, { traffic: "bulk" });
+  const login = { url: `${server.origin()}/conductor/api`, key: "bench", secret: server.token };
+  return { server, login };
+}
 
 /** The user's own settings would change what is measured, or point at a real database. */
 export function inheritedEnvironment() {
@@ -89,14 +108,15 @@ async function version(site) {
 async function start(scope, site, plan, database) {
   const { retention, guest: queue = "hello", secrets = {} } = plan;
   const [binary, data] = [await site.binary(), await site.folder(scope)];
-  const args = ["serve", "--listen", "127.0.0.1:0", "--data", data];
-  if (database) args.push("--database", database);
+  const storage = ["--data", data, ...(database ? ["--database", database] : [])];
+  const args = ["serve", "--listen", "127.0.0.1:0", ...storage];
+  await plan.restore?.(storage);
   const token = randomUUID();
   const env = {
     ...inheritedEnvironment(),
     ...plan.env,
     WHARFIE_ADMIN_TOKEN: token,
-    WHARFIE_SECRETS_KEY: randomBytes(32).toString("hex"),
+    WHARFIE_SECRETS_KEY: SECRETS_KEY,
   };
 
   async function serve() {
@@ -125,7 +145,9 @@ async function start(scope, site, plan, database) {
 
   /** @type {Server["deploy"]} */
   async function deploy(worker, guest, manifest) {
-    await open().deploy(worker, await readFile(await site.component(guest)), manifest);
+    const component = await readFile(await site.component(guest));
+    const api = open();
+    await api.deploy(worker, component, manifest).finally(() => api.close());
   }
 
   /** @param {string} name */

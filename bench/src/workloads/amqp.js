@@ -1,10 +1,7 @@
 // `amqp`: messages a second that go from a durable RabbitMQ queue into stored jobs.
 
-import { randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
-import { connect } from "amqplib";
-
-import { startRabbitMq } from "../servers/rabbitmq.js";
+import { openChannel, publishAll, startRabbitMq } from "../servers/rabbitmq.js";
+import { untilAtLeast } from "../timing.js";
 import { RATE, SIZE } from "./throughput.js";
 
 /** @import { Subscriber, Workload } from "../types.js" */
@@ -14,9 +11,6 @@ const MESSAGES = 200_000;
 /** Enough for several windows of prefetch to remain after the warm-up. */
 const FEWEST_MESSAGES = 20_000;
 const WARM_SHARE = 0.2;
-const CONFIRM_EVERY = 5000;
-const POLL_MS = 10;
-const STALL_MS = 60_000;
 
 /** @type {Workload} */
 export const amqp = {
@@ -31,24 +25,10 @@ export const amqp = {
 
   async run({ startSubscriber, site, scope, work, scale }) {
     const url = await startRabbitMq(scope, await site.folder(scope));
-    const connection = (await connect(url)).on("error", scope.fail);
-    scope.defer(() => connection.close());
-    const channel = await connection.createConfirmChannel();
-    await channel.assertQueue(QUEUE, { durable: true });
-
     const size = Math.max(FEWEST_MESSAGES, Math.ceil(MESSAGES * scale));
-    const missing = new Set();
-    while (work.issued < size) {
-      for (const payload of work.take(Math.min(CONFIRM_EVERY, size - work.issued))) {
-        missing.add(payload.name);
-        channel.sendToQueue(QUEUE, Buffer.from(JSON.stringify(payload)), {
-          persistent: true,
-          contentType: "application/json",
-          messageId: randomUUID(),
-        });
-      }
-      await channel.waitForConfirms();
-    }
+    const payloads = work.take(size);
+    await publishAll(await openChannel(scope, url, QUEUE), QUEUE, payloads);
+    const missing = new Set(payloads.splice(0).map(({ name }) => name));
 
     const subscriber = await startSubscriber({ url, queue: QUEUE });
     const warm = await untilStored(subscriber, size * WARM_SHARE);
@@ -70,14 +50,6 @@ export const amqp = {
  * @param {number} least
  */
 async function untilStored(subscriber, least) {
-  let progress = { count: -1, at: 0 };
-  for (;;) {
-    const count = await subscriber.stored();
-    if (count > progress.count) progress = { count, at: performance.now() };
-    if (count >= least) return progress;
-    if (performance.now() - progress.at > STALL_MS) {
-      throw new Error(`it stalled with ${count} of ${least} messages stored`);
-    }
-    await sleep(POLL_MS);
-  }
+  const count = await untilAtLeast(least, "messages stored", () => subscriber.stored());
+  return { count, at: performance.now() };
 }

@@ -1,9 +1,7 @@
 // `conductor`: tasks a second that a worker takes from a backlog, over Conductor's task API.
 
-import assert from "node:assert/strict";
-
 import { BULK } from "../load.js";
-import { wharfie } from "../systems/wharfie.js";
+import { startTaskServer } from "../systems/wharfie.js";
 import { RATE, SIZE } from "./throughput.js";
 
 /** @import { Workload } from "../types.js" */
@@ -27,12 +25,10 @@ export const conductor = {
   ],
 
   async run({ startTaskWorker, site, scope, work, scale }) {
-    const { server } = (await wharfie.start?.(scope, site, { traffic: "bulk" })) ?? {};
-    assert(server);
+    const { server, login } = await startTaskServer(scope, site);
     const api = server.open();
     await api.configure(TASK_TYPE, {});
-    const url = `${server.origin()}/conductor/api`;
-    await startTaskWorker({ url, key: "bench", secret: server.token, taskType: TASK_TYPE });
+    await startTaskWorker({ ...login, taskType: TASK_TYPE });
 
     /**
      * Releases a backlog at once. Its time leaves out how long an idle worker takes to notice.

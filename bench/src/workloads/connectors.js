@@ -15,6 +15,8 @@ const CLIENTS = 8;
 /** What the default options settle at while a source has nothing new. */
 const IDLE_POLL_SECONDS = 600;
 const WATCHED_SECONDS = 60;
+/** With it `scripted` makes up as many records as a connection asks for. */
+export const SOURCE_MANIFEST = "[config]\nrecords = 0\n[connector]";
 
 /**
  * Deploys a connector that makes up as many records as a connection asks for, and a destination.
@@ -24,7 +26,7 @@ async function startPipeline(start) {
   const instance = await start({ traffic: "bulk" });
   const { server } = instance;
   assert(server, "this system has no connectors");
-  await server.deploy("source", "scripted", "[config]\nrecords = 0\n[connector]");
+  await server.deploy("source", "scripted", SOURCE_MANIFEST);
   await server.deploy("sink", "scripted", "[connector]");
   return { instance, server };
 }
@@ -110,9 +112,9 @@ export const idle = {
       return polls;
     };
     const pollsBefore = await countPolls();
-    const [before, began] = [await processorSeconds(instance.pids()), performance.now()];
+    const [before, began] = [processorSeconds(instance.pids()), performance.now()];
     await sleep(watched * 1000);
-    const used = (await processorSeconds(instance.pids())) - before;
+    const used = processorSeconds(instance.pids()) - before;
     const seconds = (performance.now() - began) / 1000;
     return {
       processor: [(100 * used) / seconds],

@@ -3,9 +3,11 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 
+import { PAGES, signIn, STORED_MANIFEST } from "../clients/dashboard.js";
 import { BULK, Load } from "../load.js";
 import { quantile } from "../statistics.js";
 import { ownSystems } from "../systems/index.js";
+import { timeWhile } from "../timing.js";
 import { fill } from "./backlog.js";
 import { measureRate } from "./throughput.js";
 
@@ -20,40 +22,6 @@ const PAIRS = 7;
 const BURST_SECONDS = 3;
 /** As the dashboard's script has it, but for its backing off. */
 const REFRESH_MS = 3000;
-
-const MANIFEST = `[hooks.in]
-verify = "none"
-[schedules.yearly]
-cron = "0 0 1 1 *"`;
-
-/** `JOB` stands for a dead job's id. */
-const PAGES = [
-  "/",
-  "/ui?over=7d",
-  "/ui/queues",
-  "/ui/queues/stored",
-  "/ui/jobs",
-  "/ui/jobs?state=done",
-  "/ui/jobs?state=dead",
-  "/ui/jobs?tag=tenth",
-  "/ui/jobs?state=dead&error=absent",
-  "/ui/jobs/JOB",
-  "/ui/errors",
-  "/ui/workers",
-  "/ui/workers/stored",
-  "/ui/hooks",
-  "/ui/hooks/stored/in",
-  "/ui/schedules",
-  "/ui/connections",
-  "/ui/bridges",
-  "/ui/state",
-  "/ui/secrets",
-  "/ui/usage",
-  "/ui/tokens",
-  "/ui/audit",
-  "/ui/namespaces",
-  "/ui/nodes",
-];
 
 /** @type {Workload} */
 export const dashboard = {
@@ -78,12 +46,10 @@ export const dashboard = {
     /** @type {Record<string, number[]>} */
     const measured = {};
     for (const page of PAGES) {
-      const times = [];
-      while (times.length < Math.ceil(LOADS * Math.min(scale, 1))) {
-        const started = performance.now();
-        await visit(page.replace("JOB", deadJob));
-        times.push(performance.now() - started);
-      }
+      const times = await timeWhile(
+        (loads) => loads < LOADS * Math.min(scale, 1),
+        () => visit(page.replace("JOB", deadJob)),
+      );
       measured[page] = [quantile(times, 0.5)];
     }
 
@@ -121,7 +87,7 @@ async function fillStore(server, scale) {
   const [done = 0, dead = 0, ready = 0] = [DONE, DEAD, READY].map((jobs) =>
     Math.ceil(jobs * scale),
   );
-  await server.deploy("stored", "hello", MANIFEST);
+  await server.deploy("stored", "hello", STORED_MANIFEST);
   const api = server.open();
   await fill(server, "stored", done, (index) => (index % 10 === 0 ? { tag: "tenth" } : {}));
   // A job with no name dies.
@@ -135,26 +101,6 @@ async function fillStore(server, scale) {
     await api.enqueue(`queue-${number}`, {});
   }
   return (await api.get("/v1/jobs?state=dead&limit=1")).jobs[0].id;
-}
-
-/**
- * Signs in as a browser does, and gives the function that loads a page.
- * @param {Server} server
- */
-async function signIn(server) {
-  /** @param {Response} reply */
-  const cookieOf = (reply) => reply.headers.getSetCookie()[0]?.split(";")[0] ?? "";
-  const address = `${server.origin()}/ui/sign-in`;
-  const form = await fetch(address);
-  const csrf = /name="csrf" value="([^"]+)"/.exec(await form.text())?.[1] ?? "";
-  const body = new URLSearchParams({ csrf, token: server.token });
-  const sent = { method: "POST", body, headers: { cookie: cookieOf(form) } };
-  const headers = { cookie: cookieOf(await fetch(address, { ...sent, redirect: "manual" })) };
-  return async (/** @type {string} */ path) => {
-    const reply = await fetch(server.origin() + path, { headers, redirect: "manual" });
-    const page = await reply.text();
-    assert(reply.status === 200 && page.includes("<h1>"), `${path} gave ${reply.status}: ${page}`);
-  };
 }
 
 /**

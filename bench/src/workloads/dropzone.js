@@ -1,9 +1,8 @@
 // `dropzone`: the load of `single` as dropoffs into one zone, and then pickups that empty it.
 
 import assert from "node:assert/strict";
-import { randomUUID } from "node:crypto";
 
-import { Connection } from "../http.js";
+import { DROPZONE_SETTINGS, Zone } from "../clients/dropzone.js";
 import { SINGLE } from "../load.js";
 import { ownSystems } from "../systems/index.js";
 import { timeShared } from "../timing.js";
@@ -14,7 +13,6 @@ import { measureRate, RATE, SIZE } from "./throughput.js";
 
 const PICKUPS = 100_000;
 const PICKERS = 32;
-const NO_QUOTA = JSON.stringify({ MaxPayloadCount: 2 ** 31 - 1, MaxPayloadSize: 2 ** 50 });
 
 /** @type {Workload} */
 export const dropzone = {
@@ -29,35 +27,28 @@ export const dropzone = {
   ],
 
   async run({ start, scope, work, scale }) {
-    const token = randomUUID();
-    const env = {
-      WHARFIE_DROPZONE_ACCESS_TOKEN: token,
-      WHARFIE_DROPZONE_ADMIN_TOKEN: randomUUID(),
-    };
-    const { server } = await start({ traffic: "single", env });
+    const { server } = await start({ traffic: "single", env: DROPZONE_SETTINGS });
     assert(server, "this system has no zones");
-    const open = () => new Client(new Connection(scope, server.origin()), token);
-    await open().call(201, "POST", "metrics", NO_QUOTA, "application/json");
+    const open = () => new Zone(scope, server, "bench");
+    await open().liftQuotas();
 
     const droppers = Array.from({ length: SINGLE.clients }, open);
     /** @param {number} count */
     const burst = (count) =>
-      timeShared(droppers, count, (client) =>
-        client.call(201, "POST", "payload/dropoff", JSON.stringify(work.next())),
-      );
+      timeShared(droppers, count, (client) => client.dropOff(JSON.stringify(work.next())));
     const measured = await measureRate({ burst }, SINGLE, scale);
     await burst(PICKUPS * scale - work.issued);
 
     const pickers = Array.from({ length: PICKERS }, open);
     /** @type {Buffer[]} */
     const picked = [];
-    /** @param {Client} client */
-    const pickUp = async (client) => picked.push(await client.call(200, "GET", "payload/pickup"));
+    /** @param {Zone} client */
+    const pickUp = async (client) => picked.push(await client.pickUp());
     const { jobs, seconds } = await timeShared(pickers, PICKUPS * scale, pickUp);
 
     // The dropoffs' rate counts only if every one of them can be picked up.
     await timeShared(pickers, work.issued - jobs, pickUp);
-    await open().call(204, "GET", "payload/pickup");
+    await open().checkEmpty();
     checkPickups(work, picked.map(String));
     return { ...measured, pickup: [jobs / seconds] };
   },
@@ -77,26 +68,5 @@ export function checkPickups(work, texts) {
   }
   if (waiting.size > 0) {
     throw new Error(`${waiting.size} of ${work.issued} payloads were never picked up`);
-  }
-}
-
-/** A client of one zone. */
-class Client {
-  #connection;
-  #headers;
-
-  /**
-   * @param {Connection} connection
-   * @param {string} token
-   */
-  constructor(connection, token) {
-    this.#connection = connection;
-    this.#headers = `accesstoken: ${token}\r\n`;
-  }
-
-  /** @type {(expected: number, method: "GET" | "POST", route: string, body?: string, type?: string) => Promise<Buffer>} */
-  call(expected, method, route, body, type = "text/plain; charset=utf-8") {
-    const path = `/dropzone/api/${route}/bench`;
-    return this.#connection.request(expected, method, path, body, type, this.#headers);
   }
 }

@@ -1,17 +1,15 @@
 // `hooks`: the load of `single`, as webhooks that GitHub might have signed.
 
 import assert from "node:assert/strict";
-import { createHmac, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 
+import { HOOK_MANIFEST, sign } from "../clients/github.js";
 import { Connection } from "../http.js";
 import { Load, SINGLE } from "../load.js";
 import { ownSystems } from "../systems/index.js";
 import { measureRate, RATE, SIZE } from "./throughput.js";
 
 /** @import { Payload, Workload } from "../types.js" */
-
-const MANIFEST = `[hooks.events]
-verify = { scheme = "github", secret = "HOOK_SECRET" }`;
 
 /** @type {Workload} */
 export const hooks = {
@@ -24,7 +22,7 @@ export const hooks = {
   async run({ start, scope, work, scale }) {
     const secret = randomUUID();
     const secrets = { HOOK_SECRET: secret };
-    const instance = await start({ traffic: "single", manifest: MANIFEST, secrets });
+    const instance = await start({ traffic: "single", manifest: HOOK_MANIFEST, secrets });
     const { server } = instance;
     assert(server, "this system has no hooks");
     const open = () => new Connection(scope, server.origin());
@@ -62,21 +60,6 @@ export const hooks = {
     return measured;
   },
 };
-
-/**
- * The header lines of a new delivery.
- * @param {string} secret
- * @param {Payload} payload
- */
-function sign(secret, payload) {
-  const signature = createHmac("sha256", secret).update(JSON.stringify(payload)).digest("hex");
-  return [
-    "x-github-event: issues",
-    `x-github-delivery: ${randomUUID()}`,
-    `x-hub-signature-256: sha256=${signature}`,
-    "",
-  ].join("\r\n");
-}
 
 /** @type {(connection: Connection, expected: number, payload: Payload, headers?: string) => Promise<Buffer>} */
 function deliver(connection, expected, payload, headers) {

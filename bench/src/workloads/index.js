@@ -4,7 +4,6 @@ import { conductor } from "./conductor.js";
 import { idle, pipeline } from "./connectors.js";
 import { dashboard } from "./dashboard.js";
 import { dropzone } from "./dropzone.js";
-import { flows } from "./flows.js";
 import { footprint } from "./footprint.js";
 import { hooks } from "./hooks.js";
 import { idleWorkers } from "./idle-workers.js";
@@ -12,11 +11,10 @@ import { isolation } from "./isolation.js";
 import { keys } from "./keys.js";
 import { languages } from "./languages.js";
 import { latency } from "./latency.js";
-import { recording } from "./recording.js";
 import { reply } from "./reply.js";
 import { steady } from "./steady.js";
 import { tenants } from "./tenants.js";
-import { bulk, single } from "./throughput.js";
+import { bulk, flows, recording, single } from "./throughput.js";
 import { upstream } from "./upstream.js";
 
 export const WORKLOADS = [

@@ -8,13 +8,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { Api } from "../api.js";
 import { Connection } from "../http.js";
-import { BULK, Load, SINGLE } from "../load.js";
+import { Load, SINGLE } from "../load.js";
 import { output, startProcess } from "../processes.js";
 import { quantile } from "../statistics.js";
 import { ownSystems } from "../systems/index.js";
 import { inheritedEnvironment } from "../systems/wharfie.js";
 import { timeBeside } from "../timing.js";
-import { measureRate, RATE, SIZE } from "./throughput.js";
+import { throughput } from "./throughput.js";
 
 /** @import { Guest, Metric, System, Trial, Workload } from "../types.js" */
 
@@ -34,18 +34,9 @@ const only =
 /** @type {(name: string, guest: Guest, target: Metric["target"], manifest?: string) => Workload} */
 function rate(name, guest, target, manifest) {
   return {
-    name,
+    ...throughput(name, { traffic: "bulk", guest, manifest }, { target }),
     byDefault: false,
-    repeats: true,
     pick: manifest ? only("wharfie", "bullmq") : ownSystems,
-    metrics: [{ ...RATE, target }, SIZE],
-
-    async run({ start, work, scale }) {
-      const instance = await start({ traffic: "bulk", guest, manifest });
-      const measured = await measureRate(new Load(instance, work, BULK), BULK, scale);
-      await work.check(instance.outcomes());
-      return measured;
-    },
   };
 }
 

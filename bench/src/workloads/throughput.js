@@ -1,9 +1,10 @@
-// `bulk` and `single`: jobs a second, from the first request to the last job finished and stored.
+// `bulk`, `single` and their variants: jobs a second, from the first request to the last job finished and stored.
 
 import { BULK, Load, SINGLE } from "../load.js";
+import { ownSystems } from "../systems/index.js";
 
 /** @import { Shape } from "../load.js" */
-/** @import { Metric, Workload } from "../types.js" */
+/** @import { Metric, Plan, Workload } from "../types.js" */
 
 const WARM_BURSTS = 6;
 const WARM_BURST_SECONDS = 0.3;
@@ -14,23 +15,41 @@ export const RATE = { name: "rate", unit: "jobs/s", decimals: 0, better: "higher
 /** @type {Metric} */
 export const SIZE = { name: "size", unit: "jobs", decimals: 0 };
 
-export const bulk = throughput("bulk", BULK);
-export const single = throughput("single", SINGLE);
+export const bulk = throughput("bulk", { traffic: "bulk" });
+export const single = throughput("single", { traffic: "single" });
+
+/** Each job's work is done in three durable steps that each write state. */
+export const flows = {
+  ...throughput("flows", { traffic: "bulk", guest: "flow" }, { baseline: "bulk" }),
+  pick: ownSystems,
+};
+
+/** The worker's manifest has every attempt recorded. */
+export const recording = {
+  ...throughput(
+    "recording",
+    { traffic: "bulk", manifest: "[recording]" },
+    { baseline: "bulk", target: { leastRatio: 0.9 } },
+  ),
+  pick: ownSystems,
+};
 
 /**
- * @param {"bulk" | "single"} name
- * @param {Shape} shape
+ * @param {string} name
+ * @param {Plan} plan
+ * @param {Pick<Metric, "baseline" | "target">} [aim]
  * @returns {Workload}
  */
-function throughput(name, shape) {
+export function throughput(name, plan, aim) {
+  const shape = plan.traffic === "bulk" ? BULK : SINGLE;
   return {
     name,
     byDefault: true,
     repeats: true,
-    metrics: [RATE, SIZE],
+    metrics: [{ ...RATE, ...aim }, SIZE],
 
     async run({ start, work, scale }) {
-      const instance = await start({ traffic: name });
+      const instance = await start(plan);
       const measured = await measureRate(new Load(instance, work, shape), shape, scale);
       await work.check(instance.outcomes());
       return measured;

@@ -1,10 +1,9 @@
 // `upstream`: jobs that each call one outside API, and the connections that this takes.
 
 import assert from "node:assert/strict";
-import { randomUUID } from "node:crypto";
 
 import { BULK, Load } from "../load.js";
-import { startUpstream } from "../servers/upstream.js";
+import { startUpstream, UPSTREAM_PATH, UPSTREAM_SECRETS } from "../servers/upstream.js";
 import { ownSystems } from "../systems/index.js";
 import { SIZE } from "./throughput.js";
 
@@ -13,7 +12,6 @@ import { SIZE } from "./throughput.js";
 
 const JOBS = 50_000;
 const DEFAULT_CONCURRENCY = 64;
-const PATH = "/x";
 
 /** @type {Workload} */
 export const upstream = {
@@ -28,12 +26,8 @@ export const upstream = {
   ],
 
   async run({ start, scope, work, scale }) {
-    const token = randomUUID();
-    const { origin, counts } = await startUpstream(scope, PATH, token);
-    const manifest = `[upstreams.api]
-url = "${origin}"
-headers = { Authorization = "Bearer {{secrets.API_TOKEN}}" }`;
-    const secrets = { API_TOKEN: token };
+    const { manifest, counts } = await startUpstream(scope);
+    const secrets = UPSTREAM_SECRETS;
     const instance = await start({ traffic: "bulk", guest: "rest", manifest, secrets });
     const { server } = instance;
     assert(server, "this system has no upstreams");
@@ -57,7 +51,7 @@ headers = { Authorization = "Bearer {{secrets.API_TOKEN}}" }`;
 
 /** @param {Payload} body */
 function call(body) {
-  return { payload: { method: "POST", url: `http://api.upstream${PATH}`, body } };
+  return { payload: { method: "POST", url: `http://api.upstream${UPSTREAM_PATH}`, body } };
 }
 
 /**
