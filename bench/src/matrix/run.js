@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 
 import { UPSTREAM_SECRETS } from "../servers/upstream.js";
 import { wharfiePostgres } from "../systems/wharfie.js";
+import { SOURCE_MANIFEST } from "../workloads/connectors.js";
 import { ordersOf } from "./orders.js";
 import { describe } from "./report.js";
 import { Rig } from "./rig.js";
@@ -77,7 +78,9 @@ async function openBench(scope, site, system, { guests = [] }, settings, limitSe
   const bench = { site, instance, start, databasePids, limitSeconds };
 
   // These stay, so that the cells' workers find their code compiled.
-  for (const guest of guests) await instance.server?.deploy(guest, guest);
+  for (const guest of guests) {
+    await instance.server?.deploy(guest, guest, guest === "scripted" ? SOURCE_MANIFEST : "");
+  }
   await scope.child().run(async (warming) => {
     const rig = new Rig(warming, bench);
     await rig.batches("chores", ordersOf(WARM_JOBS))();

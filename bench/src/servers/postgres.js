@@ -60,7 +60,7 @@ export async function createCluster(folder, auth = "scram-sha-256") {
  */
 export async function startPostgres(scope, folder) {
   const { version, url, serve } = await createCluster(folder);
-  await serve(scope);
+  const server = await serve(scope);
   const admin = await connect(scope, `${url}/postgres`);
   let databases = 0;
   return {

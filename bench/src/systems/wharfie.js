@@ -154,7 +154,7 @@ async function start(scope, site, plan, database) {
   const sizeOf = async (name) => (await stat(join(data, name))).size / 2 ** 20;
 
   for (const [name, value] of Object.entries(secrets)) await server.control.setSecret(name, value);
-  await deploy(queue, queue, plan.manifest);
+  if (!plan.restore) await deploy(queue, queue, plan.manifest);
   if (retention) await server.control.configure(queue, { retention });
 
   let accepted = 0;

@@ -126,7 +126,7 @@ export const features = {
       async run(rig, records) {
         const [worker, queue] = [
           await rig.worker(SOURCE_MANIFEST, "scripted"),
-          await rig.worker("", "scripted"),
+          await rig.worker(SOURCE_MANIFEST, "scripted"),
         ];
         await rig.time(records, async () => {
           await rig.api.putConnection(rig.newName(), {

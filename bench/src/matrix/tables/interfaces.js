@@ -92,7 +92,7 @@ export const interfaces = {
         );
         for (const { token, job } of leases) {
           await to.request(
-            200,
+            204,
             "POST",
             `/v1/leases/${token}/complete`,
             encode(receiptOf(job.payload)),
