@@ -24,7 +24,7 @@ serve() {
   stop_server
   start_server "$binary" "$@"
   ln -sfn "${server_log%/*}/data" wharfie-data
-  find "$kept" -name '*.cwasm' -exec ln -s -t wharfie-data/cache {} +
+  find "$kept" -name '*.cwasm' -exec ln -sf -t wharfie-data/cache {} +
 }
 
 # Compiling is most of what a session costs, so the next run of the tests is spared it.
