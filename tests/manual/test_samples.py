@@ -6,9 +6,10 @@ import unittest
 from pathlib import Path
 
 import wharfie
-from pages import page
 from reference import ROOT
 from wharfie.testing import TestWorker
+
+from pages import page
 
 # It has the SDK, TypeScript and the packages that the samples import.
 NODE_PROJECT = ROOT / "guests/contact-import"
@@ -21,7 +22,7 @@ class Python(unittest.TestCase):
     def setUpClass(cls):
         cls.samples = {"__name__": __name__}
         for block in page("docs/guides/python.md").examples("python"):
-            exec(compile(block.text, block.place, "exec"), cls.samples)
+            exec(compile(block.text, block.place, "exec"), cls.samples)  # noqa: S102
 
     def worker(self, *names):
         return TestWorker(*(self.samples[name] for name in names))

@@ -2,6 +2,7 @@
 
 import re
 import unittest
+from itertools import pairwise
 
 import shell
 from pages import PAGES, Block, Page
@@ -37,7 +38,7 @@ def run_session(page: Page) -> None:
     steps = [("the set-up", setup.read_text())] if setup.exists() else []
     steps += [(block.place, commands(block)) for block in blocks if block.language == "sh" or block.file]
     printed = shell.run(steps)
-    for before, block in zip(blocks, blocks[1:], strict=False):
+    for before, block in pairwise(blocks):
         if block.label == "output":
             check_output(block, printed[before.place])
 

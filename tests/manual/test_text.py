@@ -5,8 +5,9 @@ import shlex
 import subprocess
 import unittest
 
-from pages import PAGES, page
 from reference import ROOT, commands
+
+from pages import PAGES, Page, page
 from shell import BINARY
 
 MOST_NOT_RUN = 15
@@ -27,7 +28,7 @@ def marked(mark):
 
 
 def anchors(path):
-    prose = next((page.prose for page in PAGES if page.path == path), None) or path.read_text()
+    prose = Page(path).prose
     return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", prose)}
 
 
@@ -72,7 +73,8 @@ class Text(unittest.TestCase):
             self.assertTrue(" ".join(block.text.split()) in " ".join(source.split()), block.place)
 
     def test_links_lead_somewhere(self):
-        found = [(page.name, path, anchor) for page in PAGES for path, anchor in links(page)]
+        pages = [*PAGES, Page(ROOT / "bench/README.md")]
+        found = [(page.name, path, anchor) for page in pages for path, anchor in links(page)]
         broken = [link for link in found if not link[1].exists() or link[2] and link[2] not in anchors(link[1])]
         self.assertEqual(broken, [])
 
