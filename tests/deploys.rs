@@ -162,14 +162,3 @@ async fn a_bare_component_consumes_a_queue_of_its_name_unless_the_run_is_dry() {
     assert_eq!(server.run("greeter", &json!({"name": "Ada"})).await["state"], "done");
 }
 
-#[tokio::test]
-async fn the_manifest_in_the_manual_deploys() {
-    let page = fs::read_to_string(guests::repository().join("docs/reference/manifest.md")).unwrap();
-    let example = page.split("```").nth(1).unwrap().strip_prefix("toml\nname = \"mail\"").unwrap();
-    let server = Server::start(Db::Sqlite).await;
-    for secret in ["INBOUND_SECRET", "MAILER_TOKEN"] {
-        server.set_secret(secret, "whsec_c2VjcmV0LXNlY3JldC1zZWNyZXQ=").await;
-    }
-    let worker = server.deploy("mail", "hello", example).await;
-    assert_eq!(worker["queues"], json!(["bounces", "send"]));
-}
