@@ -2,22 +2,25 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use wharfie_model::{
     attempt::Outcome,
     change::Change,
     id::JobId,
     job::{Body, JobOptions, JobState::*, Lineage, NewJob},
+    state::Write,
     time::Period,
 };
 use wharfie_store::JobFilter;
 
-use super::{QUEUE, TestStore, done};
+use super::{HOUR, QUEUE, TestStore, done, scope, writing};
 use crate::support::Db;
 
 on_both_stores!(
     every_part_of_a_job_survives_a_restart,
     pages_list_each_job_once_unfinished_first,
     the_log_can_be_followed_by_cursor,
+    keys_that_are_read_at_once_each_get_their_own_value,
 );
 
 async fn every_part_of_a_job_survives_a_restart(db: Db) {
@@ -94,4 +97,23 @@ async fn the_log_can_be_followed_by_cursor(db: Db) {
     assert_eq!(read(None, 2).await.0, "bc");
     let (first, cursor) = read(Some(0), 1).await;
     assert_eq!((first, read(Some(cursor), 5).await.0), ("a".into(), "bc".into()));
+}
+
+async fn keys_that_are_read_at_once_each_get_their_own_value(db: Db) {
+    let (store, scope, large) = (TestStore::open(db).await, scope(), "x".repeat(100_000));
+    for (key, value, expires_in) in
+        [("small", "1", None), ("empty", "", None), ("large", &large, None), ("expired", &large, Some(HOUR))]
+    {
+        let write = Write::Set { value: value.to_owned().into(), expires_in };
+        store.apply(Change::Apply(writing(key, write, &[]))).await.unwrap();
+    }
+    store.clock.advance(2 * HOUR);
+
+    let cases =
+        [("small", Some("1")), ("absent", None), ("large", Some(&*large)), ("empty", Some("")), ("expired", None)];
+    let cases = cases.repeat(120);
+    let entries = join_all(cases.iter().map(|(key, _)| store.state(&scope, key))).await;
+    for ((key, value), entry) in cases.into_iter().zip(entries) {
+        assert!(entry.unwrap().as_ref().map(|entry| &*entry.value) == value.map(str::as_bytes), "{key}");
+    }
 }

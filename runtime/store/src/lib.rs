@@ -57,6 +57,7 @@ pub use crate::{
 use crate::{
     backend::{Backend, Context},
     committer::Committer,
+    read::Entries,
 };
 
 /// Where the data is.
@@ -74,6 +75,7 @@ pub struct Store {
     context: Shared<Context>,
     backend: Arc<dyn Backend>,
     committer: Shared<Committer>,
+    entries: Shared<Entries>,
 }
 
 impl Store {
@@ -84,7 +86,8 @@ impl Store {
             Location::Postgres(url) => postgres::open(url, profile, clock).await?,
         };
         let committer = Committer::start(backend.clone(), context.clone());
-        Ok(Self { context: context.into(), backend, committer: Shared::new(committer) })
+        let entries = Shared::new(Entries::start(backend.clone(), context.clone()));
+        Ok(Self { context: context.into(), backend, committer: Shared::new(committer), entries })
     }
 
     /// The time, as every node of this store sees it.

@@ -219,8 +219,7 @@ impl Host for AttemptHost {
         let manifest = &self.resident.worker.manifest;
         self.before_reading(|held, _| held.writes_to(key)).await?;
         self.dispatch.turns.take_before_read(&self.scope, key, &self.turns, manifest.limits.timeout / 4).await;
-        let (scope, owned_key) = (self.scope.clone(), key.to_owned());
-        let entry = self.read(|store| async move { store.state(&scope, &owned_key).await }).await?;
+        let entry = self.dispatch.store.state(&self.scope, key).await.map_err(|error| self.unavailable(&error))?;
         if !manifest.upstreams.is_empty() {
             self.notes.lock().reads.push((key.to_owned(), entry.as_ref().map(|entry| entry.version)));
         }

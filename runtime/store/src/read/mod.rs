@@ -3,6 +3,7 @@
 mod belongings;
 mod blobs;
 mod definitions;
+mod entries;
 mod figures;
 mod flows;
 mod front;
@@ -14,7 +15,7 @@ mod queues;
 mod state;
 mod waiters;
 
-pub(crate) use self::queues::QUEUES_WITH_READY_JOBS;
+pub(crate) use self::{entries::Entries, queues::QUEUES_WITH_READY_JOBS};
 pub use self::{
     front::{ReadyJob, Strand},
     jobs::{JobRecord, JobSummary},

@@ -1,46 +1,13 @@
-//! Reading workers' state. An expired key is absent, whether or not it has been swept yet.
+//! Listing workers' state. An expired key is absent, whether or not it has been swept yet.
 
-use foldhash::HashMap;
 use wharfie_model::{
     name::{Name, Scope},
-    state::{Entry, KeyPage, StoredKey, Version},
+    state::{KeyPage, StoredKey, Version},
 };
 
-use crate::{
-    Result, Store, StoreError,
-    rows::{optional_bytes, optional_time, state_path},
-    sql::{Batch, Statement},
-};
+use crate::{Result, Store, StoreError, rows::state_path, sql::Statement};
 
 impl Store {
-    /// What is stored under `key`.
-    pub async fn state(&self, scope: &Scope, key: &str) -> Result<Option<Entry>> {
-        let sql = "SELECT version, expires_at, value FROM state WHERE path = $1 AND coalesce(expires_at > $2, true)";
-        let rows = self.backend.fetch(Statement::new(sql).bind(state_path(scope, key)).bind(self.now())).await?;
-        let entry = rows.first().map(|row| {
-            let (version, expires_at) = (Version(row.next()?), optional_time(row)?);
-            Ok(Entry { version, expires_at, value: optional_bytes(row)?.unwrap_or_default() })
-        });
-        entry.transpose()
-    }
-
-    /// What is stored under each of `keys`.
-    pub async fn states(&self, keys: &[(&Scope, &str)]) -> Result<Vec<Option<Entry>>> {
-        if keys.is_empty() {
-            return Ok(Vec::new());
-        }
-        let paths = Vec::from_iter(keys.iter().map(|(scope, key)| state_path(scope, key)));
-        let sql = "SELECT path, version, expires_at, value FROM state WHERE path IN_BATCH";
-        let rows = self.backend.fetch(Batch::of(&paths).column("path", |path| &path[..]).sql(sql)).await?;
-        let found = rows.iter().map(|row| {
-            let (path, version, expires_at) = (row.next::<&[u8]>()?, Version(row.next()?), optional_time(row)?);
-            Ok((path, Entry { version, expires_at, value: optional_bytes(row)?.unwrap_or_default() }))
-        });
-        let (found, now) = (found.collect::<Result<HashMap<_, _>>>()?, self.now());
-        let is_live = |entry: &&Entry| entry.expires_at.is_none_or(|expiry| expiry > now);
-        Ok(paths.iter().map(|path| found.get(&path[..]).filter(is_live).cloned()).collect())
-    }
-
     /// Up to `limit` keys that start with `prefix` and sort after `after`. The host's own are listed
     /// only by a prefix of theirs.
     pub async fn state_keys(&self, scope: &Scope, prefix: &str, after: Option<&str>, limit: usize) -> Result<KeyPage> {
