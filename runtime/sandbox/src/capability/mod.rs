@@ -56,7 +56,7 @@ wasmtime::component::bindgen!({
 
 /// Offers every capability.
 pub fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
-    wasmtime_wasi::p2::add_to_linker_async(linker)?;
+    wasi::link(linker)?;
     crate::ambient::link(linker)?;
     http::link(linker)?;
     TaskWorker::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)

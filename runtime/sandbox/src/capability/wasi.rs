@@ -1,12 +1,28 @@
 //! WASI 0.2 with clocks, chance, output and the manifest's folders, but no environment, arguments or sockets.
 
+use wasmtime::component::{Linker, ResourceTable};
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_io::IoView;
 use wharfie_model::{attempt::LogLevel, manifest::Access};
 
 use crate::{guest::Guest, host::Folder, logbook::Stream};
 
 /// Random bytes in one call, which cannot be interrupted.
 const RANDOM_BYTES: u64 = 1 << 20;
+
+pub fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+    wasmtime_wasi::p2::add_to_linker_async(linker)?;
+    // As linked above, each stream would make the whole context just to find its table.
+    wasmtime_wasi_io::add_to_linker_async(linker.allow_shadowing(true))?;
+    linker.allow_shadowing(false);
+    Ok(())
+}
+
+impl IoView for Guest {
+    fn table(&mut self) -> &mut ResourceTable {
+        &mut self.resources
+    }
+}
 
 impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
