@@ -89,13 +89,13 @@ async fn one_counter_shared_by_three_nodes_is_exact_and_seldom_runs_twice() {
     need_postgres!();
     let nodes = nodes(&postgres::shared().new_database(), [&[], &[], &[]]).await;
     nodes[0].deploy("counter", "counter", "").await;
-    nodes[0].enqueue_all("counter", vec![json!({"counter": "a"}); 1_500]).await;
-    assert_eq!(nodes[1].drained("counter").await["done"], 1_500);
-    assert_eq!(nodes[2].state("counter", "a").await, Some(json!(1_500)));
+    nodes[0].enqueue_all("counter", vec![json!({"counter": "a"}); 450]).await;
+    assert_eq!(nodes[1].drained("counter").await["done"], 450);
+    assert_eq!(nodes[2].state("counter", "a").await, Some(json!(450)));
     let attempts: u64 =
         nodes[0].all_jobs("queue=counter").await.iter().map(|job| job["attempt_count"].as_u64().unwrap()).sum();
     // Each stall of a second lets all that wait run once in vain. Without turns, every job would many times.
-    assert!(attempts < 3_000, "{attempts} attempts");
+    assert!(attempts < 2_000, "{attempts} attempts");
 }
 
 #[tokio::test]

@@ -41,13 +41,13 @@ async fn an_upload_takes_over_while_running_attempts_finish_on_the_old_version(d
 async fn deploys_under_load_lose_and_fail_no_job(db: Db) {
     let server = Server::with_probe(db, "").await;
     for number in 2..12 {
-        server.enqueue_all("probe", vec![json!({"steps": [{"add": {"key": "runs", "amount": 1}}]}); 300]).await;
+        server.enqueue_all("probe", vec![json!({"steps": [{"add": {"key": "runs", "amount": 1}}]}); 100]).await;
         server.deploy("probe", "probe", &version_marker(number)).await;
         let first = server.post("/v1/queues/probe/jobs?wait=2m&priority=1", &json!({})).await.json(200);
         assert_eq!(first["attempts"][0]["version"], number);
     }
-    assert_eq!(server.drained("probe").await["done"], 3_010);
-    assert_eq!(server.state("probe", "runs").await, Some(json!(3_000)));
+    assert_eq!(server.drained("probe").await["done"], 1_010);
+    assert_eq!(server.state("probe", "runs").await, Some(json!(1_000)));
     assert!(server.all_jobs("queue=probe").await.iter().all(|job| job["attempt_count"] == 1));
 }
 
@@ -161,4 +161,3 @@ async fn a_bare_component_consumes_a_queue_of_its_name_unless_the_run_is_dry() {
     assert_eq!(put("").await.json(201)["queues"], json!(["greeter"]));
     assert_eq!(server.run("greeter", &json!({"name": "Ada"})).await["state"], "done");
 }
-

@@ -67,7 +67,9 @@ async fn assert_one_job_a_second(server: &Server) {
     for name in ["cron", "interval"] {
         let steps = steps(server, name).await;
         assert!(steps.len() >= 4 && steps.iter().all(|step| *step == SECOND), "{name}: {steps:?}");
-        assert!(jobs(server, name).await.iter().all(|job| job["state"] == "done"));
+        // Another node may make one more tick before it hears of the deploy.
+        let are_done = async || jobs(server, name).await.iter().all(|job| job["state"] == "done").then_some(());
+        eventually("every tick's job is done", are_done).await;
     }
 }
 

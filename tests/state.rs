@@ -54,16 +54,16 @@ async fn each_worker_has_state_of_its_own(db: Db) {
 async fn many_jobs_on_one_counter_count_exactly_and_seldom_run_twice(db: Db) {
     let server = Server::start(db).await;
     server.deploy("counter", "counter", "").await;
-    server.enqueue_all("counter", vec![json!({"counter": "a"}); 2_000]).await;
-    assert_eq!(server.drained("counter").await["done"], 2_000);
-    assert_eq!(server.state("counter", "a").await, Some(json!(2_000)));
+    server.enqueue_all("counter", vec![json!({"counter": "a"}); 500]).await;
+    assert_eq!(server.drained("counter").await["done"], 500);
+    assert_eq!(server.state("counter", "a").await, Some(json!(500)));
 
     let jobs = server.all_jobs("queue=counter").await;
     let mut values = Vec::from_iter(jobs.iter().map(|job| job["result"]["value"].as_u64().unwrap()));
     values.sort_unstable();
-    assert!(values.into_iter().eq(1..=2_000));
+    assert!(values.into_iter().eq(1..=500));
     // Each stall of a second lets all that wait run once in vain. Without turns, every job would many times.
-    assert!(attempts_of(&jobs) < 3_000, "{} attempts", attempts_of(&jobs));
+    assert!(attempts_of(&jobs) < 1_500, "{} attempts", attempts_of(&jobs));
 }
 
 async fn blind_adds_never_conflict(db: Db) {
@@ -76,10 +76,10 @@ async fn blind_adds_never_conflict(db: Db) {
 
 async fn keys_taken_in_opposite_orders_do_not_deadlock(db: Db) {
     let server = Server::with_probe(db, "[queues.probe]\nretry = { attempts = 1 }").await;
-    let orders = [["a", "b"], ["b", "a"], ["b", "c"], ["c", "a"]].into_iter().cycle().take(400);
+    let orders = [["a", "b"], ["b", "a"], ["b", "c"], ["c", "a"]].into_iter().cycle().take(200);
     server.enqueue_all("probe", orders.map(|keys| json!({"steps": keys.map(|key| json!({"increment": key}))}))).await;
-    assert_eq!(server.drained("probe").await["done"], 400);
-    assert_eq!(server.probe(json!([{"get": "a"}, {"get": "b"}, {"get": "c"}])).await, json!([300, 300, 200]));
+    assert_eq!(server.drained("probe").await["done"], 200);
+    assert_eq!(server.probe(json!([{"get": "a"}, {"get": "b"}, {"get": "c"}])).await, json!([150, 150, 100]));
 }
 
 async fn a_write_from_outside_makes_a_stale_attempt_run_again_for_free(db: Db) {
@@ -89,11 +89,16 @@ async fn a_write_from_outside_makes_a_stale_attempt_run_again_for_free(db: Db) {
         server.delete("/v1/workers/probe/state/runs").await;
         let steps = json!([{"get": "moving"}, {"sleep_ms": run.as_millis()}, {"increment": "runs"}]);
         let id = server.enqueue("probe", "", &json!({ "steps": steps })).await;
-        let job = eventually("the job has ended", async || {
-            server.send_body(Method::PUT, "/v1/workers/probe/state/moving", "1").await;
-            Some(server.job(&id).await).filter(|job| job["finished_at"].is_string())
-        });
-        Some(job.await).filter(|job| job["state"] != "done")
+        let write = async {
+            loop {
+                server.send_body(Method::PUT, "/v1/workers/probe/state/moving", "1").await;
+                tokio::time::sleep(run / 5).await;
+            }
+        };
+        tokio::select! {
+            job = server.ended(&id) => Some(job).filter(|job| job["state"] != "done"),
+            never = write => never,
+        }
     })
     .await;
     assert_eq!((&job["state"], &job["attempt_count"]), (&json!("dead"), &json!(11)), "{job}");

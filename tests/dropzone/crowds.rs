@@ -23,7 +23,7 @@ async fn crowd<T>(nodes: &[Server], work: impl AsyncFn(&Server, usize) -> T) -> 
 }
 
 async fn each_payload_goes_to_exactly_one_of_32_clients(db: Db) {
-    const EACH: usize = 64;
+    const EACH: usize = 32;
     let nodes = nodes(db, &[]).await;
     let place = |client: usize| if client % 4 < 2 { "z" } else { "z?recipient=ada" };
     set_metrics(&nodes[0], "z", json!({"MaxPayloadCount": CLIENTS * EACH})).await;

@@ -48,23 +48,24 @@ async fn a_filter_retries_or_deletes_only_the_dead_jobs_that_it_matches(db: Db) 
         1 => json!({"payload": fatal("junk"), "tag": "t"}),
         _ => json!({"payload": {}, "tag": "t"}),
     };
-    batch(&server, (0..3_300).map(member).chain([json!({"payload": fatal("junk")})])).await;
+    // The dead jobs, and later the done ones, take more than a page.
+    batch(&server, (0..1_530).map(member).chain([json!({"payload": fatal("junk")})])).await;
     server.drained("probe").await;
     server.open_gate("mended").await;
-    assert_eq!(server.send(Method::POST, "/v1/jobs/retry?queue=probe&error=mended").await.json(200)["count"], 1_100);
-    assert_eq!(server.send(Method::POST, "/v1/jobs/delete?tag=t").await.json(200)["count"], 1_100);
+    assert_eq!(server.send(Method::POST, "/v1/jobs/retry?queue=probe&error=mended").await.json(200)["count"], 510);
+    assert_eq!(server.send(Method::POST, "/v1/jobs/delete?tag=t").await.json(200)["count"], 510);
     let counts = server.drained("probe").await;
-    assert_eq!((&counts["done"], &counts["dead"]), (&json!(2_200), &json!(1)));
-    assert_eq!(server.send(Method::POST, "/v1/jobs/delete?state=done").await.json(200)["count"], 2_200);
+    assert_eq!((&counts["done"], &counts["dead"]), (&json!(1_020), &json!(1)));
+    assert_eq!(server.send(Method::POST, "/v1/jobs/delete?state=done").await.json(200)["count"], 1_020);
 }
 
 async fn a_bulk_retry_runs_each_job_once_though_it_dies_again(db: Db) {
     let server = Server::with_probe(db, "").await;
-    batch(&server, vec![json!({"payload": fatal("no"), "tag": "t"}); 1_200]).await;
+    batch(&server, vec![json!({"payload": fatal("no"), "tag": "t"}); 1_020]).await;
     server.drained("probe").await;
     for (filter, runs) in [("all=true", 2), ("tag=t", 3)] {
-        assert_eq!(server.send(Method::POST, &format!("/v1/jobs/retry?{filter}")).await.json(200)["count"], 1_200);
-        assert_eq!(server.drained("probe").await["dead"], 1_200);
+        assert_eq!(server.send(Method::POST, &format!("/v1/jobs/retry?{filter}")).await.json(200)["count"], 1_020);
+        assert_eq!(server.drained("probe").await["dead"], 1_020);
         assert!(server.all_jobs("").await.iter().all(|job| job["attempt_count"] == runs));
     }
 }

@@ -51,7 +51,8 @@ async fn a_full_disk_refuses_new_work_loses_nothing_and_recovers() {
     let server = start(&Site::new(Db::Sqlite).await).await;
     server.deploy("probe", "probe", "").await;
     let accepted = fill(&server).await;
-    assert_eq!(listed(&server, "").await, accepted, "reads go on");
+    // A listing is no snapshot, and can miss a job that changes its state.
+    eventually("reads go on", async || (listed(&server, "").await == accepted).then_some(())).await;
     // Folding the log has made some room, and now there is to be none.
     limit_files(&server, Some(1));
     server.post("/v1/queues/probe/jobs", &steps(json!([]))).await.assert_problem(507, &["no room"]);

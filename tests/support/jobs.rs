@@ -1,8 +1,10 @@
 //! Enqueueing jobs through the API, and waiting for what becomes of them.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
-use super::{Api, eventually};
+use super::{Api, eventually, pause_since};
 
 impl Api {
     /// Enqueues a job and gives its id. `query` is empty or starts with `?`.
@@ -69,7 +71,7 @@ impl Api {
         let is_drained = |counts: &Value| {
             ["scheduled", "blocked", "ready", "running", "waiting"].iter().all(|state| counts[state] == 0)
         };
-        let (what, mut finished) = (format!("{queue} is drained"), None);
+        let (what, began, mut finished) = (format!("{queue} is drained"), Instant::now(), None);
         // The time limit starts again whenever a job has ended.
         loop {
             let counts = eventually(&what, async || {
@@ -81,7 +83,7 @@ impl Api {
             if is_drained(&counts) {
                 return counts;
             }
-            tokio::time::sleep(super::POLL).await;
+            pause_since(began).await;
         }
     }
 }

@@ -35,8 +35,6 @@ pub use self::{
     values::{assert_mentions, outcomes, pattern, text, time},
 };
 
-const POLL: Duration = Duration::from_millis(20);
-
 /// Makes a test on each store from each `async fn name(db: Db)`.
 macro_rules! on_both_stores {
     ($($test:ident),+ $(,)?) => {$(
@@ -58,14 +56,19 @@ macro_rules! on_both_stores {
 
 /// Polls until `probe` gives something. The limit is only there to end a test that hangs.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(120);
+    let began = Instant::now();
     loop {
         if let Some(found) = probe().await {
             return found;
         }
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        tokio::time::sleep(POLL).await;
+        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        pause_since(began).await;
     }
+}
+
+/// The longer a wait has lasted the less often it polls, or polls would crowd out the work that they wait for.
+async fn pause_since(began: Instant) {
+    tokio::time::sleep((began.elapsed() / 8).clamp(Duration::from_millis(15), Duration::from_millis(500))).await;
 }
 
 /// For a test that must act within some time that it sets itself: tries `trial` with ever longer
