@@ -15,7 +15,7 @@ test("only done and again commit", async () => {
     [new Retry("no", { cause: new Fatal("inner") }), "retry"],
     [new TypeError("no"), "retry"],
     [new Error("no", { cause: new Fatal("inner") }), "fatal"],
-    [1n, "fatal"],
+    [{ toJSON: () => JSON.parse("{") }, "fatal"],
   ];
   for (const [ending, kind] of endings) {
     const worker = workerOf((_, ctx) => {
@@ -141,4 +141,18 @@ test("an ArrayBuffer goes as bytes, and not as an empty object", async () => {
   assert.deepEqual(worker.statements[0]?.parameters, [bytes]);
   const lengths = new TestWorker({ task: raw((body) => [body.contentType, body.bytes.length]) });
   assert.deepEqual(await lengths.result("any", bytes.buffer), ["application/octet-stream", 2]);
+});
+
+test("whole numbers past 2^53 keep every digit", async () => {
+  const text = String.raw`{"id":9007199254740993,"more":[-18446744073709551616,9007199254740991,1e+300,0.12345678901234568],"bigint1":"\"9007199254740993"}`;
+  const worker = workerOf((payload: { id: unknown; more: unknown[] }, ctx) => {
+    ctx.state.set("kept", payload);
+    return [
+      payload.id,
+      payload.more.map((number) => typeof number),
+      new TextDecoder().decode(ctx.state.getBytes("kept")),
+    ];
+  });
+  const types = ["bigint", "number", "number", "number"];
+  assert.deepEqual(await worker.result("any", new Body("application/json", text)), [9007199254740993n, types, text]);
 });

@@ -1,6 +1,7 @@
 // Bytes with a content type, and JSON to and from bytes.
 
 import { Fatal, invalid } from "./errors.js";
+import { parse, stringify } from "./json.js";
 
 const encoder = new TextEncoder();
 export const decoder = new TextDecoder();
@@ -51,7 +52,7 @@ export function concatenate(pieces: Uint8Array[]): Uint8Array {
 
 export function toJsonText(value: unknown, what: string): string {
   try {
-    return JSON.stringify(value) ?? "null";
+    return stringify(value);
   } catch (error) {
     throw invalid(`${what} cannot be written as JSON: ${(error as Error).message}`);
   }
@@ -64,7 +65,7 @@ export function toJson(value: unknown, what: string): Uint8Array {
 /** No bytes read as `null`. */
 export function fromJson<T>(bytes: Uint8Array, what: string, Failure = Fatal): T {
   try {
-    return JSON.parse(bytes.length ? strictDecoder.decode(bytes) : "null");
+    return parse(bytes.length ? strictDecoder.decode(bytes) : "null");
   } catch (error) {
     throw new Failure(`${what} is not JSON: ${(error as Error).message}`);
   }

@@ -4,6 +4,7 @@ import { Blobs } from "./blobs.js";
 import { Body, fromJson, toBody, toJsonText } from "./body.js";
 import { milliseconds } from "./errors.js";
 import type { Attempt, JobOptions } from "./host.js";
+import { parse } from "./json.js";
 import { checkOptions } from "./options.js";
 import { Database } from "./sql.js";
 import { State } from "./state.js";
@@ -97,11 +98,11 @@ export class Context {
   /** A value of `[config]`, or what an operator set in its place. */
   config<T = unknown>(key: string): T | undefined {
     const json = this.#attempt.host.config.get(key);
-    return json === undefined ? undefined : JSON.parse(json);
+    return json === undefined ? undefined : parse(json);
   }
 
   allConfig<T = Record<string, unknown>>(): T {
-    return JSON.parse(this.#attempt.host.config.all());
+    return parse(this.#attempt.host.config.all());
   }
 
   /** A secret that the manifest lists under `[allow]`. */

@@ -3,6 +3,7 @@
 import { bytesOf, toJsonText } from "./body.js";
 import { invalid } from "./errors.js";
 import type { Attempt, SqlRows, SqlValue } from "./host.js";
+import { parse } from "./json.js";
 
 /** An object or an array goes as JSON. Text also serves for a numeric, a UUID or an enum. */
 export type Parameter = null | boolean | number | bigint | string | Uint8Array | Date | object;
@@ -74,7 +75,7 @@ export function toValue(val: unknown, index: number): SqlValue {
 }
 
 export function fromValue({ tag, val }: SqlValue): unknown {
-  if (tag === "json") return JSON.parse(val);
+  if (tag === "json") return parse(val);
   if (tag === "integer" && Number.isSafeInteger(Number(val))) return Number(val);
   return val ?? null;
 }

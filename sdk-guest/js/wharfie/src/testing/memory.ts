@@ -3,6 +3,7 @@
 import { type Body, decoder, toBody, toBytes, toJson } from "../body.js";
 import { CONSOLE_LEVELS, format } from "../describe.js";
 import type { Host, JobOptions, RawBody } from "../host.js";
+import { parse, stringify } from "../json.js";
 import { blobsOf, type Droppable, sqlOf } from "./outside.js";
 import { type Enqueued, readable, refuse, type Stored, type World } from "./world.js";
 
@@ -43,7 +44,7 @@ export class Memory {
         checkpoint: () => (job.checkpoint === undefined ? undefined : toJson(job.checkpoint, "the checkpoint")),
         idempotencyKey: () => (this.#open ? `${job.id}/${this.#open.name}` : job.id),
         reportProgress: (fraction, message) => void (world.progress = { fraction, message }),
-        describeFailure: (code, details) => void (world.failure = { code, details: JSON.parse(details) }),
+        describeFailure: (code, details) => void (world.failure = { code, details: parse(details) }),
       },
       state: this.#state(),
       steps: this.#steps(),
@@ -55,8 +56,8 @@ export class Memory {
       addChild: (queue, body, options) => void this.#children.push(toJob(queue, body, options)),
       log: { write: (level, message) => void world.log.push({ level, message }) },
       config: {
-        get: (key) => (Object.hasOwn(config, key) ? JSON.stringify(config[key]) : undefined),
-        all: () => JSON.stringify(config),
+        get: (key) => (Object.hasOwn(config, key) ? stringify(config[key]) : undefined),
+        all: () => stringify(config),
       },
       secrets: { get: (name) => secrets[name] ?? refuse("other", "it is not in the test's `secrets`") },
       sql: sqlOf(world),
