@@ -6,9 +6,6 @@ use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
 use wharfie_model::manifest::Manifest;
 
-/// The name of the world, in the package `wharfie:guest`.
-pub const WORLD: &str = "guest";
-
 const WORKER: &str = include_str!("../../wit/worker.wit");
 static WASI: Dir = include_dir!("$WASI_WIT");
 
@@ -39,17 +36,7 @@ pub fn write(folder: &Path, exports: Exports) -> Result<()> {
 }
 
 fn world(Exports { reply, source }: Exports) -> String {
-    let reply = if reply { "  export wasi:http/incoming-handler@0.2.12;\n" } else { "" };
-    let source = if source { "  export wharfie:worker/source@0.1.0;\n" } else { "" };
-    format!(
-        "package wharfie:guest;
-
-world {WORLD} {{
-  include wharfie:worker/imports@0.1.0;
-  import wasi:http/outgoing-handler@0.2.12;
-
-  export wharfie:worker/task@0.1.0;
-{reply}{source}}}
-"
-    )
+    let is_wanted =
+        |line: &&str| (reply || !line.contains("/incoming-handler")) && (source || !line.contains("/source"));
+    include_str!("world.wit").split_inclusive('\n').filter(is_wanted).collect()
 }
