@@ -3,6 +3,7 @@
 mod batches;
 mod children;
 mod signals;
+mod versions;
 
 use reqwest::Method;
 use serde_json::{Value, json};

@@ -151,3 +151,27 @@ async fn an_echoed_secret_that_the_guest_logs_is_in_no_log_error_reply_or_file()
         );
     }
 }
+
+#[tokio::test]
+async fn an_answer_that_is_compressed_unasked_is_unpacked_and_masked_or_else_refused() {
+    let mock = MockUpstream::start(async |request: Received| {
+        let path = request.uri().path();
+        let text = if path == "/large" { " ".repeat(1 << 20) } else { format!("your key is {KEY}.") };
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+        std::io::Write::write_all(&mut packer, text.as_bytes()).unwrap();
+        let mut packed = packer.finish().unwrap();
+        packed.truncate(packed.len() - if path == "/cut" { 10 } else { 0 });
+        ([("content-encoding", if path == "/brotli" { "br" } else { "GZIP" })], packed)
+    });
+    let (mock, server) = (mock.await, Server::start(Db::Sqlite).await);
+    server.set_secret("KEY", KEY).await;
+    let settings = "headers = { X-Key = '{{secrets.KEY}}' }\nmax_response = '64 KiB'";
+    server.deploy("probe", "probe", &upstream("api", &mock.url, settings)).await;
+
+    let answer = server.probe(json!([get("http://api.upstream/")])).await[0].take();
+    assert_eq!(answer["body"], format!("your key is {}.", "*".repeat(KEY.len())));
+    assert!(!answer["headers"].to_string().contains("content-encoding"), "{answer}");
+    for (path, cause) in [("large", "more than 64 KiB"), ("cut", "cut short"), ("brotli", "cannot be masked")] {
+        assert_mentions(&server.probe_failure(get(&format!("http://api.upstream/{path}"))).await, &[cause]);
+    }
+}

@@ -105,3 +105,17 @@ async fn ticks_that_find_no_room_are_made_once_there_is_even_if_they_never_fit_t
     acme.post(&format!("/v1/jobs/{blocker}/cancel"), &json!({})).await.json(200);
     eventually("ticks are made", async || (acme.count("hello", "done").await > 1).then_some(())).await;
 }
+
+#[tokio::test]
+async fn a_bulk_retry_that_a_quota_stops_says_how_far_it_came_and_so_does_the_audit_log() {
+    let server = Server::start(Db::Sqlite).await;
+    let acme = server.namespace("acme", json!({"backlog": 1})).await;
+    for queue in ["one", "two"] {
+        acme.declare(queue).await;
+        let id = acme.enqueue(queue, "", &json!({})).await;
+        acme.send(Method::POST, &format!("/v1/jobs/{id}/cancel")).await.json(200);
+    }
+    let parts = ["stopped after 1 job(s)", "`backlog`"];
+    acme.send(Method::POST, "/v1/jobs/retry?state=cancelled").await.assert_problem(429, &parts);
+    assert_mentions(&acme.get("/v1/audit?action=jobs.retry").await["entries"][0]["detail"]["outcome"], &parts);
+}

@@ -143,3 +143,27 @@ async fn a_flow_is_replayed_with_the_steps_that_it_had_recalled() {
     assert_mentions(&report["replayed"]["error"], &["declined"]);
     assert_eq!(server.state("steps", "count").await, Some(json!(2)));
 }
+
+#[tokio::test]
+async fn a_secret_that_comes_back_as_a_number_in_a_row_is_not_recorded() {
+    if !postgres::is_installed() {
+        return;
+    }
+    let server = Server::start(Db::Sqlite).await;
+    server.set_secret("DB", &postgres::shared().new_database()).await;
+    server.set_secret("PIN", "48151623").await;
+    server
+        .deploy(
+            "probe",
+            "probe",
+            "[recording]\n[allow]\nsecrets = ['PIN']\n[upstreams.db]\npostgres = '{{secrets.DB}}'",
+        )
+        .await;
+    let select =
+        json!({"sql": {"upstream": "db", "statement": "SELECT 48151622 + 1, 48151622::float8 + 1, 7654320 + 1"}});
+    let id = dead(&server, "probe", json!({"steps": [{"logged": select}], "then": {"fatal": "no"}})).await;
+
+    let report: Value = serde_json::from_str(&server.cli(&format!("replay {id} --json")).await.stdout).unwrap();
+    let replayed = report["replayed"]["logs"].to_string();
+    assert!(replayed.contains("7654321") && !replayed.contains("48151623"), "{replayed}");
+}

@@ -3,6 +3,7 @@
 mod blobs;
 mod claims;
 mod commits;
+mod deletions;
 mod exchanges;
 mod flows;
 mod random;

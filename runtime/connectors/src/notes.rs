@@ -108,9 +108,7 @@ pub struct Notes {
 
 impl Notes {
     pub fn of(connection: &Connection) -> Self {
-        let (namespace, worker) = (connection.namespace.clone(), connection.definition.worker.clone());
-        let scope = Scope { namespace, worker, connection: Some(connection.name.clone()) };
-        Self { scope, jobs: Vec::new(), reads: BTreeMap::new(), writes: BTreeMap::new() }
+        Self { scope: connection.scope(), jobs: Vec::new(), reads: BTreeMap::new(), writes: BTreeMap::new() }
     }
 
     /// Gives the value that was read for `key`, and has the commit depend on it.

@@ -51,6 +51,18 @@ impl Worker {
         Self { namespace, definition, version, manifest, hold: None }
     }
 
+    /// Refuses a number that none of its versions has.
+    pub(crate) fn check_has_version(&self, number: u32) -> Result<()> {
+        if self.definition.version(number).is_some() {
+            return Ok(());
+        }
+        let (name, versions) = (&self.manifest.name, &self.definition.versions);
+        let [first, last] = [versions.first(), versions.last()].map(|version| version.map_or(0, |it| it.number));
+        Err(Error::NotFound(format!(
+            "worker \"{name}\" has no version {number}; pick one that it has, from {first} to {last}"
+        )))
+    }
+
     /// Every secret that it needs, with the operator's URLs in place of the manifest's.
     pub fn secrets(&self) -> BTreeSet<&Name> {
         let Manifest { upstreams, hooks, readable_secrets, .. } = &self.manifest;
@@ -214,9 +226,8 @@ impl Catalog {
 
     /// The namespaces with a version that has this component or manifest.
     pub fn holders_of<'a>(&'a self, digest: &'a str) -> impl Iterator<Item = &'a Name> {
-        let has_it = move |version: &WorkerVersion| version.component == digest || version.manifest == digest;
         let all = self.namespaces.iter().chain(&self.leaving);
-        all.filter(move |(_, known)| known.versions().any(has_it)).map(|(name, _)| name)
+        all.filter(move |(_, known)| known.versions().any(|version| version.has_file(digest))).map(|(name, _)| name)
     }
 
     /// The digests of the components and manifests that one worker has, and no other.

@@ -23,7 +23,7 @@ use crate::{
     Error, Result, access, audit,
     catalog::{Catalog, Namespace, Worker},
     connections, namespaces,
-    turnstile::Turnstile,
+    shares::Turnstile,
 };
 
 type Observer = Box<dyn Fn(&Catalog) + Send + Sync>;
@@ -101,9 +101,9 @@ impl Edit {
                 name,
                 worker.as_ref().map(|worker| encode(&worker.definition)).transpose()?,
             ));
-            if worker.is_none() {
-                removed_artifacts = catalog.files_only_of(namespace, name);
-            }
+            let kept = worker.as_ref().map_or(&[][..], |worker| &worker.definition.versions);
+            removed_artifacts = catalog.files_only_of(namespace, name);
+            removed_artifacts.retain(|digest| !kept.iter().any(|version| version.has_file(digest)));
         }
         removed_artifacts.extend(self.abandoned_files.into_iter().filter(|it| catalog.holders_of(it).next().is_none()));
         documents.extend(self.forgotten_queues.iter().map(|name| document(Kind::Queue, name, None)));
@@ -202,6 +202,10 @@ impl Definitions {
         if revision <= known.revision {
             return Ok(known);
         }
+        let has_missed_deletions = Revision::default() < known.revision && known.revision < revision.last_forgotten();
+        let (revision, documents) =
+            if has_missed_deletions { self.all_documents(&known).await? } else { (revision, documents) };
+
         let mut by_namespace = BTreeMap::<Name, Vec<Document>>::new();
         for document in documents {
             by_namespace.entry(document.namespace.clone()).or_default().push(document);
@@ -273,7 +277,7 @@ impl Definitions {
                 }
                 Ok::<_, Error>(is_made)
             });
-            if committing.await.map_err(|error| Error::Internal(error.to_string()))?? {
+            if committing.await.map_err(Error::internal)?? {
                 return Ok(answer);
             }
         }
@@ -345,5 +349,5 @@ pub(crate) fn not_drained(queue: &Name, unfinished: u64) -> Error {
 }
 
 fn encode(definition: &impl Serialize) -> Result<Vec<u8>> {
-    serde_json::to_vec(definition).map_err(|error| Error::Internal(error.to_string()))
+    serde_json::to_vec(definition).map_err(Error::internal)
 }

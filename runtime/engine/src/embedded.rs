@@ -13,25 +13,26 @@ impl Engine {
     /// secrets or mounts. `main` must begin with [`crate::compile_if_asked`]. For other settings, see [`Self::start`].
     pub async fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
-        let compiler = CompilerCommand::this_program().map_err(internal)?;
+        let compiler = CompilerCommand::this_program().map_err(Error::internal)?;
         let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-        created.map_err(|error| internal(format!("cannot create the data folder {}: {error}", folder.display())))?;
+        created
+            .map_err(|error| Error::internal(format!("cannot create the data folder {}: {error}", folder.display())))?;
         let profile = NodeProfile { release: env!("CARGO_PKG_VERSION").into(), ..NodeProfile::default() };
         let store = Store::open(&Location::Sqlite(folder.join("wharfie.db")), profile, Clock::default())
             .await
-            .map_err(internal)?;
+            .map_err(Error::internal)?;
         let sandbox = wharfie_sandbox::Settings { cache_dir: folder.join("cache"), compiler, memory_budget: None };
-        let objects = Objects::in_folder(&folder.join("blobs")).map_err(internal)?;
+        let objects = Objects::in_folder(&folder.join("blobs")).map_err(Error::internal)?;
         let settings = Settings {
             data: folder.to_owned(),
             only_workers: None,
-            outbound: Outbound::new(&wharfie_outbound::Settings::default()).map_err(internal)?,
+            outbound: Outbound::new(&wharfie_outbound::Settings::default()).map_err(Error::internal)?,
             secrets: SecretSources::default(),
             blobs: BlobSettings { objects: Some(objects), grace: BlobSettings::DEFAULT_GRACE },
             mounts: Mounts::default(),
             traces: Traces::default(),
         };
-        Self::start(store, Sandbox::start(sandbox).map_err(internal)?, settings).await
+        Self::start(store, Sandbox::start(sandbox).map_err(Error::internal)?, settings).await
     }
 
     /// Drains, as [`Self::drain`] does, and closes the store.
@@ -39,8 +40,4 @@ impl Engine {
         self.drain(grace).await;
         self.store.close().await;
     }
-}
-
-fn internal(error: impl ToString) -> Error {
-    Error::Internal(error.to_string())
 }

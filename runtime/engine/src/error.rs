@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use wharfie_model::{BadInput, change::Refusal};
+use wharfie_model::{BadInput, change::Refusal, name::Name};
 use wharfie_store::StoreError;
 
 /// The result of a call to the engine.
@@ -47,6 +47,19 @@ pub enum Error {
 }
 
 impl Error {
+    /// A failure of this node's that no caller can mend.
+    pub(crate) fn internal(cause: impl ToString) -> Self {
+        Self::Internal(cause.to_string())
+    }
+
+    /// Its text, as far as the tokens and guests of `namespace` may read it.
+    pub(crate) fn shown_in(&self, namespace: &Name) -> String {
+        if namespace.is_default() || !self.tells_of_node() {
+            return self.to_string();
+        }
+        "the node or its database failed; the operator can see why".into()
+    }
+
     /// Whether its text quotes the database or the node, which may name the operator's hosts, paths and roles.
     pub fn tells_of_node(&self) -> bool {
         matches!(self, Self::Store(_) | Self::Internal(_))

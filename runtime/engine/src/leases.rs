@@ -120,7 +120,7 @@ impl Leases {
             // A task of its own, so that a caller who hangs up does not cut a claim in half.
             let (reply, lent) = oneshot::channel();
             tokio::spawn(lend(store.clone(), self.intake.clone(), queue.clone(), most, length, reply));
-            let Lent { jobs, more_in } = lent.await.map_err(|error| Error::Internal(error.to_string()))??;
+            let Lent { jobs, more_in } = lent.await.map_err(Error::internal)??;
             baton.0.take_if(|_| more_in.is_none());
             self.recent.note(jobs.iter().map(|(claimed, loan)| Particulars::of(&loan.job.job, Some(claimed.claim))));
             let loans = Vec::from_iter(jobs.into_iter().map(|(_, loan)| loan));

@@ -30,7 +30,6 @@ mod queues;
 mod quotas;
 mod reach;
 mod recordings;
-mod retire;
 mod schedules;
 mod secrets;
 mod shares;
@@ -38,7 +37,7 @@ mod state;
 pub mod status;
 mod swap;
 mod traces;
-mod turnstile;
+
 pub mod usage;
 mod workers;
 
@@ -230,6 +229,9 @@ impl Engine {
                 jobs: jobs.clone(),
                 dispatch: dispatch.clone(),
                 bridges: bridges.clone(),
+                secrets: secrets.clone(),
+                mounts: jobs.mounts.clone(),
+                outbound: outbound.clone(),
                 deploying: Default::default(),
             },
             bridges,

@@ -13,7 +13,7 @@ use wharfie_model::{BadInput, name::Name};
 use wharfie_sandbox::{CompileError, Program, Sandbox};
 use wharfie_store::Store;
 
-use crate::{Error, Result, definitions::Definitions, turnstile::Turnstile};
+use crate::{Error, Result, definitions::Definitions, shares::Turnstile};
 
 #[derive(Clone)]
 pub(crate) struct Programs {
@@ -28,7 +28,7 @@ pub(crate) struct Programs {
 #[derive(Default)]
 struct Loading {
     program: OnceCell<Program>,
-    failure: Mutex<Option<String>>,
+    failure: Mutex<Option<Error>>,
     /// Since the last look for idle programs.
     was_asked_for: AtomicBool,
 }
@@ -54,14 +54,20 @@ impl Programs {
     }
 
     /// Why the last try to load a program failed, unless it has been loaded since.
-    pub fn failure_of(&self, digest: &str) -> Option<String> {
+    pub fn failure_of(&self, digest: &str) -> Option<Error> {
         self.by_digest.lock().get(digest).filter(|loading| !loading.program.initialized())?.failure.lock().clone()
     }
 
-    /// Why a program that this node should run is not running.
-    pub fn trouble_with(&self, digest: &str) -> Option<String> {
+    /// Why a program that this node should run for `namespace` is not running.
+    pub fn trouble_with(&self, namespace: &Name, digest: &str) -> Option<String> {
         let loading = self.by_digest.lock().get(digest).filter(|loading| !loading.program.initialized())?.clone();
-        Some(loading.failure.lock().clone().unwrap_or_else(|| "it is being compiled".into()))
+        Some(
+            loading
+                .failure
+                .lock()
+                .as_ref()
+                .map_or("it is being loaded or compiled".into(), |error| error.shown_in(namespace)),
+        )
     }
 
     /// Compiles a stored component unless the disk cache has it, so that its first job need not wait for that.
@@ -123,7 +129,7 @@ impl Programs {
             self.compile(&holder.unwrap_or_else(Name::default_namespace), digest, None).await
         };
         let loaded = loading.program.get_or_try_init(load).await.cloned();
-        loaded.inspect_err(|error| *loading.failure.lock() = Some(error.to_string()))
+        loaded.inspect_err(|error| *loading.failure.lock() = Some(error.clone()))
     }
 
     /// The component is read from the store unless it is given.

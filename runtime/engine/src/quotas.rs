@@ -58,7 +58,7 @@ pub(crate) fn tenancy(catalog: &Catalog) -> Tenancy {
         tenancy.queues.extend(known.queues_by_id.keys().map(|queue| (*queue, name.clone())));
         if let Some(tenant) = &known.tenant {
             let (allowance, code_bytes) = (allowance(&tenant.ceilings), files(known).into_values().sum());
-            tenancy.tenants.insert(name.clone(), Tenant { allowance, code_bytes });
+            tenancy.tenants.insert(name.clone(), Tenant { created_at: tenant.created_at, allowance, code_bytes });
         }
     }
     tenancy

@@ -67,5 +67,5 @@ fn unreadable(id: JobId, fault: &FormatError) -> Error {
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Internal(error.to_string()))?
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
 }

@@ -2,19 +2,21 @@
 
 mod deletion;
 mod files;
+mod retirement;
 mod rollouts;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use wharfie_model::{
     definition::QueueDefinition, id::QueueId, limits, manifest::Manifest, name::Name, rollout::Percent, state::Version,
 };
+use wharfie_outbound::Outbound;
 use wharfie_store::Store;
 
 use self::files::File;
 use crate::{
-    Bridges, Error, Jobs, Result,
+    Bridges, Error, Jobs, Mounts, Result, Secrets,
     access::{self, Actor},
     catalog::{Namespace, Worker},
     definitions::{Definitions, Edit, not_drained},
@@ -22,7 +24,7 @@ use crate::{
     folders,
     programs::Programs,
     reach,
-    turnstile::Turnstile,
+    shares::Turnstile,
 };
 
 const DEPLOY_AGAIN_AFTER: Duration = Duration::from_secs(5);
@@ -36,6 +38,9 @@ pub struct Workers {
     pub(crate) jobs: Jobs,
     pub(crate) dispatch: Arc<Dispatch>,
     pub(crate) bridges: Bridges,
+    pub(crate) secrets: Secrets,
+    pub(crate) mounts: Arc<Mounts>,
+    pub(crate) outbound: Outbound,
     pub(crate) deploying: Turnstile,
 }
 
@@ -102,7 +107,7 @@ impl Workers {
             limits::check_size("the manifest", text.len(), limits::TENANT_MANIFEST_BYTES)?;
         }
         let manifest = Manifest::parse(&text, Some(name))?;
-        manifest.check_servers(&text, namespace, &self.dispatch.world.outbound.provided_names())?;
+        manifest.check_servers(&text, namespace, &self.outbound.provided_names())?;
         let (component, manifest_file) = (File::of(component).await?, File::of(text.into()).await?);
         let candidate = Candidate { namespace: namespace.clone(), manifest, component, manifest_file, rollout };
 
@@ -137,7 +142,7 @@ impl Workers {
             drop(turn);
             deployed
         }));
-        finishing.await.map_err(|error| Error::Internal(error.to_string()))?
+        finishing.await.map_err(Error::internal)?
     }
 
     /// Whether only other namespaces have a file that a tenant uploads. All the work is then done
@@ -151,6 +156,9 @@ impl Workers {
     async fn decide(&self, known: &Namespace, candidate: &Candidate) -> Result<(Edit, Deployment)> {
         let Candidate { namespace, manifest, component, manifest_file, rollout } = candidate;
         let mut definition = known.workers.get(&manifest.name).map(|it| it.definition.clone()).unwrap_or_default();
+        if definition.version_of(&component.digest, &manifest_file.digest).is_none() {
+            definition.forget(&self.unneeded_versions(known, &manifest.name).await?);
+        }
         let (version, is_new_version) = definition.deploy(&component.digest, &manifest_file.digest, self.store.now());
         definition.sizes.extend([component, manifest_file].map(|file| (file.digest.clone(), file.bytes.len() as u64)));
         let worker = self.admitted(known, Worker::new(namespace.clone(), definition, version, manifest.clone()))?;
@@ -160,6 +168,19 @@ impl Workers {
             Some(share) => self.as_rollout(known, whole, *share),
             None => Ok((edit, whole)),
         }
+    }
+
+    /// A worker's old versions that no job is on.
+    async fn unneeded_versions(&self, known: &Namespace, name: &Name) -> Result<BTreeSet<u32>> {
+        let Some(worker) = known.workers.get(name) else { return Ok(BTreeSet::new()) };
+        // An attempt that is still running may yet make its first step.
+        let outdated = worker.definition.outdated(self.store.now().before(worker.manifest.limits.timeout));
+        if outdated.is_empty() {
+            return Ok(outdated);
+        }
+        // A queue that it has dropped may come back, with its dead letters.
+        let queues = known.queues.values().filter(|it| it.worker.as_ref().is_none_or(|of| of.manifest.name == *name));
+        Ok(&outdated - &self.store.versions_in_use(&Vec::from_iter(queues.map(|queue| queue.id()))).await?)
     }
 
     async fn install(&self, known: &Namespace, candidate: &Candidate, began: Version) -> Result<Deployment> {
@@ -217,13 +238,7 @@ impl Workers {
         let decide = |known: Arc<Namespace>| async move {
             let mut definition = known.worker(name)?.definition.clone();
             match to {
-                Some(number) if definition.version(number).is_some() => definition.activate(number),
-                Some(number) => {
-                    let last = definition.versions.len();
-                    return Err(Error::NotFound(format!(
-                        "worker \"{name}\" has no version {number}; pick one from 1 to {last}"
-                    )));
-                }
+                Some(number) => known.worker(name)?.check_has_version(number).map(|()| definition.activate(number))?,
                 None if definition.roll_back() => {}
                 None => {
                     return Err(Error::Conflict(format!(
@@ -254,10 +269,10 @@ impl Workers {
         let Manifest { name, queues, .. } = &worker.manifest;
         // First, so that a token does not learn whether what it may not name exists.
         access::check_holds(known, worker)?;
-        self.dispatch.world.secrets.check_present(worker)?;
-        reach::check_worker(known, worker, &self.dispatch.world.secrets.values(&worker.namespace))?;
+        self.secrets.check_present(worker)?;
+        reach::check_worker(known, worker, &self.secrets.values(&worker.namespace))?;
         if self.dispatch.is_given(worker) {
-            folders::granted(&self.dispatch.world.mounts, &worker.manifest).map_err(Error::Conflict)?;
+            folders::granted(&self.mounts, &worker.manifest).map_err(Error::Conflict)?;
         }
         let mut edit = Edit { worker: Some((name.clone(), Some(worker.clone()))), ..Edit::default() };
         for queue in queues.keys() {

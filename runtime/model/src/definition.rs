@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use crate::{
     id::QueueId,
+    limits::KEPT_VERSIONS,
     manifest::Config,
     name::Name,
     policy::QueueSettings,
@@ -19,6 +20,17 @@ use crate::{
 /// Counts the changes to definitions. A change names the revision that it was decided on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Revision(pub i64);
+
+impl Revision {
+    /// A store tells of a deletion for this many revisions. Every node of an installation must agree on it.
+    pub const DELETIONS_KEPT: i64 = 1_000;
+
+    /// The latest revision whose deletions a store at this one no longer tells of.
+    #[must_use]
+    pub fn last_forgotten(self) -> Self {
+        Self(self.0 - Self::DELETIONS_KEPT)
+    }
+}
 
 /// One definition, as it is stored.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +46,7 @@ pub struct Document {
 }
 
 /// What a document defines. The numbers are stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     /// A [`WorkerDefinition`].
     Worker = 0,
@@ -59,7 +71,7 @@ impl Kind {
 /// A worker's versions, and which of them is active.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WorkerDefinition {
-    /// Every version, oldest first.
+    /// The versions that are kept, oldest first.
     pub versions: Vec<WorkerVersion>,
     /// The versions that were made active, in order and each once. The last one is active now.
     pub activations: Vec<u32>,
@@ -96,6 +108,13 @@ pub struct WorkerVersion {
     pub created_at: Time,
 }
 
+impl WorkerVersion {
+    /// Whether its component or its manifest has this digest.
+    pub fn has_file(&self, digest: &str) -> bool {
+        self.component == digest || self.manifest == digest
+    }
+}
+
 impl WorkerDefinition {
     /// The version with this number.
     pub fn version(&self, number: u32) -> Option<&WorkerVersion> {
@@ -107,9 +126,33 @@ impl WorkerDefinition {
         self.version(*self.activations.last()?)
     }
 
+    /// The version that is made of these two digests.
+    pub fn version_of(&self, component: &str, manifest: &str) -> Option<&WorkerVersion> {
+        self.versions.iter().find(|version| version.component == component && version.manifest == manifest)
+    }
+
+    /// The versions that were replaced `by` that time, and are neither among the latest to be uploaded or
+    /// activated, nor on trial.
+    pub fn outdated(&self, by: Time) -> BTreeSet<u32> {
+        let recent = self.activations.iter().rev().take(KEPT_VERSIONS).copied();
+        let kept = Vec::from_iter(recent.chain(self.rollout.map(|rollout| rollout.version)));
+        let older = self.versions.windows(2).take(self.versions.len().saturating_sub(KEPT_VERSIONS));
+        older
+            .filter(|pair| pair[1].created_at <= by && !kept.contains(&pair[0].number))
+            .map(|pair| pair[0].number)
+            .collect()
+    }
+
+    /// Drops the versions with these numbers.
+    pub fn forget(&mut self, numbers: &BTreeSet<u32>) {
+        self.versions.retain(|version| !numbers.contains(&version.number));
+        self.activations.retain(|number| !numbers.contains(number));
+        self.sizes.retain(|digest, _| self.versions.iter().any(|version| version.has_file(digest)));
+    }
+
     /// Activates the version made of these two digests. Gives it, and whether it had to be added.
     pub fn deploy(&mut self, component: &str, manifest: &str, now: Time) -> (WorkerVersion, bool) {
-        let known = self.versions.iter().find(|version| version.component == component && version.manifest == manifest);
+        let known = self.version_of(component, manifest);
         let is_new = known.is_none();
         let version = known.cloned().unwrap_or_else(|| WorkerVersion {
             number: self.versions.last().map_or(1, |last| last.number + 1),

@@ -4,7 +4,12 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{BadInput, name::Name, quoted, time::serde_as_text};
+use crate::{
+    BadInput,
+    name::{Name, covers},
+    quoted,
+    time::serde_as_text,
+};
 
 /// Things of one bridge, written `BRIDGE:THING`. A `*` at the end stands for any text.
 ///
@@ -13,23 +18,18 @@ use crate::{BadInput, name::Name, quoted, time::serde_as_text};
 pub struct BridgeGrant {
     /// The bridge.
     pub bridge: Name,
-    stem: String,
-    is_prefix: bool,
+    things: String,
 }
 
 impl BridgeGrant {
     /// Whether it allows `claim`, in which a `*` is a character like any other.
     pub fn covers(&self, claim: &str) -> bool {
-        claim.split_once(':').is_some_and(|(bridge, thing)| *self.bridge == *bridge && self.covers_thing(thing))
+        claim.split_once(':').is_some_and(|(bridge, thing)| *self.bridge == *bridge && covers(&self.things, thing))
     }
 
     /// Whether there is a thing that both allow.
     pub fn overlaps(&self, other: &Self) -> bool {
-        self.bridge == other.bridge && (self.covers_thing(&other.stem) || other.covers_thing(&self.stem))
-    }
-
-    fn covers_thing(&self, thing: &str) -> bool {
-        if self.is_prefix { thing.starts_with(&self.stem) } else { thing == self.stem }
+        self.bridge == other.bridge && (covers(&self.things, &other.things) || covers(&other.things, &self.things))
     }
 }
 
@@ -37,23 +37,23 @@ impl FromStr for BridgeGrant {
     type Err = BadInput;
 
     fn from_str(text: &str) -> Result<Self, BadInput> {
-        let grant = text.split_once(':').filter(|(_, thing)| !thing.is_empty()).and_then(|(bridge, thing)| {
-            let (stem, is_prefix) = thing.strip_suffix('*').map_or((thing, false), |stem| (stem, true));
-            Some(Self { bridge: bridge.parse().ok()?, stem: stem.to_owned(), is_prefix })
-        });
-        grant.filter(|grant| !grant.stem.contains('*')).ok_or_else(|| {
-            BadInput::Invalid(format!(
-                "{} does not name a bridge and what may be used of it; write it like \"camunda:acme-*\" or \
+        let is_pattern = |things: &str| !things.is_empty() && !things.strip_suffix('*').unwrap_or(things).contains('*');
+        let parts = text.split_once(':').filter(|(_, things)| is_pattern(things));
+        parts
+            .and_then(|(bridge, things)| Some(Self { bridge: bridge.parse().ok()?, things: things.to_owned() }))
+            .ok_or_else(|| {
+                BadInput::Invalid(format!(
+                    "{} does not name a bridge and what may be used of it; write it like \"camunda:acme-*\" or \
                  \"amqp:default/orders\", with `*` only at the end",
-                quoted(text)
-            ))
-        })
+                    quoted(text)
+                ))
+            })
     }
 }
 
 impl fmt::Display for BridgeGrant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}{}", self.bridge, self.stem, if self.is_prefix { "*" } else { "" })
+        write!(f, "{}:{}", self.bridge, self.things)
     }
 }
 

@@ -9,6 +9,7 @@ pub mod blob;
 pub mod change;
 pub mod connection;
 pub mod content;
+pub mod deadlock;
 pub mod definition;
 pub mod destination;
 pub mod edition;

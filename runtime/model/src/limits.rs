@@ -95,6 +95,8 @@ pub const TENANT_CONNECTIONS: usize = 10_000;
 pub const TENANT_DEFINITION_BYTES: usize = 32 * MIB;
 /// A tenant's deploys that one node works on or keeps waiting.
 pub const TENANT_DEPLOYS: usize = 8;
+/// A deploy keeps this many of a worker's earlier versions, and any that a job may still need.
+pub const KEPT_VERSIONS: usize = 20;
 /// Attempts kept in a job's history; older ones are dropped.
 pub const HISTORY_ATTEMPTS: u32 = 100;
 

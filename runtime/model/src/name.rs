@@ -83,9 +83,9 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Where a bridge, or a chore of the engine's, keeps its state. No guest or caller can name it.
-    pub fn of_bridge(namespace: Name, bridge: &str) -> Self {
-        Self { namespace, worker: Name(format!(".{bridge}").into()), connection: None }
+    /// Where a `part` of the server, such as a bridge or the audit log, keeps its state. No guest or caller can name it.
+    pub fn of_server(namespace: Name, part: &str) -> Self {
+        Self { namespace, worker: Name(format!(".{part}").into()), connection: None }
     }
 
     /// Where the engine keeps what it knows of one `subject` of a worker's, such as its schedules.
@@ -98,6 +98,12 @@ impl Scope {
     pub fn is_reserved(&self) -> bool {
         self.worker.starts_with('.') || self.connection.as_ref().is_some_and(|name| name.starts_with('.'))
     }
+}
+
+/// Whether `pattern`, in which a `*` at the end stands for any text, matches `text`. If that is a pattern
+/// too: whether it matches all that that does.
+pub(crate) fn covers(pattern: &str, text: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == text, |start| text.starts_with(start))
 }
 
 /// Picks the one of `known` that `typed` is most likely a slip for.

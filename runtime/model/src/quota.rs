@@ -50,6 +50,8 @@ pub struct Allowance {
 /// A tenant, as commits see it.
 #[derive(Clone, Debug)]
 pub struct Tenant {
+    /// When it was made, which tells it from an earlier one of its name.
+    pub created_at: Time,
     /// Its ceilings.
     pub allowance: Allowance,
     /// The bytes of its components and manifests, which the store does not count.

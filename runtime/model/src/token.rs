@@ -5,7 +5,12 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{BadInput, name::Name, quoted, time::Time};
+use crate::{
+    BadInput,
+    name::{Name, covers},
+    quoted,
+    time::Time,
+};
 
 /// What every token that Wharfie makes starts with. The hex of 32 random bytes follows.
 pub const PREFIX: &str = "wharfie_";
@@ -98,13 +103,6 @@ impl fmt::Display for Noun {
 #[schema(as = NamePattern, examples("invoices", "billing-*"))]
 pub struct Pattern(String);
 
-impl Pattern {
-    /// Whether it matches `text`. If that is a pattern too: whether it matches all that that does.
-    fn covers(&self, text: &str) -> bool {
-        self.0.strip_suffix('*').map_or(self.0 == text, |start| text.starts_with(start))
-    }
-}
-
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
@@ -151,7 +149,7 @@ impl Grant {
 
     /// Whether it reaches the thing of this name.
     pub fn reaches(&self, noun: Noun, name: &str) -> bool {
-        self.names(noun).is_none_or(|patterns| patterns.iter().any(|pattern| pattern.covers(name)))
+        self.names(noun).is_none_or(|patterns| patterns.iter().any(|pattern| covers(&pattern.0, name)))
     }
 
     /// Whether it has any list of names.

@@ -109,7 +109,7 @@ impl Outbound {
         let url = Destination::parse_exact(url)
             .map_err(|fault| CallError { kind: CallFault::Invalid, message: fault.to_string() })?;
         let peer = Arc::new(Peer {
-            endpoint: Endpoint::of(&url, Some(Scope::of_bridge(namespace.clone(), "fetch")), Reach::Named),
+            endpoint: Endpoint::of(&url, Some(Scope::of_server(namespace.clone(), "fetch")), Reach::Named),
             title: "the server".into(),
             origin: Some(origin_of(&url)),
             section: None,

@@ -17,6 +17,8 @@ const FEWEST_ATTEMPTS: u32 = 16;
 const MOST_ATTEMPTS: u32 = 1 << 16;
 /// A look-up holds one of the node's threads until the name server answers, whoever has stopped waiting.
 const LOOKUPS: usize = 8;
+/// The large SQL answers that it may be reading at once. Each is held whole until its guest has it.
+const LARGE_ANSWERS: usize = 2;
 
 pub(crate) type FindTenant = Box<dyn Fn(&Name) -> Option<Arc<NamespaceDefinition>> + Send + Sync>;
 
@@ -35,6 +37,7 @@ pub(crate) struct Tenant {
     pub in_use: Arc<Semaphore>,
     pub idle: Arc<Semaphore>,
     pub lookups: Arc<Semaphore>,
+    pub large_answers: Arc<Semaphore>,
 }
 
 /// A namespace's [`Tenant`], or nothing for the operator's own.
@@ -72,9 +75,9 @@ impl Tenant {
     fn new(name: Name, definition: Arc<NamespaceDefinition>) -> Self {
         let attempts = definition.ceilings.concurrency.clamp(FEWEST_ATTEMPTS, MOST_ATTEMPTS) as usize;
         let most_in_use = attempts * IN_USE_PER_ATTEMPT;
-        let [in_use, idle, lookups] =
-            [most_in_use, attempts * IDLE_PER_ATTEMPT, LOOKUPS].map(|permits| Arc::new(Semaphore::new(permits)));
-        Self { name, definition, most_in_use, in_use, idle, lookups }
+        let [in_use, idle, lookups, large_answers] = [most_in_use, attempts * IDLE_PER_ATTEMPT, LOOKUPS, LARGE_ANSWERS]
+            .map(|permits| Arc::new(Semaphore::new(permits)));
+        Self { name, definition, most_in_use, in_use, idle, lookups, large_answers }
     }
 
     fn is_for(&self, definition: &Arc<NamespaceDefinition>) -> bool {

@@ -5,7 +5,7 @@ use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use wharfie_model::{attempt::LogLine, time::Time};
 
-use crate::tape::{Call, End, Summary, Tape};
+use crate::tape::{Call, End, Said, Summary, Tape};
 
 /// The version of all that is written here.
 pub const FORMAT: u32 = 1;
@@ -51,7 +51,12 @@ impl Recording {
     /// Its bytes, with every text and every run of bytes masked.
     pub fn encode(self, masking: &dyn Masking) -> Result<Vec<u8>, FormatError> {
         let Self { origin, mut tape } = self;
-        tape.heard.calls.iter_mut().for_each(|call| mask_remnants(call, masking));
+        for call in &mut tape.heard.calls {
+            mask_remnants(call, masking);
+            if let Said::Rows(table) = &mut call.answer {
+                table.mask_numbers(masking);
+            }
+        }
         let bytes = postcard::to_extend(&origin, heading()).map_err(|_| FormatError::Damaged)?;
         postcard::serialize_with_flavor(&tape, Masked { bytes, masking })
             .map(with_checksum)

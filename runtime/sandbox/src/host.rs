@@ -143,6 +143,9 @@ pub enum Refused {
     /// The manifest does not grant it.
     #[error("{0}")]
     Denied(String),
+    /// The manifest grants a queue that is not declared at the moment.
+    #[error("{0}")]
+    Undeclared(String),
     /// An argument breaks a rule.
     #[error(transparent)]
     Bad(#[from] BadInput),

@@ -82,15 +82,20 @@ fn select<'a>(tenants: &[&'a Name]) -> Statement<'a> {
     let namespaces = Vec::from_iter(tenants.iter().map(|tenant| &***tenant).chain([""]));
     Batch::of(0..namespaces.len())
         .with("namespace", namespaces)
-        .sql("SELECT namespace, queue, backlog, bytes FROM holdings WHERE namespace IN_BATCH")
+        .sql("SELECT namespace, origin, backlog, bytes FROM holdings WHERE namespace IN_BATCH")
 }
 
 fn read(rows: Vec<Row>, tenants: &[&Name], tenancy: &Tenancy) -> Result<HashMap<Name, Held>> {
     let mut sums: HashMap<Name, (i64, i64)> = tenants.iter().map(|tenant| ((*tenant).clone(), (0, 0))).collect();
     for row in rows {
-        let (namespace, queue): (&str, _) = (row.next()?, QueueId(row.next()?));
-        let namespace = tenancy.queues.get(&queue).map_or(namespace, |namespace| &**namespace);
-        if let Some((backlog, bytes)) = sums.get_mut(namespace) {
+        let owner = match (row.next::<&str>()?, row.next::<i64>()?) {
+            ("", queue) => tenancy.queues.get(&QueueId(queue)).map(|namespace| &**namespace),
+            (namespace, 0) => Some(namespace),
+            (namespace, made_at) => {
+                tenancy.tenants.get(namespace).filter(|it| it.created_at.0 == made_at).and(Some(namespace))
+            }
+        };
+        if let Some((backlog, bytes)) = owner.and_then(|owner| sums.get_mut(owner)) {
             (*backlog, *bytes) = (*backlog + row.next::<i64>()?, *bytes + row.next::<i64>()?);
         }
     }

@@ -28,23 +28,46 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 /// Declares a struct that leaves out each field that has its default.
 macro_rules! sparse {
-    (struct $name:ident $(<$life:lifetime>)? { $($(#[$doc:meta])* $field:ident: $type:ty,)+ }) => {
+    ($(#[$of:meta])* struct $name:ident $(<$life:lifetime>)? { $($(#[$note:meta])* $field:ident: $type:ty,)+ }) => {
         #[derive(Default, PartialEq, Serialize, Deserialize)]
         #[serde(default)]
+        $(#[$of])*
         pub(crate) struct $name $(<$life>)? {
-            $($(#[$doc])* #[serde(skip_serializing_if = "is_default")] pub $field: $type,)+
+            $($(#[$note])* #[serde(skip_serializing_if = "is_default")] pub $field: $type,)+
         }
     };
 }
 
 sparse! {
-    struct JobDetails<'a> {
+    #[serde(remote = "Keys")]
+    struct StoredKeys {
         key: Option<Arc<str>>,
         unique: Option<Arc<str>>,
         part: Option<Part>,
-        /// The connection that the two belong to.
-        keys_of: Option<Name>,
+        connection: Option<Name>,
         awaiter: Option<Arc<Awaiter>>,
+    }
+}
+
+sparse! {
+    #[serde(remote = "Tally")]
+    struct StoredTally {
+        attempts: u32,
+        round: u32,
+        failures: u32,
+        interruptions: u32,
+        conflicts: u32,
+        throttled_seconds: u32,
+        is_throttled: bool,
+        snoozes: u32,
+        is_recorded: bool,
+    }
+}
+
+sparse! {
+    struct JobDetails<'a> {
+        #[serde(with = "StoredKeys")]
+        keys: Keys,
         tags: Cow<'a, [String]>,
         priority: i16,
         max_attempts: Option<NonZeroU32>,
@@ -56,23 +79,13 @@ sparse! {
 
 sparse! {
     struct PendingDetails {
-        key: Option<Arc<str>>,
-        unique: Option<Arc<str>>,
-        part: Option<Part>,
-        keys_of: Option<Name>,
-        awaiter: Option<Arc<Awaiter>>,
+        #[serde(with = "StoredKeys")]
+        keys: Keys,
         is_head: bool,
         progress: Option<Arc<Progress>>,
         expires_at: Option<i64>,
-        attempts: u32,
-        round: u32,
-        failures: u32,
-        interruptions: u32,
-        conflicts: u32,
-        throttled_seconds: u32,
-        is_throttled: bool,
-        snoozes: u32,
-        is_recorded: bool,
+        #[serde(with = "StoredTally")]
+        tally: Tally,
         logs: Option<Arc<Vec<LogLine>>>,
         is_relayed: bool,
         wait: Option<Box<Wait>>,
@@ -94,11 +107,7 @@ sparse! {
 
 pub(crate) fn of_job(job: &Job) -> Option<Vec<u8>> {
     encode(&JobDetails {
-        key: job.keys.key.clone(),
-        unique: job.keys.unique.clone(),
-        part: job.keys.part,
-        keys_of: job.keys.connection.clone(),
-        awaiter: job.keys.awaiter.clone(),
+        keys: job.keys.clone(),
         tags: Cow::Borrowed(&job.tags),
         priority: job.priority,
         max_attempts: job.max_attempts,
@@ -108,38 +117,12 @@ pub(crate) fn of_job(job: &Job) -> Option<Vec<u8>> {
 }
 
 pub(crate) fn of_pending(job: &Standing) -> Option<Vec<u8>> {
-    let Tally {
-        attempts,
-        round,
-        failures,
-        interruptions,
-        conflicts,
-        throttled_seconds,
-        is_throttled,
-        snoozes,
-        is_recorded,
-    } = job.tally;
-    let expires_at = job.expires_at.map(|time| time.0);
-    let (Keys { key, unique, part, connection: keys_of, awaiter }, is_head, progress) =
-        (job.keys.clone(), job.turn == Some(Turn::Head), job.progress.clone());
     encode(&PendingDetails {
-        key,
-        unique,
-        part,
-        keys_of,
-        awaiter,
-        is_head,
-        progress,
-        expires_at,
-        attempts,
-        round,
-        failures,
-        interruptions,
-        conflicts,
-        throttled_seconds,
-        is_throttled,
-        snoozes,
-        is_recorded,
+        keys: job.keys.clone(),
+        is_head: job.turn == Some(Turn::Head),
+        progress: job.progress.clone(),
+        expires_at: job.expires_at.map(|time| time.0),
+        tally: job.tally,
         logs: job.logs.clone(),
         is_relayed: job.is_relayed,
         wait: job.wait.clone(),

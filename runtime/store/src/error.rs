@@ -72,6 +72,12 @@ impl OpenError {
     pub(crate) fn migrating(place: impl std::fmt::Display, error: sqlx::migrate::MigrateError) -> Self {
         match error {
             sqlx::migrate::MigrateError::VersionMissing(version) => Self::Newer(version),
+            sqlx::migrate::MigrateError::VersionMismatch(version) => Self::failed(
+                place,
+                format!(
+                    "it was made by a build whose schema version {version} differs from this one's; use that build, or an empty database"
+                ),
+            ),
             other => Self::failed(place, other),
         }
     }

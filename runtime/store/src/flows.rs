@@ -76,7 +76,10 @@ pub(crate) fn statements(writes: &FlowWrites) -> Vec<Statement<'_>> {
         .column("job", |((job, _), _)| *job)
         .column("number", |((_, number), _)| *number);
     let sequels = Batch::of(&writes.sequels).column("id", |(id, _)| *id).column("payload", |(_, payload)| &**payload);
-    let moved = Batch::of(writes.moved.values()).column("id", |job| job.id).column("details", details::of_finished);
+    let moved = Batch::of(writes.moved.values())
+        .column("id", |job| job.id)
+        .column("version", |job| job.version_to_retry_on())
+        .column("details", details::of_finished);
     let deserting = || Batch::of(&writes.deserting).column("job", |job| *job);
     let reason = &b"the job that awaited it was cancelled"[..];
     vec![
@@ -88,7 +91,8 @@ pub(crate) fn statements(writes: &FlowWrites) -> Vec<Statement<'_>> {
         taken.sql("DELETE FROM signals WHERE job IN_BATCH AND (job, number) IN (SELECT job, number FROM batch)"),
         sequels.sql("UPDATE jobs SET payload = (SELECT payload FROM batch WHERE batch.id = jobs.id) WHERE id IN_BATCH"),
         moved.sql(
-            "UPDATE finished SET details = (SELECT details FROM batch WHERE batch.id = finished.id) WHERE id IN_BATCH",
+            "UPDATE finished SET (version, details) = (SELECT version, details FROM batch WHERE batch.id = finished.id) \
+             WHERE id IN_BATCH",
         ),
         delete("strays", "job", &writes.former_strays),
         deserting().sql(

@@ -22,7 +22,7 @@ use crate::{
     sql::{Batch, Statement},
 };
 
-/// The key of a row of `holdings`: a tenant, or else a queue that this node has yet to hear of.
+/// The namespace and the origin of a row of `holdings`.
 type Owner<'w> = (&'w str, i64);
 
 /// A table, and the columns whose bytes count.
@@ -38,7 +38,7 @@ const CHILDREN: Table = Table("children", &["error", "content_type", "value"]);
 const SIGNALS: Table = Table("signals", &["name", "content_type", "value"]);
 const STATE: Table = Table("state", &["path", "value"]);
 
-const ADD: &str = "ON CONFLICT (namespace, queue, lane) DO UPDATE \
+const ADD: &str = "ON CONFLICT (namespace, origin, lane) DO UPDATE \
                    SET backlog = holdings.backlog + excluded.backlog, bytes = holdings.bytes + excluded.bytes";
 
 impl Table {
@@ -83,7 +83,11 @@ impl<'w> Recount<'w> {
         let deleted =
             Batch::of(documents.filter(|document| document.kind == Kind::Namespace && document.body.is_none()));
         let deleted = deleted.column("namespace", |document| &*document.namespace);
-        recount.after.push(deleted.sql("DELETE FROM holdings WHERE namespace IN_BATCH"));
+        // State that a slow node has written since the clearing stays counted until it is removed.
+        recount.after.push(deleted.sql(
+            "DELETE FROM holdings WHERE namespace IN_BATCH AND (origin <> 0 OR \
+             (SELECT sum(bytes) FROM holdings AS own WHERE own.namespace = holdings.namespace AND own.origin = 0) = 0)",
+        ));
         recount
     }
 
@@ -112,7 +116,7 @@ impl<'w> Recount<'w> {
         }
         let changes = Batch::of(changes.iter().filter(|(_, change)| **change != (0, 0)))
             .column("namespace", |((namespace, _), _)| *namespace)
-            .column("queue", |((_, queue), _)| *queue)
+            .column("origin", |((_, origin), _)| *origin)
             .column("lane", |_| self.lane)
             .column("backlog", |(_, (backlog, _))| *backlog)
             .column("bytes", |(_, (_, bytes))| *bytes)
@@ -183,16 +187,19 @@ impl<'w> Recount<'w> {
 
     /// Moves what was counted under these queues' ids to their tenants, if those still exist.
     fn removed_queues(&mut self, writes: &'w Writes<'_>) {
-        let owners = writes.removed_queues.iter().filter_map(|queue| Some((*queue, of_queue(writes, *queue)?.0)));
-        let owners = Batch::of(owners.filter(|(_, tenant)| !tenant.is_empty()));
-        self.after.push(owners.column("id", |(queue, _)| queue).column("owner", |(_, tenant)| tenant).sql(format!(
-            "INSERT INTO holdings (namespace, queue, lane, backlog, bytes) \
-             SELECT owner, 0, {}, sum(backlog), sum(bytes) FROM batch, holdings AS kept \
-             WHERE kept.namespace = '' AND kept.queue = batch.id GROUP BY owner {ADD}",
+        let owners = writes.removed_queues.iter().filter_map(|queue| Some((*queue, of_queue(writes, *queue)?)));
+        let owners = Batch::of(owners.filter(|(_, (tenant, _))| !tenant.is_empty()))
+            .column("id", |(queue, _)| queue)
+            .column("owner", |(_, (tenant, _))| tenant)
+            .column("owner_origin", |(_, (_, origin))| origin);
+        self.after.push(owners.sql(format!(
+            "INSERT INTO holdings (namespace, origin, lane, backlog, bytes) \
+             SELECT owner, owner_origin, {}, sum(backlog), sum(bytes) FROM batch, holdings AS kept \
+             WHERE kept.namespace = '' AND kept.origin = batch.id GROUP BY owner, owner_origin {ADD}",
             self.lane
         )));
         let queues = Batch::of(writes.removed_queues).column("id", |queue| *queue);
-        self.after.push(queues.sql("DELETE FROM holdings WHERE namespace = '' AND queue IN_BATCH"));
+        self.after.push(queues.sql("DELETE FROM holdings WHERE namespace = '' AND origin IN_BATCH"));
     }
 
     /// Recounts the rows of `table` that match a row of `keys` in each of its columns.
@@ -204,16 +211,16 @@ impl<'w> Recount<'w> {
         owners: impl Iterator<Item = Owner<'w>> + Clone,
     ) {
         let keys = keys.with("owner", owners.clone().map(|(tenant, _)| tenant));
-        let rows = keys.with("owner_queue", owners.map(|(_, queue)| queue)).sql("");
+        let rows = keys.with("owner_origin", owners.map(|(_, origin)| origin)).sql("");
         let [key @ .., _, _] = &rows.columns[..] else { return };
         let matches = Vec::from_iter(key.iter().map(|column| format!("kept.{column} = batch.{column}"))).join(" AND ");
         let (lane, size) = (self.lane, size());
         let sql = |sign: &str| {
             format!(
-                "INSERT INTO holdings (namespace, queue, lane, backlog, bytes) \
-                 SELECT owner, owner_queue, {lane}, 0, \
+                "INSERT INTO holdings (namespace, origin, lane, backlog, bytes) \
+                 SELECT owner, owner_origin, {lane}, 0, \
                    {sign}coalesce(sum((SELECT sum({size}) FROM {table} AS kept WHERE {matches})), 0) \
-                 FROM batch WHERE true GROUP BY owner, owner_queue {ADD}"
+                 FROM batch WHERE true GROUP BY owner, owner_origin {ADD}"
             )
         };
         self.before.push(Statement { sql: sql("-").into(), ..rows.clone() });
@@ -223,7 +230,7 @@ impl<'w> Recount<'w> {
 
 fn of_queue<'w>(writes: &'w Writes<'_>, queue: QueueId) -> Option<Owner<'w>> {
     match writes.tenancy.queues.get(&queue) {
-        Some(namespace) => (!namespace.is_default()).then_some((&**namespace, 0)),
+        Some(namespace) => writes.tenancy.tenants.get(namespace).map(|tenant| (&**namespace, tenant.created_at.0)),
         None => Some(("", queue.0)),
     }
 }

@@ -42,6 +42,13 @@ pub struct Node {
     pub is_up: bool,
 }
 
+impl Node {
+    /// Whether it is up, and has been left `worker` to run.
+    pub fn runs(&self, worker: &Name) -> bool {
+        self.is_up && self.profile.workers.as_ref().is_none_or(|only| only.contains(worker))
+    }
+}
+
 /// This node's place in the store.
 pub(crate) struct Membership {
     pub installation: i64,

@@ -7,8 +7,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use wharfie_model::{
     attempt::{Attempt, Ending},
     id::{JobId, Lease, QueueId},
-    job::{Body, JSON, Job, JobState, Keys, Lineage},
-    life::{Claim, Finished, Standing, Tally, Turn},
+    job::{Body, JSON, Job, JobState, Lineage},
+    life::{Claim, Finished, Standing, Turn},
     mark::Subject,
     name::{Name, Scope},
     time::Time,
@@ -30,41 +30,10 @@ pub(crate) fn standing(row: &Row) -> Result<Standing> {
     let claim =
         row.next::<Option<i64>>()?.zip(optional_time(row)?).map(|(lease, until)| Claim { lease: Lease(lease), until });
     let behind = row.next::<Option<i64>>()?.map(|job| Turn::After(JobId(job)));
-    let PendingDetails {
-        key,
-        unique,
-        part,
-        keys_of,
-        awaiter,
-        is_head,
-        progress,
-        expires_at,
-        attempts,
-        round,
-        failures,
-        interruptions,
-        conflicts,
-        throttled_seconds,
-        is_throttled,
-        snoozes,
-        is_recorded,
-        logs,
-        is_relayed,
-        wait,
-        flow,
-    } = details::read(row)?;
+    let PendingDetails { keys, is_head, progress, expires_at, tally, logs, is_relayed, wait, flow } =
+        details::read(row)?;
     let turn = behind.or(is_head.then_some(Turn::Head));
-    let tally = Tally {
-        attempts,
-        round,
-        failures,
-        interruptions,
-        conflicts,
-        throttled_seconds,
-        is_throttled,
-        snoozes,
-        is_recorded,
-    };
+
     Ok(Standing {
         id,
         queue,
@@ -74,7 +43,7 @@ pub(crate) fn standing(row: &Row) -> Result<Standing> {
         expires_at: expires_at.map(Time),
         claim,
         tally,
-        keys: Keys { key, unique, part, connection: keys_of, awaiter },
+        keys,
         turn,
         progress,
         logs,
@@ -126,9 +95,8 @@ pub(crate) fn job_columns(bodies: Bodies) -> String {
 /// Reads a job, and says whether it is whole. If not, its headers and payload are empty.
 pub(crate) fn job(id: JobId, queue: QueueId, row: &Row) -> Result<(Job, bool)> {
     let (connection, created_at) = (row.next::<Option<&str>>()?.map(name).transpose()?, Time(row.next()?));
-    let JobDetails { key, unique, part, keys_of, awaiter, tags, priority, max_attempts, lineage, relay } =
-        details::read(row)?;
-    let keys = Keys { key, unique, part, connection: keys_of, awaiter };
+    let JobDetails { keys, tags, priority, max_attempts, lineage, relay } = details::read(row)?;
+
     let (tags, content_type) = (tags.into_owned(), row.next::<Option<&str>>()?);
     let lineage = lineage.map(|(parent, root)| Lineage { parent: JobId(parent), root: JobId(root) });
     let (headers, bytes) = (details::read(row)?, optional_bytes(row)?);

@@ -135,7 +135,8 @@ fn place_in_line<'w, I: Iterator<Item = &'w Standing> + Clone>(jobs: I) -> Batch
 
 fn moved_jobs<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 2] {
     let pending = place_in_line(writes.moved.values())
-        .column("awaits", |job| job.wait.as_ref().and_then(|wait| wait.on.subject()).map(String::into_bytes))
+        .column("awaits", |job| job.wait_subject().map(String::into_bytes))
+        .column("version", |job| job.flow.as_ref().and_then(|flow| flow.version))
         .column("lease", |job| job.claim.map(|claim| claim.lease.0))
         .column("lease_until", |job| job.claim.map(|claim| claim.until));
     let checkpoints =
@@ -152,7 +153,7 @@ fn finished_jobs<'w>(writes: &'w Writes<'_>, removed: &[JobId]) -> [Statement<'w
         .column("finished_at", |(job, _)| job.at)
         .column("ran_from", |job| inline(job).map(|last| last.started_at))
         .column("ran_until", |job| inline(job).map(|last| last.finished_at))
-        .column("version", |job| inline(job).and_then(|last| last.version))
+        .column("version", |job| inline(job).map_or_else(|| job.0.version_to_retry_on(), |last| last.version))
         .column("details", |(job, _)| details::of_finished(job))
         .column("result", |(job, _)| job.result.as_ref().map(|result| &*result.bytes));
     let jobs = writes.finished.iter().map(|(job, _)| job);
@@ -227,7 +228,7 @@ fn state<'w>(writes: &'w Writes<'_>, now: Time) -> [Statement<'w>; 4] {
     ]
 }
 
-fn definitions<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 4] {
+fn definitions<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 5] {
     let (revision, documents) = writes.definitions.unwrap_or_default();
     let documents = Batch::of(documents)
         .column("kind", |document| document.kind as i64)
@@ -246,6 +247,9 @@ fn definitions<'w>(writes: &'w Writes<'_>) -> [Statement<'w>; 4] {
             .column("digest", String::as_str)
             .sql("DELETE FROM artifacts WHERE digest IN_BATCH"),
         documents.upsert_into("documents", 3),
+        Batch::of(writes.definitions)
+            .column("revision", |(revision, _)| revision.last_forgotten().0)
+            .sql("DELETE FROM documents WHERE revision IN_BATCH AND body IS NULL"),
         revision.sql("UPDATE installation SET revision = (SELECT revision FROM batch)"),
     ]
 }

@@ -24,7 +24,11 @@ test("a connector's pages follow its cursor, and its errors become stops", async
   const connector: Connector<number> = {
     synchronise(page) {
       const cursor = (page.cursor ?? 0) + 1;
-      page.record({ id: `${cursor}`, title: "A", size: cursor === 2 ? ({ toJSON: () => JSON.parse("{") } as never) : 1 });
+      page.record({
+        id: `${cursor}`,
+        title: "A",
+        size: cursor === 2 ? ({ toJSON: () => JSON.parse("{") } as never) : 1,
+      });
       return { cursor, hasMore: cursor < 2 };
     },
     fetch: () => Promise.reject(new Gone()),

@@ -244,7 +244,7 @@ impl Reference {
             Event::Woke(_) => job.is_overdue(now),
             Event::Cancelled(_) => true,
             Event::Answered(..) | Event::Logged(..) | Event::Withdrawn => unreachable!("no such event is drawn"),
-            Event::Stepped(_) | Event::Moved(_) => unreachable!("no such event is drawn"),
+            Event::Stepped(_) | Event::Moved(_) | Event::Deadlocked(_) => unreachable!("no such event is drawn"),
             Event::Rejected(_) | Event::Parked(..) | Event::Released(_) => {
                 panic!("the reference has no rule for {event:?}")
             }
@@ -273,7 +273,7 @@ impl Reference {
                     _ => self.wait_until(id, now),
                 }
             }
-            (Event::Cancelled(_) | Event::Rejected(_), claim) => {
+            (Event::Cancelled(_) | Event::Rejected(_) | Event::Deadlocked(_), claim) => {
                 if let Some(claim) = claim {
                     self.count_attempt(id, claim.lease.since());
                 }

@@ -172,7 +172,7 @@ impl<S: Source> Foreign<S> {
         Arc::new(Self {
             engine,
             bridge,
-            scope: Scope::of_bridge(Name::default_namespace(), &format!("{bridge}.tasks")),
+            scope: Scope::of_server(Name::default_namespace(), &format!("{bridge}.tasks")),
             servers: servers.collect(),
             slots: Mutex::default(),
             spent: Spent::default(),

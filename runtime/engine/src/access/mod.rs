@@ -12,7 +12,9 @@ use std::{net::IpAddr, sync::Arc};
 
 use wharfie_model::token::Grant;
 
-pub(crate) use self::scope::{check_edit, check_holds, check_reaches_worker, is_in_reach, is_only_switched};
+pub(crate) use self::scope::{
+    check_edit, check_holds, check_reaches_worker, is_in_reach, is_limited, is_only_switched,
+};
 pub use self::{
     scope::{check_reaches, reaches, reaches_worker},
     tokens::{Pass, StoredTokens},

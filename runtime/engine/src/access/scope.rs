@@ -46,7 +46,8 @@ pub(crate) fn is_in_reach(known: &Namespace, connection: &ConnectionDefinition) 
     !is_limited() || known.workers.get(&connection.worker).is_some_and(|worker| reaches_worker(worker))
 }
 
-fn is_limited() -> bool {
+/// Whether the present actor holds a token with a list of names.
+pub(crate) fn is_limited() -> bool {
     with_grant(Grant::is_limited).unwrap_or(false)
 }
 

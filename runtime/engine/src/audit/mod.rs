@@ -69,8 +69,8 @@ impl Audit {
     }
 
     /// Records `deed` and only then does `work`, which takes commits of its own, so that no crash
-    /// leaves it unrecorded. The entry then gets what `outcome` says of the result. It is withdrawn if
-    /// the work is refused.
+    /// leaves it unrecorded. The entry then gets what `outcome` says of the result, or else the error. It is
+    /// withdrawn if the work is refused, so work that has done anything must fail in another way.
     pub async fn around<T>(
         &self,
         namespace: &Name,
@@ -94,7 +94,10 @@ impl Audit {
                 _ = self.store.commit(Change::write(draft.scope, draft.entries.remove(0).0, Write::Delete)).await;
                 return done;
             }
-            Err(_) => return done,
+            Err(error) => {
+                draft.entries[0].1.deed.detail["outcome"] = error.shown_in(namespace).into();
+                Change::Apply(draft.effects()?)
+            }
         };
         // The work is done and recorded whatever this does, and an error would say otherwise.
         _ = self.store.commit(amendment).await;
@@ -149,7 +152,7 @@ impl Audit {
 }
 
 fn scope_of(namespace: &Name) -> Scope {
-    Scope::of_bridge(namespace.clone(), "audit")
+    Scope::of_server(namespace.clone(), "audit")
 }
 
 /// Entries on their way into one namespace's log, each with its key.
@@ -171,7 +174,7 @@ impl Draft {
 
     pub fn effects(&self) -> Result<Effects> {
         let writes = self.entries.iter().rev().map(|(key, entry)| {
-            let value = serde_json::to_vec(entry).map_err(|error| Error::Internal(error.to_string()))?;
+            let value = serde_json::to_vec(entry).map_err(Error::internal)?;
             Ok((key.clone(), Write::Set { value: value.into(), expires_in: Some(RETENTION) }))
         });
         Ok(writing(&self.scope, writes.collect::<Result<_>>()?))

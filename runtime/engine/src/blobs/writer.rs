@@ -228,7 +228,7 @@ impl BlobWriter {
             self.notes.iter().filter(|_| self.reserved > 0).for_each(|notes| notes.finished(&self.blob));
             Ok(Blob { expires_at: self.store.now() + keep_for, ..self.blob.clone() })
         });
-        finishing.await.map_err(|error| Error::Internal(error.to_string()))?
+        finishing.await.map_err(Error::internal)?
     }
 
     async fn sync(&mut self) -> Result<()> {

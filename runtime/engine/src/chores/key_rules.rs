@@ -46,7 +46,7 @@ fn notes(rules: &Rulebook) -> BTreeSet<String> {
 /// Another node may have freed the keys of the rules that this one had `before` while this one was
 /// still applying them, so those are gone through whatever the store says.
 async fn catch_up(store: &Store, before: &BTreeSet<String>, in_force: &BTreeSet<String>) -> Result<()> {
-    let scope = Scope::of_bridge(Name::default_namespace(), "key-rules");
+    let scope = Scope::of_server(Name::default_namespace(), "key-rules");
     let stored = BTreeSet::from_iter(store.state_keys(&scope, "", None, usize::MAX - 1).await?.keys);
     let write = |note: &String, write: Write| store.commit(Change::write(scope.clone(), note.clone(), write));
     for note in in_force.difference(&stored) {

@@ -4,6 +4,7 @@
 //! another node has already made.
 
 mod compiled_code;
+mod deadlocks;
 mod key_rules;
 mod retention;
 mod strays;
@@ -32,6 +33,7 @@ pub(crate) async fn run(engine: Engine, sandbox: Sandbox) {
         keep_timers(store),
         take_back_jobs(store, definitions),
         strays::cancel(store),
+        deadlocks::open(store),
         retention::run(store, definitions),
         key_rules::follow(store, definitions),
         compiled_code::run(&sandbox, definitions, programs, &engine.dispatch),

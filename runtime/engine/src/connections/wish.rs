@@ -125,7 +125,7 @@ impl Connections {
             Some(Destination::Bridge(bridge, settings)) => self.bridges.check_destination(bridge, settings)?,
             None => {}
         }
-        let size = serde_json::to_vec(&after).map_err(|error| Error::Internal(error.to_string()))?.len();
+        let size = serde_json::to_vec(&after).map_err(Error::internal)?.len();
         limits::check_size("the connection, with its config and secrets,", size, limits::CONNECTION_BYTES)?;
         Ok(after)
     }

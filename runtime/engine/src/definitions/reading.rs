@@ -1,10 +1,13 @@
 //! Turns the documents that have changed into a namespace of the catalog.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::de::DeserializeOwned;
 use wharfie_model::{
-    definition::{Document, Kind, WorkerDefinition, WorkerVersion},
+    definition::{Document, Kind, Revision, WorkerDefinition, WorkerVersion},
     manifest::Manifest,
     name::Name,
 };
@@ -12,10 +15,29 @@ use wharfie_model::{
 use super::Definitions;
 use crate::{
     Error, Result,
-    catalog::{Connection, Namespace, Worker},
+    catalog::{Catalog, Connection, Namespace, Worker},
 };
 
 impl Definitions {
+    /// Every document, and a deletion for each that `known` has and the store no longer tells of.
+    pub(super) async fn all_documents(&self, known: &Catalog) -> Result<(Revision, Vec<Document>)> {
+        let (revision, mut documents) = self.store.documents_since(Revision::default()).await?;
+        let stored = BTreeSet::from_iter(documents.iter().map(|it| (it.kind, it.namespace.clone(), it.name.clone())));
+        for (namespace, known) in known.namespaces.iter().chain(&known.leaving) {
+            let connections = known.connections.values().chain(known.departed.values()).map(|it| &it.name);
+            let names = (known.workers.keys().map(|name| (Kind::Worker, name)))
+                .chain(known.queues.keys().map(|name| (Kind::Queue, name)))
+                .chain(known.secrets.keys().map(|name| (Kind::Secret, name)))
+                .chain(known.tokens.keys().map(|name| (Kind::Token, name)))
+                .chain(connections.map(|name| (Kind::Connection, name)))
+                .chain(known.tenant.as_ref().map(|_| (Kind::Namespace, namespace)));
+            let gone =
+                names.map(|(kind, name)| (kind, namespace.clone(), name.clone())).filter(|it| !stored.contains(it));
+            documents.extend(gone.map(|(kind, namespace, name)| Document { kind, namespace, name, body: None }));
+        }
+        Ok((revision, documents))
+    }
+
     pub(super) async fn updated(
         &self,
         namespace: &Name,

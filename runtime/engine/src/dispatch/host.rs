@@ -242,7 +242,7 @@ impl Host for AttemptHost {
         }
         let known = self.dispatch.definitions.known(&self.scope.namespace);
         let target = known.and_then(|known| Ok(known.declared_queue(queue)?.id()));
-        let target = target.map_err(|missing| Refused::Denied(missing.to_string()))?;
+        let target = target.map_err(|missing| Refused::Undeclared(missing.to_string()))?;
         let (store, now) = (&self.dispatch.store, self.now());
         let mut options = JobOptions { connection: None, ..options };
         // A guest may pass on the headers that it was given, but only the host vouches for this one.

@@ -173,7 +173,7 @@ impl Dispatch {
             let mut components = HashSet::new();
             for queue in catalog.namespaces.values().flat_map(|namespace| namespace.queues.values()) {
                 let Some(worker) = queue.guest().filter(|it| it.hold.is_none() && self.is_given(it)) else { continue };
-                if let Err(cause) = self.check_runs(worker) {
+                if let Err(cause) = folders::granted(&self.world.mounts, &worker.manifest) {
                     tracing::error!(namespace = %worker.namespace, worker = %worker.manifest.name, queue = %queue.name, "its jobs do not run here: {cause}");
                     continue;
                 }

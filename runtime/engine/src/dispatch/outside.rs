@@ -203,6 +203,10 @@ impl From<Error> for Refused {
         match error {
             Error::Bad(fault) => Self::Bad(fault),
             Error::NotFound(text) => Self::Bad(BadInput::Invalid(text)),
+            other if other.tells_of_node() => {
+                tracing::warn!("a guest's call failed: {other}");
+                Self::Failed("the node or its database failed, and the server's log has the cause".into())
+            }
             other => Self::Failed(other.to_string()),
         }
     }

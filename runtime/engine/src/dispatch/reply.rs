@@ -64,6 +64,10 @@ fn unavailable(cause: impl ToString) -> ReplyFailure {
     ReplyFailure::Unavailable { cause: cause.to_string(), retry_in: None }
 }
 
+fn failed(Resident { worker, .. }: &Resident, error: &Error) -> ReplyFailure {
+    unavailable(error.shown_in(&worker.namespace))
+}
+
 impl From<ReplyFailure> for Reply {
     fn from(failure: ReplyFailure) -> Self {
         Self { answer: Err(failure), logs: Vec::new() }
@@ -140,7 +144,7 @@ pub(super) async fn program_of(dispatch: &Dispatch, resident: &Resident) -> crat
 
 async fn admit<'a>(dispatch: &Dispatch, active: &'a Arc<Resident>) -> Result<Admission<'a>, ReplyFailure> {
     let (resident, trial) = active.for_reply(dispatch).await;
-    let program = program_of(dispatch, &resident).await.map_err(unavailable)?;
+    let program = program_of(dispatch, &resident).await.map_err(|error| failed(&resident, &error))?;
     let slot = timeout(PATIENCE, dispatch.sandbox.slot(&resident.share)).await;
     let cause = || match resident.share.party().room() {
         Some(0) => "its namespace runs as many attempts at once as its `concurrency` ceiling allows",
@@ -216,7 +220,7 @@ async fn answer(
                         Ok(Err(gone @ Refusal::BlobGone(_))) => return reply(Err(unavailable(gone))),
                         Ok(Err(Refusal::OverQuota(excess))) => return reply(Err(ReplyFailure::OverQuota(excess))),
                         Ok(Err(refusal)) => return reply(Err(ReplyFailure::Guest(refusal.to_string()))),
-                        Err(error) => return reply(Err(unavailable(error))),
+                        Err(error) => return reply(Err(failed(resident, &error.into()))),
                     },
                 }
             }

@@ -14,7 +14,7 @@ use tokio::sync::OnceCell;
 use wharfie_model::{
     attempt::Outcome,
     blob::Blob,
-    flow::{Child, FlowChange, Step},
+    flow::{Child, FlowChange, Step, StepKind},
     job::Body,
     limits::PAGE_ENTRIES,
     manifest::Access,
@@ -26,6 +26,9 @@ use super::{
     host::AttemptHost,
     journal::{Destination, FailedStep, Halt, Journal},
 };
+
+/// A single child's result up to this size is read with the steps.
+const SMALL_RESULT_BYTES: usize = 1 << 10;
 
 /// A run's steps, from when it comes to its first.
 pub(super) struct RunSteps {
@@ -42,6 +45,8 @@ pub(super) struct RunSteps {
 #[derive(Default)]
 struct Recalled {
     by_name: HashMap<Arc<str>, (u32, Step)>,
+    /// By the number of its step. A read for each would have every run of a loop of calls make one more.
+    only_children: HashMap<u32, Child>,
     weight: usize,
 }
 
@@ -69,8 +74,16 @@ impl AttemptHost {
         let steps = self.read(|store| async move { store.steps(job).await }).await?;
         let size =
             |step: &Step| size_of::<Step>() + step.name.len() + step.value.as_ref().map_or(0, |it| it.bytes.len());
-        let weight = steps.iter().map(size).sum();
+        let has_one_child = |step: &Step| matches!(step.kind, StepKind::Children(census) if census.total == 1);
+        let mut only_children = HashMap::default();
+        if steps.iter().any(has_one_child) {
+            only_children =
+                self.read(|store| async move { store.first_children(job, SMALL_RESULT_BYTES).await }).await?;
+            only_children.retain(|number, _| steps.get(*number as usize).is_some_and(has_one_child));
+        }
+        let weight = steps.iter().map(size).sum::<usize>() + only_children.len() * SMALL_RESULT_BYTES;
         Ok(Recalled {
+            only_children,
             by_name: (0..).zip(steps).map(|(number, step)| (step.name.clone(), (number, step))).collect(),
             weight,
         })
@@ -156,6 +169,9 @@ impl Steps for AttemptHost {
     }
 
     async fn children(&self, number: u32, from: u32) -> Result<Vec<Child>, Unavailable> {
+        if let Some(only) = self.run_steps()?.recalled.get().and_then(|recalled| recalled.only_children.get(&number)) {
+            return Ok(Vec::from_iter((from == 0).then(|| only.clone())));
+        }
         let job = self.job.id;
         self.read(|store| async move { store.children(job, number, from, PAGE_ENTRIES).await }).await
     }

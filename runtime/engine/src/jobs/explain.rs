@@ -90,9 +90,8 @@ impl Jobs {
         let mut limit = queue.policy.shared_limit().map(u64::from);
         if let Some(worker) = queue.guest() {
             let name = &worker.manifest.name;
-            let runs_it =
-                |node: &&Node| node.is_up && node.profile.workers.as_ref().is_none_or(|only| only.contains(name));
-            let runners = nodes.iter().filter(runs_it).count() as u64;
+
+            let runners = nodes.iter().filter(|node| node.runs(name)).count() as u64;
             limit = limit.or(Some(runners * u64::from(queue.policy.concurrency)));
             if runners == 0 {
                 surroundings.consumer = Consumer::Absent(format!(
@@ -102,7 +101,7 @@ impl Jobs {
                 folders::granted(&self.mounts, &worker.manifest).err().filter(|_| nodes.len() == 1)
             {
                 surroundings.consumer = Consumer::Absent(format!("worker \"{name}\" cannot run: {cause}"));
-            } else if let Some(cause) = self.programs.trouble_with(&worker.version.component) {
+            } else if let Some(cause) = self.programs.trouble_with(&worker.namespace, &worker.version.component) {
                 surroundings.consumer = Consumer::Absent(format!("worker \"{name}\" is not loaded: {cause}"));
             }
         }

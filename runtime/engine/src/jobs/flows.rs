@@ -15,7 +15,7 @@ use wharfie_model::{
 use wharfie_store::JobSummary;
 
 use super::{Idempotency, InQueue, Jobs, intervene::is_orphan, read::SEARCH_PAGE};
-use crate::{Error, Result, access};
+use crate::{Error, Result, access, catalog::Namespace};
 
 /// A step with its number, and its children that failed, each with the state that it ended in.
 type Failures = ((u32, Step), Vec<(JobSummary, JobState)>);
@@ -119,12 +119,7 @@ impl Jobs {
         let known = self.definitions.current(namespace).await?;
         let worker = known.queues_by_id.get(&queue.id()).and_then(|queue| queue.guest()).ok_or_else(not_in_mid_flow)?;
         let version = version.unwrap_or(worker.version.number);
-        if worker.definition.version(version).is_none() {
-            let (name, last) = (&worker.manifest.name, worker.definition.versions.len());
-            return Err(Error::NotFound(format!(
-                "worker \"{name}\" has no version {version}; pick one from 1 to {last}"
-            )));
-        }
+        worker.check_has_version(version)?;
         // That version may have been given more than the active one.
         let mut definition = worker.definition.clone();
         definition.activate(version);
@@ -137,10 +132,26 @@ impl Jobs {
         self.store.commit(change).await?.map(drop).map_err(|_| not_in_mid_flow())
     }
 
+    /// Whether the actor's token reaches all the descendants that cancelling or retrying `job` would take along.
+    pub(super) async fn reaches_descendants(&self, known: &Namespace, job: &JobSummary) -> Result<bool> {
+        let last_step = |it: &JobSummary| Some((it.job.id, it.fate.flow()?.steps.checked_sub(1)?));
+        let mut parents = Vec::from_iter(last_step(job).filter(|_| access::is_limited()));
+        while let Some((parent, step)) = parents.pop() {
+            for page in self.store.children_without_result(parent, step).await?.chunks(SEARCH_PAGE) {
+                let children = self.store.summaries(&Vec::from_iter(page.iter().map(|child| child.job))).await?;
+                if children.iter().any(|child| known.reached_queue(child.job.queue).is_none()) {
+                    return Ok(false);
+                }
+                parents.extend(children.iter().filter_map(last_step));
+            }
+        }
+        Ok(true)
+    }
+
     /// Retries those of `jobs` whose last step awaits children that failed, with those children.
-    /// Takes them out of `jobs`, and counts them.
-    pub(super) async fn retry_with_children(&self, jobs: &mut Vec<JobSummary>) -> Result<u64> {
-        let (mut count, mut others) = (0, Vec::with_capacity(jobs.len()));
+    /// Takes them out of `jobs`, and adds them to `count`.
+    pub(super) async fn retry_with_children(&self, jobs: &mut Vec<JobSummary>, count: &mut u64) -> Result<()> {
+        let mut others = Vec::with_capacity(jobs.len());
         for summary in jobs.drain(..) {
             let Some((_, mut descendants)) = self.failed_children(&summary).await? else {
                 others.push(summary);
@@ -156,10 +167,10 @@ impl Jobs {
             for (descendant, _) in descendants.iter().rev() {
                 self.rejoin(descendant).await?;
             }
-            count += u64::from(self.rejoin(&summary).await?);
+            *count += u64::from(self.rejoin(&summary).await?);
         }
         *jobs = others;
-        Ok(count)
+        Ok(())
     }
 
     /// Retries one such job, and says whether it did.
@@ -195,7 +206,8 @@ impl Jobs {
         let has_failed = |step: &Step| matches!(step.kind, StepKind::Children(census) if census.done < census.total);
         let Some(step) = step.filter(has_failed) else { return Ok(None) };
 
-        let failed = self.store.failed_children(job.id, number).await?;
+        let mut failed = self.store.children_without_result(job.id, number).await?;
+        failed.retain(|child| child.state.is_some());
         let counted: HashMap<JobId, JobState> = failed.iter().filter_map(|it| Some((it.job, it.state?))).collect();
         let (catalog, mut children) = (self.definitions.refresh().await?, Vec::new());
         let is_own = |child: &JobSummary| child.job.keys.awaiter.as_ref().is_some_and(|awaiter| awaiter.job == job.id);

@@ -50,6 +50,11 @@ impl Action {
         matches!(self, Self::Retry | Self::RetryAndRecord)
     }
 
+    /// Whether a job's children share its fate.
+    fn reaches_children(self) -> bool {
+        matches!(self, Self::Cancel | Self::Purge | Self::Retry)
+    }
+
     fn misfit(self, state: JobState) -> String {
         let (done, remedy) = match self {
             Self::Cancel => ("cancelled", "only an unfinished job can"),
@@ -77,8 +82,16 @@ impl Jobs {
         if !action.states().contains(&item.fate.state()) {
             return Err(Error::Conflict(action.misfit(item.fate.state())));
         }
+        if action.reaches_children() && !self.reaches_descendants(&*self.definitions.known(namespace)?, &item).await? {
+            return Err(Error::Forbidden(format!(
+                "job {id} would take along children in a queue that is not among this token's `queues`; use a token \
+                 that has them all"
+            )));
+        }
         let is_version = item.job.keys.part.is_some();
-        match self.apply(action, vec![item]).await? {
+        let mut count = 0;
+        self.apply(action, vec![item], &mut count).await?;
+        match count {
             0 if action.is_retry() && is_version => Err(Error::Conflict(format!(
                 "job {id} carries an old version of an item, which would overwrite the newer one; delete it"
             ))),
@@ -102,59 +115,27 @@ impl Jobs {
             (None, Action::Retry | Action::Delete) => &[Dead],
             (None, _) => action.states(),
         };
-        let mut count = 0;
-        for state in states {
-            if action == Action::Retry {
-                for queue in &filter.queues {
-                    count += self.retry_oldest_first(&known, *queue, *state, query).await?;
-                }
-            } else {
-                count += self.act_on_state(&JobFilter { state: Some(*state), ..filter.clone() }, query, action).await?;
+        let mut sweep = Sweep { jobs: self, known: &known, query, action, count: 0 };
+        match sweep.run(&filter, states).await {
+            Ok(()) => Ok(sweep.count),
+            Err(error) if sweep.count == 0 => Err(error),
+            // A refusal would say that nothing was done.
+            Err(error) => {
+                let cause = format!("stopped after {} job(s): {}", sweep.count, error.shown_in(namespace));
+                Err(if let Error::OverQuota(_, wait) = error {
+                    Error::OverQuota(cause, wait)
+                } else {
+                    Error::Unavailable(cause)
+                })
             }
         }
-        Ok(count)
     }
 
-    async fn act_on_state(&self, filter: &JobFilter, query: JobQuery<'_>, action: Action) -> Result<u64> {
-        // New jobs may keep coming, so the walk ends a little past as many as there are now.
-        let counts = self.store.counts(&filter.queues).await?;
-        let present: u64 = counts.values().filter_map(|counts| counts.get(&filter.state?)).sum();
-        let mut pages = present / SEARCH_PAGE as u64 + 2;
-        let (mut count, mut after) = (0, None);
-        while pages > 0 {
-            let mut page = self.store.list_jobs(filter, after, SEARCH_PAGE).await?;
-            page.jobs.retain(|job| query.matches(job));
-            count += self.apply(action, page.jobs).await?;
-            (after, pages) = (page.next, page.next.map_or(0, |_| pages - 1));
+    /// Adds to `count` as it goes, so that an error leaves it right.
+    async fn apply(&self, action: Action, mut jobs: Vec<JobSummary>, count: &mut u64) -> Result<()> {
+        if action == Action::Retry {
+            self.retry_with_children(&mut jobs, count).await?;
         }
-        Ok(count)
-    }
-
-    /// Goes oldest first, unlike a listing, so that jobs rejoin their keys in the order that they left.
-    async fn retry_oldest_first(
-        &self,
-        known: &Namespace,
-        queue: QueueId,
-        state: JobState,
-        query: JobQuery<'_>,
-    ) -> Result<u64> {
-        let (mut count, mut after, until) = (0, (Time(0), JobId(0)), self.store.now());
-        loop {
-            let page = self.store.finished_by(queue, state, after, until, SEARCH_PAGE).await?;
-            let Some((at, last)) = page.last() else { return Ok(count) };
-            after = (*at, last.id);
-            let mut jobs = self.store.summaries(&Vec::from_iter(page.iter().map(|(_, job)| job.id))).await?;
-            jobs.retain(|summary| {
-                query.matches(summary)
-                    && !is_orphan(known, summary)
-                    && query.tag.is_none_or(|tag| summary.job.tags.iter().any(|own| own == tag))
-            });
-            count += self.apply(Action::Retry, jobs).await?;
-        }
-    }
-
-    async fn apply(&self, action: Action, mut jobs: Vec<JobSummary>) -> Result<u64> {
-        let mut count = if action == Action::Retry { self.retry_with_children(&mut jobs).await? } else { 0 };
         let references = jobs.iter().map(|summary| summary.job.reference());
         let changes = match action {
             _ if jobs.is_empty() => Vec::new(),
@@ -171,13 +152,79 @@ impl Jobs {
             Action::Purge => vec![Change::Remove(references.collect(), Removal::Unfinished)],
         };
         for verdict in join_all(changes.into_iter().map(|change| self.store.commit(change))).await {
-            count += match verdict? {
+            *count += match verdict? {
                 Ok(receipt) => receipt.count() as u64,
                 Err(refusal @ Refusal::OverQuota(_)) => return Err(refusal.into()),
                 Err(_) => 0,
             };
         }
-        Ok(count)
+        Ok(())
+    }
+}
+
+/// One action on its way through the jobs of a query.
+struct Sweep<'a> {
+    jobs: &'a Jobs,
+    known: &'a Namespace,
+    query: JobQuery<'a>,
+    action: Action,
+    count: u64,
+}
+
+impl Sweep<'_> {
+    async fn run(&mut self, filter: &JobFilter, states: &[JobState]) -> Result<()> {
+        for state in states {
+            if self.action == Action::Retry {
+                for queue in &filter.queues {
+                    self.oldest_first(*queue, *state).await?;
+                }
+            } else {
+                self.as_listed(&JobFilter { state: Some(*state), ..filter.clone() }).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn as_listed(&mut self, filter: &JobFilter) -> Result<()> {
+        let store = &self.jobs.store;
+        // New jobs may keep coming, so the walk ends a little past as many as there are now.
+        let counts = store.counts(&filter.queues).await?;
+        let present: u64 = counts.values().filter_map(|counts| counts.get(&filter.state?)).sum();
+        let (mut pages, mut after) = (present / SEARCH_PAGE as u64 + 2, None);
+        while pages > 0 {
+            let page = store.list_jobs(filter, after, SEARCH_PAGE).await?;
+            (after, pages) = (page.next, page.next.map_or(0, |_| pages - 1));
+            self.apply(page.jobs).await?;
+        }
+        Ok(())
+    }
+
+    /// Goes oldest first, unlike a listing, so that jobs rejoin their keys in the order that they left.
+    async fn oldest_first(&mut self, queue: QueueId, state: JobState) -> Result<()> {
+        let (store, tag) = (&self.jobs.store, self.query.tag);
+        let (mut after, until) = ((Time(0), JobId(0)), store.now());
+        loop {
+            let page = store.finished_by(queue, state, after, until, SEARCH_PAGE).await?;
+            let Some((at, last)) = page.last() else { return Ok(()) };
+            after = (*at, last.id);
+            let mut jobs = store.summaries(&Vec::from_iter(page.iter().map(|(_, job)| job.id))).await?;
+            jobs.retain(|it| {
+                !is_orphan(self.known, it) && tag.is_none_or(|tag| it.job.tags.iter().any(|own| own == tag))
+            });
+            self.apply(jobs).await?;
+        }
+    }
+
+    async fn apply(&mut self, page: Vec<JobSummary>) -> Result<()> {
+        let mut chosen = Vec::with_capacity(page.len());
+        for job in page {
+            if self.query.matches(&job)
+                && (!self.action.reaches_children() || self.jobs.reaches_descendants(self.known, &job).await?)
+            {
+                chosen.push(job);
+            }
+        }
+        self.jobs.apply(self.action, chosen, &mut self.count).await
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{Error, Result, catalog::Namespace, definitions::Edit};
 /// The size of each of a tenant's documents.
 #[derive(Clone, Default)]
 pub(crate) struct Footprint {
-    sizes: Arc<BTreeMap<(u8, Name), usize>>,
+    sizes: Arc<BTreeMap<(Kind, Name), usize>>,
     total: usize,
 }
 
@@ -25,7 +25,7 @@ impl Footprint {
         let mut next = self.clone();
         let sizes = Arc::make_mut(&mut next.sizes);
         for Document { kind, name, body, .. } in documents.iter().filter(|it| it.kind != Kind::Namespace) {
-            let key = (*kind as u8, name.clone());
+            let key = (*kind, name.clone());
             next.total -= sizes.remove(&key).unwrap_or(0);
             if let Some(body) = body {
                 next.total += body.len();
@@ -54,8 +54,13 @@ impl Namespace {
     }
 }
 
-/// Refuses an edit that would give a tenant too many things of one kind.
+/// Refuses an edit that would give a tenant too many things of one kind. In any namespace with many
+/// queues, a new one has those forgotten that were dropped and hold nothing.
 pub(crate) async fn make_room(store: &Store, before: &Namespace, edit: &mut Edit) -> Result<()> {
+    let new_queues = edit.queues.iter().filter(|(name, _)| !before.queues.contains_key(name)).count();
+    if new_queues > 0 && before.queues.len() + new_queues > limits::TENANT_QUEUES {
+        forget_empty_queues(store, before, edit).await?;
+    }
     let Some(tenant) = &before.tenant else { return Ok(()) };
     let most_workers = tenant.ceilings.workers as usize;
     if let Some((name, Some(worker))) = &edit.worker {
@@ -79,13 +84,10 @@ pub(crate) async fn make_room(store: &Store, before: &Namespace, edit: &mut Edit
     let had = before.connections.count() + before.departed.len();
     check("connections", had, added, limits::TENANT_CONNECTIONS, "delete one")?;
 
-    let added = edit.queues.iter().filter(|(name, _)| !before.queues.contains_key(name)).count();
     let most = limits::TENANT_QUEUES.max(most_workers * limits::TENANT_QUEUES_PER_WORKER);
-    if added > 0 && before.queues.len() + added > most {
-        forget_empty_queues(store, before, edit).await?;
-    }
+
     let had = before.queues.len() - edit.forgotten_queues.len();
-    check("queues", had, added, most, "drop one, and delete its finished jobs")
+    check("queues", had, new_queues, most, "drop one, and delete its finished jobs")
 }
 
 async fn forget_empty_queues(store: &Store, before: &Namespace, edit: &mut Edit) -> Result<()> {

@@ -75,7 +75,7 @@ impl Consents {
             let _turn = turn;
             this.obtain(&account, &provider, refused.as_ref().map(|token| token.value.expose_secret())).await
         });
-        match obtaining.await.map_err(|error| Error::Internal(error.to_string()))? {
+        match obtaining.await.map_err(Error::internal)? {
             Ok((access, refresh)) => {
                 *entry.refresh_mask.lock() = Mask::of(refresh.as_deref());
                 Ok(Ok(Issued { value: access.value.into(), lifetime: access.ends_at.since(began) }))

@@ -131,7 +131,7 @@ impl Consents {
 
 /// The callback names no namespace, so all links lie together.
 pub(super) fn scope() -> Scope {
-    Scope::of_bridge(Name::default_namespace(), "oauth")
+    Scope::of_server(Name::default_namespace(), "oauth")
 }
 
 fn place(state: &str) -> (Scope, String) {

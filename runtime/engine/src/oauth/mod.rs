@@ -179,6 +179,6 @@ impl Consents {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        self.exchanges.spawn(work(self.clone())).await.map_err(|error| Error::Internal(error.to_string()))?
+        self.exchanges.spawn(work(self.clone())).await.map_err(Error::internal)?
     }
 }

@@ -189,7 +189,7 @@ impl Consents {
 }
 
 pub(super) fn encode(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(|error| Error::Internal(error.to_string()))
+    serde_json::to_string(value).map_err(Error::internal)
 }
 
 /// The parser's own words could quote a token.

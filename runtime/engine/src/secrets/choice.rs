@@ -25,11 +25,11 @@ pub(super) struct Choice {
 
 /// Where all that is known of the keys is kept.
 pub(super) fn scope() -> Scope {
-    Scope::of_bridge(Name::default_namespace(), "secrets-keys")
+    Scope::of_server(Name::default_namespace(), "secrets-keys")
 }
 
 pub(super) fn set(value: &impl Serialize, expires_in: Option<Duration>) -> Result<Write> {
-    let value = serde_json::to_vec(value).map_err(|error| Error::Internal(error.to_string()))?;
+    let value = serde_json::to_vec(value).map_err(Error::internal)?;
     Ok(Write::Set { value: value.into(), expires_in })
 }
 

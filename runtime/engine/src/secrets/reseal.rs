@@ -87,7 +87,7 @@ impl Secrets {
             let new = sealer.seal(job, old.queue, &opener.open(&old).ok()?, old.expires_at).ok()?;
             Some(SealedRecording { replaces: Some(old.key), ..new })
         };
-        let resealed = tokio::task::spawn_blocking(reseal).await.map_err(|error| Error::Internal(error.to_string()))?;
+        let resealed = tokio::task::spawn_blocking(reseal).await.map_err(Error::internal)?;
         if let Some(resealed) = resealed {
             self.store.commit(Change::KeepRecording(Box::new(resealed))).await??;
         }

@@ -235,13 +235,13 @@ impl KeyRotation {
             let _turn = turn;
             work.await
         });
-        running.await.map_err(|error| Error::Internal(error.to_string()))?
+        running.await.map_err(Error::internal)?
     }
 
     async fn save(&self, keys: Vec<SecretsKey>, path: &Path) -> Result<()> {
         let path = path.to_owned();
         let saved = spawn_blocking(move || keyring::save(&keys, &path).map(|()| keys)).await;
-        self.secrets.vault.replace_keys(saved.map_err(|error| Error::Internal(error.to_string()))??);
+        self.secrets.vault.replace_keys(saved.map_err(Error::internal)??);
         Ok(())
     }
 
@@ -280,8 +280,7 @@ impl KeyRotation {
         }
         let Some(path) = vault.keys.source.file() else { return Ok(()) };
         let source = vault.keys.source.clone();
-        let keys =
-            spawn_blocking(move || source.read()).await.map_err(|error| Error::Internal(error.to_string()))??;
+        let keys = spawn_blocking(move || source.read()).await.map_err(Error::internal)??;
         if keys.iter().map(SecretsKey::id).eq(&vault.keys.ids()) {
             return Ok(());
         }

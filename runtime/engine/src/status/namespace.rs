@@ -73,10 +73,9 @@ impl Facts<'_> {
             let remedy = "deploy a version within the namespace's ceilings, or have the operator raise them";
             return Some(Finding::new(Critical, Kind::Worker, format!("it may not run: {cause}"), remedy));
         }
-        let name = &worker.manifest.name;
-        let runs_it = |node: &Node| node.is_up && node.profile.workers.as_ref().is_none_or(|only| only.contains(name));
+
         let remedy = "the operator can start a node that does, or add it to one's --only-workers";
-        (!self.nodes.iter().any(runs_it))
+        (!self.nodes.iter().any(|node| node.runs(&worker.manifest.name)))
             .then(|| Finding::new(Critical, Kind::Worker, "no node that is up runs it", remedy))
     }
 

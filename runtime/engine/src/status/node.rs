@@ -73,7 +73,9 @@ impl Engine {
         let workers = catalog.namespaces.values().flat_map(|known| known.workers.values());
         for worker in workers.filter(|worker| worker.hold.is_none() && self.dispatch.is_given(worker)) {
             let cause = self.dispatch.check_runs(worker).err();
-            let Some(cause) = cause.or_else(|| self.jobs.programs.failure_of(&worker.version.component)) else {
+            let Some(cause) =
+                cause.or_else(|| self.jobs.programs.failure_of(&worker.version.component).map(|it| it.to_string()))
+            else {
                 continue;
             };
             let (name, detail) = (&worker.manifest.name, format!("node {node} cannot run it: {cause}"));

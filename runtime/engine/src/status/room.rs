@@ -55,5 +55,5 @@ impl Engine {
 }
 
 pub(super) fn scope() -> Scope {
-    Scope::of_bridge(Name::default_namespace(), "status")
+    Scope::of_server(Name::default_namespace(), "status")
 }

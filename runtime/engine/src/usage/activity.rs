@@ -72,7 +72,7 @@ impl Usage {
                 found.entry(key.rsplit('/').nth(1).and_then(read_stamp)).or_default().add(point);
                 Ok(())
             };
-            self.activity.read(key(first)..key(end), None, take).await?;
+            self.activity.read(key(first)..key(end), take).await?;
             for (time, point) in &mut points {
                 point.add_beside(&found.remove(&Some(*time)).unwrap_or_default());
             }

@@ -15,7 +15,7 @@ use super::{
     Entry, Owner, Usage,
     book::{Terms, read_stamp, stamp},
 };
-use crate::{Quotas, Result};
+use crate::{Error, Quotas, Result};
 
 const KEPT_FOR: Duration = Duration::from_hours(400 * 24);
 /// The most lines, one for each worker in each namespace and step, that a report may have.
@@ -52,26 +52,29 @@ pub struct UsagePart {
     pub used: Consumption,
 }
 
-fn key_start(step: Step, stamp: &str) -> String {
-    format!("{}/{stamp}/", step.0.as_secs())
+fn key(owner: &Owner, step: Step, stamp: &str) -> String {
+    format!("{owner}/{}/{stamp}", step.0.as_secs())
 }
 
 impl Usage {
     /// What `namespace` used, or with none what all did, deleted ones too.
     pub async fn report(&self, namespace: Option<&Name>, query: UsageQuery) -> Result<UsageReport> {
         let catalog = self.definitions.refresh().await?;
-        let only = namespace.map(|name| catalog.namespace(name).map(|known| format!("{}/", Owner::of(name, known))));
-        let (only, hours) = (only.transpose()?, query.hours(self.store.now())?);
+        let hours = query.hours(self.store.now())?;
         self.gather();
+        let owners = match namespace {
+            Some(name) => vec![Owner::of(name, catalog.namespace(name)?)],
+            None => self.billed_owners().await?,
+        };
+
         let is_by_hour = query.by == Some(Breakdown::Hour);
+        let spans = if is_by_hour { vec![(Step::HOUR, hours.clone())] } else { cover(hours.clone()) };
         let (mut parts, mut lines) = (BTreeMap::<(Owner, Time), Consumption>::new(), 0);
-        for (step, times) in if is_by_hour { vec![(Step::HOUR, hours.clone())] } else { cover(hours.clone()) } {
-            let keys = key_start(step, &stamp(times.start))..key_start(step, &stamp(times.end));
-            let infix = only.as_deref().map(|owner| (keys.start.len(), owner));
-            let take = |key: &str, used: &Consumption| {
-                let Some((owner, time)) = read_key(key) else { return Ok(()) };
+        for owner in &owners {
+            let mut take = |key: &str, used: &Consumption| {
+                let Some(time) = key.rsplit('/').nth(1).and_then(read_stamp) else { return Ok(()) };
                 let start = query.by.map_or(hours.start, |by| by.step().start_of(time).max(hours.start));
-                let part = parts.entry((owner, start)).or_default();
+                let part = parts.entry((owner.clone(), start)).or_default();
                 let before = part.workers.len() + usize::from(!part.stored.is_empty());
                 part.add(used);
                 lines += part.workers.len() + usize::from(!part.stored.is_empty()) - before;
@@ -81,13 +84,29 @@ impl Usage {
                 }
                 Ok(())
             };
-            self.billing.read(keys, infix, take).await?;
+            for (step, times) in &spans {
+                let keys = key(owner, *step, &stamp(times.start))..key(owner, *step, &stamp(times.end));
+                self.billing.read(keys, &mut take).await?;
+            }
         }
         let parts = parts.into_iter().map(|((owner, start), used)| {
             let present = catalog.namespaces.get(&owner.namespace).map(|known| Owner::of(&owner.namespace, known));
             UsagePart { is_deleted: present.as_ref() != Some(&owner), owner, start, used }
         });
         Ok(UsageReport { hours, parts: parts.collect() })
+    }
+
+    /// Every namespace that has a bill, deleted or not.
+    async fn billed_owners(&self) -> Result<Vec<Owner>> {
+        let (mut owners, mut start) = (Vec::new(), String::new());
+        while let Some(key) = self.billing.first_key(&start).await? {
+            let owner =
+                Owner::of_key(&key).ok_or_else(|| Error::Internal(format!("cannot read stored usage {key:?}")))?;
+            // The character after the slash is the digit zero.
+            start = format!("{owner}0");
+            owners.push(owner);
+        }
+        Ok(owners)
     }
 
     pub(super) fn enter_work(&self, entry: &Entry<'_>, now: Time) {
@@ -119,15 +138,9 @@ impl Usage {
     fn bill(&self, owner: &Owner, used: &Consumption, now: Time) {
         for step in [Step::HOUR, Step::DAY] {
             let terms = Terms { step, kept_for: KEPT_FOR, lag: Duration::ZERO };
-            self.billing.add(terms, now, used, |stamp| format!("{}{owner}", key_start(step, stamp)));
+            self.billing.add(terms, now, used, |stamp| key(owner, step, stamp));
         }
     }
-}
-
-fn read_key(key: &str) -> Option<(Owner, Time)> {
-    let mut parts = key.split('/').skip(1);
-    let time = read_stamp(parts.next()?)?;
-    Some((Owner::read(parts.next()?, parts.next()?)?, time))
 }
 
 impl UsageQuery {

@@ -58,7 +58,7 @@ pub(super) fn read_stamp(text: &str) -> Option<Time> {
 impl<T: Sum + Serialize + DeserializeOwned> Book<T> {
     /// It lies in the operator's namespace, so it neither counts against a tenant nor goes with one.
     pub fn new(store: Store, name: &str) -> Self {
-        Self { store, scope: Scope::of_bridge(Name::default_namespace(), name), sums: Mutex::default() }
+        Self { store, scope: Scope::of_server(Name::default_namespace(), name), sums: Mutex::default() }
     }
 
     /// Adds `more` to the sum of the step that holds `now`. `key` is given that step's stamp.
@@ -107,27 +107,26 @@ impl<T: Sum + Serialize + DeserializeOwned> Book<T> {
         Some((format!("{key}/{}", running.id), Write::Set { value, expires_in: Some(running.kept_until.since(now)) }))
     }
 
-    /// Shows `take` every node's sums among `keys`, this one's as they are in memory. With an `infix`, only those
-    /// whose key has that text at that offset.
-    pub async fn read(
-        &self,
-        keys: Range<String>,
-        infix: Option<(usize, &str)>,
-        mut take: impl FnMut(&str, &T) -> Result<()>,
-    ) -> Result<()> {
+    /// The first key of any node's from `start` on.
+    pub async fn first_key(&self, start: &str) -> Result<Option<String>> {
+        let own = self.sums.lock().range(start.to_owned()..).next().map(|(key, _)| key.clone());
+        // Keys are ASCII, and this is its last printable character.
+        let stored = self.store.state_range(&self.scope, start.."~", 1).await?.pop().map(|(key, _)| key);
+        Ok(own.into_iter().chain(stored).min())
+    }
+
+    /// Shows `take` every node's sums among `keys`, this one's as they are in memory.
+    pub async fn read(&self, keys: Range<String>, mut take: impl FnMut(&str, &T) -> Result<()>) -> Result<()> {
         if keys.is_empty() {
             return Ok(());
         }
-        let has_infix = |key: &str| infix.is_none_or(|(at, text)| key.get(at..).is_some_and(|it| it.starts_with(text)));
         let own: BTreeMap<String, T> = (self.sums.lock().range(keys.clone()))
-            .map(|(key, running)| (format!("{key}/{}", running.id), running))
-            .filter(|(key, _)| has_infix(key))
-            .map(|(key, running)| (key, running.sum.clone()))
+            .map(|(key, running)| (format!("{key}/{}", running.id), running.sum.clone()))
             .collect();
         own.iter().try_for_each(|(key, sum)| take(key, sum))?;
         let Range { mut start, end } = keys;
         loop {
-            let rows = self.store.state_range(&self.scope, &start..&end, infix, ROWS_PER_READ).await?;
+            let rows = self.store.state_range(&self.scope, &start..&end, ROWS_PER_READ).await?;
             for (key, value) in rows.iter().filter(|(key, _)| !own.contains_key(key)) {
                 let unreadable = |error| Error::Internal(format!("cannot read stored figures: {error}"));
                 take(key, &serde_json::from_slice(value).map_err(unreadable)?)?;

@@ -132,7 +132,7 @@ impl Usage {
             figures.add(more);
             Ok(())
         };
-        self.versions.read(start.clone()..start + "~", None, take).await?;
+        self.versions.read(start.clone()..start + "~", take).await?;
         Ok(figures)
     }
 

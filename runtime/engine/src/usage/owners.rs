@@ -23,10 +23,11 @@ impl Owner {
         Self { namespace: namespace.clone(), created_at: known.tenant.as_ref().map(|tenant| tenant.created_at) }
     }
 
-    /// Reads the two parts of a key that [`fmt::Display`] wrote.
-    pub(super) fn read(namespace: &str, created_at: &str) -> Option<Self> {
-        let created_at = Some(Time(created_at.parse().ok()?)).filter(|time| time.0 != 0);
-        Some(Self { namespace: namespace.parse().ok()?, created_at })
+    /// Reads the start of a key, which [`fmt::Display`] wrote.
+    pub(super) fn of_key(key: &str) -> Option<Self> {
+        let mut parts = key.split('/');
+        let (namespace, created_at) = (parts.next()?.parse().ok()?, Time(parts.next()?.parse().ok()?));
+        Some(Self { namespace, created_at: Some(created_at).filter(|time| time.0 != 0) })
     }
 }
 

@@ -19,7 +19,7 @@ pub(super) struct File {
 impl File {
     pub async fn of(bytes: Bytes) -> Result<Self> {
         let hashing = tokio::task::spawn_blocking(move || Self { digest: hex::encode(Sha256::digest(&bytes)), bytes });
-        hashing.await.map_err(|error| Error::Internal(error.to_string()))
+        hashing.await.map_err(Error::internal)
     }
 
     pub async fn is_in(&self, store: &Store) -> Result<bool> {

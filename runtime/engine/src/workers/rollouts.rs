@@ -53,7 +53,10 @@ impl Workers {
 
         let same = active.definition.rollout.filter(|earlier| earlier.version == version);
         let started_at = same.map_or_else(|| self.store.now(), |earlier| earlier.started_at);
+        let mut activations = active.definition.activations.clone();
+        activations.retain(|number| candidate.definition.version(*number).is_some());
         let definition = WorkerDefinition {
+            activations,
             versions: candidate.definition.versions.clone(),
             sizes: candidate.definition.sizes.clone(),
             rollout: Some(Rollout { version, share, started_at }),

@@ -8,6 +8,7 @@ use bytes::Bytes;
 
 use crate::{
     attempt::{Attempt, LogLine, Outcome, Progress, Run},
+    deadlock,
     flow::Flow,
     id::{JobId, Lease, QueueId},
     job::{Body, JobRef, JobState, Keys, NewJob},
@@ -156,6 +157,8 @@ pub enum Event {
     Withdrawn,
     /// A consumer that has not claimed the job finds that it cannot be done, for this reason.
     Rejected(Box<str>),
+    /// A blocked job can never start, for this reason.
+    Deadlocked(Box<str>),
 }
 
 /// A consumer's account of its time with a job.
@@ -240,7 +243,7 @@ impl Event {
             Self::Held(lease, ..) | Self::Ended(lease, _) | Self::HandedBack(lease, _) => Some(*lease),
             Self::Parked(lease, _) | Self::Stepped(lease) => Some(*lease),
             Self::Answered(..) | Self::Logged(..) | Self::Released(_) | Self::Moved(_) => None,
-            Self::Woke(_) | Self::Cancelled(_) | Self::Rejected(_) | Self::Withdrawn => None,
+            Self::Woke(_) | Self::Cancelled(_) | Self::Rejected(_) | Self::Deadlocked(_) | Self::Withdrawn => None,
         }
     }
 }
@@ -295,6 +298,12 @@ impl Standing {
         if let Some(Turn::After(job)) = self.turn { Some(job) } else { None }
     }
 
+    /// What a store finds it by while it waits, if anything looks for it.
+    pub fn wait_subject(&self) -> Option<String> {
+        let awaited = &self.wait.as_ref()?.on;
+        awaited.subject().or_else(|| deadlock::is_suspect(self).then(|| deadlock::SUSPECTS.into()))
+    }
+
     /// When the job next changes with nobody's help: it falls due, or expires.
     pub fn wake_at(&self) -> Option<Time> {
         match self.state {
@@ -324,6 +333,13 @@ impl Standing {
     #[must_use]
     pub fn claimed(self, claim: Claim) -> Self {
         Self { state: JobState::Running, claim: Some(claim), ..self }
+    }
+}
+
+impl Finished {
+    /// The version of its worker that a retry must run on, if it failed in mid-flow.
+    pub fn version_to_retry_on(&self) -> Option<u32> {
+        self.flow.as_ref().filter(|_| self.state != JobState::Done)?.version
     }
 }
 

@@ -51,7 +51,10 @@ impl Standing {
                 job.finish(JobState::Cancelled, None, Some(reason), now).resuming_at(now).into()
             }
             Event::Rejected(_) if self.state != JobState::Ready => return None,
-            Event::Rejected(reason) => job.finish(JobState::Dead, None, Some(reason), now).into(),
+            Event::Deadlocked(_) if self.state != JobState::Blocked => return None,
+            Event::Rejected(reason) | Event::Deadlocked(reason) => {
+                job.finish(JobState::Dead, None, Some(reason), now).into()
+            }
             Event::HandedBack(_, has_started) => {
                 Self { expires_at: self.expires_at.filter(|_| !has_started), ..job }.due(self.due_at, now).into()
             }

@@ -4,6 +4,8 @@ use wharfie_model::limits::{SQL_RESULT_BYTES, show_bytes};
 
 /// One exchange, as it is sent. Rows can take more room there than they count for.
 const ANSWER_BYTES: u64 = 2 * SQL_RESULT_BYTES as u64;
+/// An exchange past this is a large one.
+const SMALL_ANSWER_BYTES: u64 = 1 << 20;
 /// All that comes before the session is ready, which the driver keeps.
 const GREETING_BYTES: u64 = 64 << 10;
 /// A message that is looked into. The widest row that PostgreSQL describes takes about half.
@@ -85,6 +87,11 @@ impl Allowance {
             _ => {}
         }
         Ok(Handling::Pass)
+    }
+
+    /// Whether the exchange that is under way has grown large.
+    pub fn is_large(&self) -> bool {
+        self.has_begun && ANSWER_BYTES - self.bytes > SMALL_ANSWER_BYTES
     }
 
     pub fn inspect(&mut self, kind: u8, body: &[u8]) -> Result<(), Excess> {

@@ -129,9 +129,10 @@ impl Target {
         let name = format!("{tag} {}", self.options.get_application_name().unwrap_or_default());
         let options = self.options.clone().application_name(&name);
         match &self.passage {
-            Some(Passage { client, peer, .. }) => {
+            Some(Passage { client, peer, tenant: bound }) => {
                 let tenant = client.admit(peer).map_err(|error| sqlx::Error::Configuration(error.into()))?;
-                let (connection, tether) = Box::pin(relay::connect(client, peer, tenant.as_deref(), options)).await?;
+                let (connection, tether) =
+                    Box::pin(relay::connect(client, peer, tenant.as_ref().unwrap_or(bound), options)).await?;
                 Ok((connection, Some(tether)))
             }
             None => Ok((options.connect().await?, None)),

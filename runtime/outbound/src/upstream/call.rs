@@ -15,7 +15,7 @@ use wharfie_model::{
     upstream::{CallBody, CallError, Timeouts, is_host_owned},
 };
 
-use super::{Credentials, echo, filler::sensitive};
+use super::{Credentials, echo, filler::sensitive, unzip};
 use crate::{
     client::{Client, Peer},
     oauth::{Bearer, Grant, Provider},
@@ -89,8 +89,11 @@ impl Call {
             login = service.authorize(headers).await?.map(|token| (service, token));
         }
 
-        let response = client.send(peer, &url, request, timeouts).await?;
-        let mut response = echo::masked(response.map(BodyExt::boxed_unsync), &credentials.mask);
+        let mut response = client.send(peer.clone(), &url, request, timeouts).await?.map(BodyExt::boxed_unsync);
+        if credentials.are_secret() {
+            response = unzip::plain(response, peer)?;
+        }
+        response = echo::masked(response, &credentials.mask);
         if let Some(Bearer { slot, token, mask }) = bearer {
             slot.report(&token, response.status() == StatusCode::UNAUTHORIZED);
             response = echo::masked(echo::masked(response, &token.mask), &mask);

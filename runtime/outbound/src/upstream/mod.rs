@@ -4,6 +4,7 @@ mod call;
 mod echo;
 mod filler;
 mod route;
+mod unzip;
 
 use std::{sync::Arc, time::Duration};
 
@@ -56,6 +57,12 @@ struct Credentials {
     /// The operator's server that the upstream stands for.
     service: Option<Arc<Service>>,
     mask: Mask,
+}
+
+impl Credentials {
+    fn are_secret(&self) -> bool {
+        self.grant.is_some() || self.service.is_some() || !self.mask.is_empty()
+    }
 }
 
 impl Upstream {
@@ -137,11 +144,12 @@ impl Upstream {
         }
         let party = Party { outbound, owner: &self.owner, upstream: &self.name, timeout: self.timeout };
         let grant = settings.oauth.as_ref().map(|oauth| Grant::new(&party, oauth, &mut filler, config)).transpose()?;
-        let mask = filler.mask();
-        if grant.is_some() || service.is_some() || !mask.is_empty() {
+        let mut credentials =
+            Credentials { headers, query: query.finish(), parameters, grant, service, mask: filler.mask() };
+        if credentials.are_secret() {
             // A secret could not be found in a compressed answer.
-            headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+            credentials.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
-        Ok(Credentials { headers, query: query.finish(), parameters, grant, service, mask })
+        Ok(credentials)
     }
 }

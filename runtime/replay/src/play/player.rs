@@ -115,7 +115,7 @@ impl Host for Player {
         let (deck, ask) = (&self.0, Ask::Enqueue(queue.into()));
         let id = match deck.take(&ask, &payload.bytes) {
             Some(Said::Job(id)) => id,
-            Some(Said::Refused(refused @ Refused::Denied(_))) => return Err(refused),
+            Some(Said::Refused(refused @ (Refused::Denied(_) | Refused::Undeclared(_)))) => return Err(refused),
             // The checks below find the fault again, unless it has been mended.
             Some(Said::Refused(_)) => deck.new_id(),
             _ if deck.manifest.may_enqueue_to(queue) => deck.made_up(&ask, "it was given a made-up id", deck.new_id()),

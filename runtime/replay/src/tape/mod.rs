@@ -1,7 +1,8 @@
 //! What a recording holds.
 //!
-//! These types are a stored format with no field names: any change to them, but for a new last variant,
-//! needs a new [`crate::file::FORMAT`]. Bytes are written in runs, since those are what gets masked.
+//! These types, and the model's enums that they hold, are a stored format with no field names. An enum may
+//! gain a last variant, and more may be written after the [`Tape`], where readers stop. Any other change needs
+//! a new [`crate::file::FORMAT`]. Bytes are written in runs, since those are what gets masked.
 
 mod shapes;
 pub mod steps;

@@ -55,6 +55,20 @@ pub struct Table {
 #[derive(Serialize, Deserialize)]
 struct Cell(#[serde(with = "ValueShape")] Value);
 
+impl Table {
+    /// Puts zero in the place of each number whose digits hold a secret, since those are not written as text.
+    pub fn mask_numbers(&mut self, masking: &dyn crate::Masking) {
+        let is_secret = |digits: String| masking.whole(digits.as_bytes()).is_some();
+        for Cell(value) in self.rows.iter_mut().flatten() {
+            match value {
+                Value::Integer(number) if is_secret(number.to_string()) => *number = 0,
+                Value::Float(number) if is_secret(number.to_string()) => *number = 0.0,
+                _ => {}
+            }
+        }
+    }
+}
+
 impl From<Rows> for Table {
     fn from(Rows { columns, rows, affected }: Rows) -> Self {
         let columns = columns.into_iter().map(|column| (column.name, column.type_name)).collect();
@@ -119,6 +133,7 @@ pub enum RefusedShape {
     Denied(String),
     Bad(#[serde(with = "BadInputShape")] BadInput),
     Failed(String),
+    Undeclared(String),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use wharfie_model::{
 };
 
 use super::{Reply, wharfie::worker::jobs};
-use crate::{ending::Stop, guest::Guest, meter::Meter};
+use crate::{ending::Stop, guest::Guest, host::Refused, meter::Meter};
 
 /// About what a header or a label takes beside its text.
 const ENTRY_OVERHEAD: usize = 128;
@@ -80,7 +80,7 @@ impl jobs::Host for Guest {
                 self.children.keep(child, &mut self.meter)?;
                 Ok(Ok(id))
             }
-            Err(error) => Ok(Err(error)),
+            Err(refused) => Ok(Err(refused.into())),
         }
     }
 }
@@ -142,14 +142,14 @@ impl Guest {
         queue: &str,
         payload: jobs::Body,
         options: Option<Resource<Options>>,
-    ) -> Reply<NewJob> {
+    ) -> Result<Result<NewJob, Refused>> {
         let Options { options, fault, .. } = match options {
             Some(handle) => self.take_options(handle)?,
             None => Options::default(),
         };
         Ok(match fault {
             Some(fault) => Err(fault.into()),
-            None => self.host.prepare_job(queue, payload.into(), options).map_err(Into::into),
+            None => self.host.prepare_job(queue, payload.into(), options),
         })
     }
 

@@ -93,7 +93,7 @@ impl From<BadInput> for types::Error {
 impl From<Refused> for types::Error {
     fn from(error: Refused) -> Self {
         match error {
-            Refused::Denied(text) => Self::Denied(text),
+            Refused::Denied(text) | Refused::Undeclared(text) => Self::Denied(text),
             Refused::Bad(fault) => fault.into(),
             Refused::Failed(text) => Self::Other(text),
         }

@@ -30,7 +30,7 @@ use super::{
 use crate::{
     ending::Stop,
     guest::Guest,
-    host::Host,
+    host::{Host, Refused},
     steps::{BodyEnd, Leg, Pause, Steps},
 };
 
@@ -47,6 +47,8 @@ pub struct Trail {
     signals: HashMap<String, u32>,
     /// The children of the next `join`.
     gathered: Children,
+    /// Why one of them cannot be enqueued at the moment, which matters only if the `join` is not on record.
+    undeclared: Option<String>,
     /// The number of each `join`.
     joins: HashMap<String, u32>,
 }
@@ -154,22 +156,32 @@ impl steps::Host for Guest {
 
     fn add_child(&mut self, queue: String, payload: steps::Body, options: Option<Resource<Options>>) -> Reply<()> {
         let child = self.prepare_child(&queue, payload, options)?.and_then(|child| match child.job.keys.unique {
-            Some(_) => Err(steps::Error::Invalid("an awaited child cannot be `unique`; leave that option out".into())),
+            Some(_) => {
+                Err(BadInput::Invalid("an awaited child cannot be `unique`; leave that option out".into()).into())
+            }
             None => Ok(child),
         });
-        let gathered = &mut self.trail.get_or_insert_default().gathered;
+        let Trail { gathered, undeclared, .. } = &mut **self.trail.get_or_insert_default();
         match child {
             Ok(child) => Ok(Ok(gathered.keep(child, &mut self.meter)?)),
-            Err(error) => {
+            Err(Refused::Undeclared(cause)) => {
+                undeclared.get_or_insert(cause);
+                Ok(Ok(()))
+            }
+            Err(refused) => {
+                *undeclared = None;
                 self.meter.hold(mem::take(gathered).bytes, 0)?;
-                Ok(Err(error))
+                Ok(Err(refused.into()))
             }
         }
     }
 
     async fn join(&mut self, name: String) -> Result<steps::Counts> {
         let Children { jobs, bytes } = mem::take(&mut self.trail().gathered);
-        let (number, step) = self.recall_or_wait(&name, Pause::Children(jobs)).await?;
+        let (number, step) = match self.trail().undeclared.take() {
+            Some(cause) => self.recall(&name).await?.ok_or(Stop::Ended(Outcome::Retry(cause)))?,
+            None => self.recall_or_wait(&name, Pause::Children(jobs)).await?,
+        };
         let StepKind::Children(Census { done, dead, cancelled, expired, .. }) = step.kind else {
             return Err(changed_kind(&name).into());
         };

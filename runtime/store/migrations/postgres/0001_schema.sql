@@ -66,6 +66,7 @@ CREATE TABLE pending (
     lease       BIGINT,
     lease_until BIGINT,
     behind      BIGINT,
+    version     BIGINT,
     awaits      BYTEA,
     details     BYTEA
 ) WITH (vacuum_truncate = false);
@@ -73,6 +74,7 @@ CREATE INDEX pending_line ON pending (queue, state, rank, due_at, id) WHERE queu
 CREATE INDEX pending_timers ON pending (queue, wake_at, id) WHERE wake_at IS NOT NULL;
 CREATE INDEX pending_followers ON pending (behind) WHERE behind IS NOT NULL;
 CREATE INDEX pending_waiters ON pending (awaits, rank, due_at, id) WHERE awaits IS NOT NULL;
+CREATE INDEX pending_flows ON pending (queue, version) WHERE version IS NOT NULL;
 
 CREATE TABLE tags (
     queue BIGINT NOT NULL,
@@ -144,6 +146,7 @@ CREATE TABLE finished (
     result      BYTEA
 );
 CREATE INDEX finished_by_time ON finished (queue, state, finished_at, id) WHERE queue IS NOT NULL;
+CREATE INDEX finished_flows ON finished (queue, version) WHERE version IS NOT NULL AND ran_from IS NULL;
 
 CREATE TABLE attempts (
     id     BIGINT NOT NULL,
@@ -166,11 +169,11 @@ CREATE TABLE counts (
 
 CREATE TABLE holdings (
     namespace TEXT COLLATE "C" NOT NULL,
-    queue     BIGINT NOT NULL,
+    origin    BIGINT NOT NULL,
     lane      BIGINT NOT NULL,
     backlog   BIGINT NOT NULL,
     bytes     BIGINT NOT NULL,
-    PRIMARY KEY (namespace, queue, lane)
+    PRIMARY KEY (namespace, origin, lane)
 ) WITH (fillfactor = 20, vacuum_truncate = false);
 
 CREATE TABLE state (

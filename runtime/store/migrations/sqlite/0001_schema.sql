@@ -26,7 +26,7 @@ CREATE TABLE documents (
     namespace TEXT NOT NULL,
     name      TEXT NOT NULL,
     revision  INTEGER NOT NULL,
-    body      BLOB,             -- JSON; NULL once deleted, so that other nodes learn of it
+    body      BLOB,             -- JSON; NULL for a while once deleted, so that other nodes learn of it
     PRIMARY KEY (kind, namespace, name)
 ) STRICT;
 CREATE INDEX documents_by_revision ON documents (revision);
@@ -64,12 +64,14 @@ CREATE TABLE pending (
     lease_until INTEGER,
     behind      INTEGER,          -- the job of its key that it is blocked straight behind
     awaits      BLOB,             -- what releases it, while it is waiting
+    version     INTEGER,          -- of its worker, if it is a flow that must stay on one
     details     BLOB
 ) STRICT;
 CREATE INDEX pending_line ON pending (queue, state, rank, due_at);
 CREATE INDEX pending_timers ON pending (queue, wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX pending_followers ON pending (behind) WHERE behind IS NOT NULL;
 CREATE INDEX pending_waiters ON pending (awaits, rank, due_at) WHERE awaits IS NOT NULL;
+CREATE INDEX pending_flows ON pending (queue, version) WHERE version IS NOT NULL;
 
 CREATE TABLE tags (
     queue INTEGER NOT NULL,
@@ -138,11 +140,12 @@ CREATE TABLE finished (
     -- A last attempt that succeeded and logged nothing is kept here, and has no row in `attempts`.
     ran_from    INTEGER,
     ran_until   INTEGER,
-    version     INTEGER,
+    version     INTEGER,          -- or else the one that a failed flow would go on with
     details     BLOB,
     result      BLOB
 ) STRICT;
 CREATE INDEX finished_by_time ON finished (queue, state, finished_at);
+CREATE INDEX finished_flows ON finished (queue, version) WHERE version IS NOT NULL AND ran_from IS NULL;
 
 CREATE TABLE attempts (
     id     INTEGER PRIMARY KEY,
@@ -164,15 +167,16 @@ CREATE TABLE counts (
     PRIMARY KEY (queue, state, lane)
 ) STRICT, WITHOUT ROWID;
 
--- What a tenant holds is the sum over lanes, and over the rows of its queues: a node that has yet to
--- hear whose a queue is counts under the queue's id and an empty namespace.
+-- What a tenant holds is the sum over lanes and origins. State and blobs have the origin 0. Jobs have
+-- the time at which their namespace was made, so that a successor of its name never counts them. A node
+-- that has yet to hear whose a queue is counts under an empty namespace, with the queue's id as origin.
 CREATE TABLE holdings (
     namespace TEXT NOT NULL,
-    queue     INTEGER NOT NULL, -- 0 beside a namespace
+    origin    INTEGER NOT NULL,
     lane      INTEGER NOT NULL,
     backlog   INTEGER NOT NULL,
     bytes     INTEGER NOT NULL,
-    PRIMARY KEY (namespace, queue, lane)
+    PRIMARY KEY (namespace, origin, lane)
 ) STRICT, WITHOUT ROWID;
 
 -- Workers' state, under namespace/worker/connection/key, and marks, under a dot, their kind, their

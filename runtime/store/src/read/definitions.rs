@@ -17,7 +17,8 @@ impl Store {
         Ok(Revision(only(self.backend.fetch(Statement::new("SELECT revision FROM installation")).await?)?.next()?))
     }
 
-    /// The documents that were written after revision `known`, and the revision that they make.
+    /// The documents that were written after revision `known`, and the revision that they make. Deletions
+    /// are missing up to its [`Revision::last_forgotten`].
     pub async fn documents_since(&self, known: Revision) -> Result<(Revision, Vec<Document>)> {
         let sql = "SELECT revision, kind, namespace, name, body FROM documents WHERE revision > $1";
         let (mut revision, mut documents) = (known, Vec::new());

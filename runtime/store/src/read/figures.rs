@@ -16,25 +16,13 @@ use crate::{
 const MOST_PRIORITIES: usize = 100;
 
 impl Store {
-    /// Up to `most` of the `keys` in order, with their values. With an `infix`, only those keys that have
-    /// that text at that offset.
-    pub async fn state_range(
-        &self,
-        scope: &Scope,
-        keys: Range<&str>,
-        infix: Option<(usize, &str)>,
-        most: usize,
-    ) -> Result<Vec<(String, Vec<u8>)>> {
-        let (scope_length, (offset, text)) = (state_path(scope, "").len(), infix.unwrap_or_default());
-        let sql = "SELECT path, value FROM state WHERE path >= $1 AND path < $2 \
-                     AND substr(path, CAST($3 AS INTEGER), CAST($4 AS INTEGER)) = $5 \
-                     AND coalesce(expires_at > $6, true) \
-                   ORDER BY path LIMIT $7";
-        // With no infix, the slash that ends the scope stands in for one.
-        let (place, text) = if text.is_empty() { (scope_length, "/") } else { (scope_length + offset + 1, text) };
+    /// Up to `most` of the `keys` in order, with their values.
+    pub async fn state_range(&self, scope: &Scope, keys: Range<&str>, most: usize) -> Result<Vec<(String, Vec<u8>)>> {
+        let sql = "SELECT path, value FROM state WHERE path >= $1 AND path < $2 AND coalesce(expires_at > $3, true) \
+                   ORDER BY path LIMIT $4";
         let statement = Statement::new(sql).bind(state_path(scope, keys.start)).bind(state_path(scope, keys.end));
-        let statement = statement.bind(place).bind(text.len()).bind(text.as_bytes()).bind(self.now()).bind(most);
-        let rows = self.backend.fetch(statement).await?.into_iter().map(|row| {
+        let scope_length = state_path(scope, "").len();
+        let rows = self.backend.fetch(statement.bind(self.now()).bind(most)).await?.into_iter().map(|row| {
             let key = String::from_utf8(row.next::<&[u8]>()?[scope_length..].to_vec());
             Ok((key.map_err(StoreError::malformed)?, row.next()?))
         });

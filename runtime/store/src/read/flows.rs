@@ -1,8 +1,11 @@
 //! Reading a job's steps, and the ends of the children that they await.
 
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 use wharfie_model::{
     flow::{Child, Step},
-    id::JobId,
+    id::{JobId, QueueId},
     job::JobState,
     limits::{FLOW_STEPS, PAYLOAD_BYTES},
 };
@@ -11,7 +14,7 @@ use crate::{
     Result, Store,
     flows::body,
     rows::{self, Bodies},
-    sql::{Row, Statement},
+    sql::{Batch, Row, Statement},
 };
 
 fn value(bodies: Bodies) -> String {
@@ -60,23 +63,35 @@ impl Store {
         self.child_rows(Statement::new(sql).bind(job).bind(step).bind(from).bind(most.min(u32::MAX as usize))).await
     }
 
-    /// The children of a job's `step` that have ended without a result.
-    pub async fn failed_children(&self, job: JobId, step: u32) -> Result<Vec<Child>> {
+    /// The children of a job's `step` that have given no result, whether or not they have ended.
+    pub async fn children_without_result(&self, job: JobId, step: u32) -> Result<Vec<Child>> {
         let sql = format!(
             "SELECT child, state, {}, content_type, value FROM children \
-             WHERE job = $1 AND step = $2 AND state > $3 ORDER BY place",
+             WHERE job = $1 AND step = $2 AND coalesce(state, -1) <> $3 ORDER BY place",
             Bodies::None.select("error", "")
         );
         self.child_rows(Statement::new(sql).bind(job).bind(step).bind(JobState::Done)).await
     }
 
+    /// The first child of each of a job's steps, by the step's number, if its result has up to `bytes`.
+    pub async fn first_children(&self, job: JobId, bytes: usize) -> Result<HashMap<u32, Child>> {
+        let sql = "SELECT steps.number, child, state, error, children.content_type, children.value FROM steps \
+                   LOOK_UP[children: children.job = steps.job AND children.step = steps.number AND children.place = 0] \
+                   WHERE steps.job = $1 AND coalesce(octet_length(children.value) <= $2, false)";
+        let rows = self.backend.fetch(Statement::new(sql).bind(job).bind(bytes)).await?;
+        rows.iter().map(|row| Ok((row.next_number()?, child(row)?))).collect()
+    }
+
     async fn child_rows(&self, statement: Statement<'_>) -> Result<Vec<Child>> {
-        let read = |row: &Row| {
-            let job = JobId(row.next()?);
-            let state = if row.skip_if_absent(1)? { None } else { Some(rows::job_state(row)?) };
-            Ok(Child { job, state, error: rows::optional_text(row)?, result: body(row)? })
-        };
-        self.backend.fetch(statement).await?.iter().map(read).collect()
+        self.backend.fetch(statement).await?.iter().map(child).collect()
+    }
+
+    /// The versions of their worker that jobs of `queues` are on, or would be if they were retried.
+    pub async fn versions_in_use(&self, queues: &[QueueId]) -> Result<BTreeSet<u32>> {
+        let sql = "SELECT version FROM pending WHERE queue IN_BATCH AND version IS NOT NULL \
+                   UNION SELECT version FROM finished WHERE queue IN_BATCH AND version IS NOT NULL AND ran_from IS NULL";
+        let rows = self.backend.fetch(Batch::of(queues).column("queue", |queue| *queue).sql(sql)).await?;
+        rows.iter().map(Row::next_number).collect()
     }
 
     /// Up to `most` of the jobs that must be cancelled, because the job that awaited them was.
@@ -85,4 +100,10 @@ impl Store {
             self.backend.fetch(Statement::new("SELECT job FROM strays ORDER BY job LIMIT $1").bind(most)).await?;
         rows.iter().map(|row| Ok(JobId(row.next()?))).collect()
     }
+}
+
+fn child(row: &Row) -> Result<Child> {
+    let job = JobId(row.next()?);
+    let state = if row.skip_if_absent(1)? { None } else { Some(rows::job_state(row)?) };
+    Ok(Child { job, state, error: rows::optional_text(row)?, result: body(row)? })
 }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use wharfie_model::{
     id::{JobId, QueueId},
-    job::{Counts, JobRef, JobState, Keys},
+    job::{Counts, JobRef, JobState},
     mark::{Kind, Line, Mark, Subject},
     time::Time,
 };
@@ -124,9 +124,8 @@ impl Store {
                    ORDER BY finished_at, finished.id LIMIT $6";
         let statement = Statement::new(sql).bind(queue).bind(state).bind(after.0).bind(after.1).bind(until).bind(most);
         let jobs = self.backend.fetch(statement).await?.into_iter().map(|row| {
-            let (at, id, JobDetails { key, unique, part, keys_of, awaiter, .. }) =
-                (Time(row.next()?), JobId(row.next()?), details::read(&row)?);
-            Ok((at, JobRef { id, queue, keys: Keys { key, unique, part, connection: keys_of, awaiter } }))
+            let (at, id, JobDetails { keys, .. }) = (Time(row.next()?), JobId(row.next()?), details::read(&row)?);
+            Ok((at, JobRef { id, queue, keys }))
         });
         jobs.collect()
     }

@@ -1,10 +1,15 @@
 //! Finding the jobs that wait on something.
 
-use wharfie_model::{job::JobRef, wait::Awaited};
+use wharfie_model::{
+    deadlock::SUSPECTS,
+    job::{JobRef, JobState},
+    life::Standing,
+    wait::Awaited,
+};
 
 use crate::{
     Result, Store,
-    rows::STANDING,
+    rows::{STANDING, standing},
     sql::{Batch, Statement},
 };
 
@@ -28,5 +33,23 @@ impl Store {
     pub async fn waiters(&self, awaited: &Awaited, most: usize) -> Result<Vec<JobRef>> {
         let sql = format!("SELECT {STANDING} FROM pending WHERE awaits = $1 ORDER BY rank, due_at, id LIMIT $2");
         self.references(Statement::new(sql).bind(awaited.subject().map(String::into_bytes)).bind(most)).await
+    }
+
+    /// The jobs that could be in a deadlock, each beside one of its blocked or waiting children: up to `most` pairs,
+    /// of those that have waited longest.
+    pub async fn deadlock_suspects(&self, most: usize) -> Result<Vec<(Standing, Standing)>> {
+        let two = Statement::new("SELECT id FROM pending WHERE awaits = $1 ORDER BY rank, due_at, id LIMIT 2");
+        if self.backend.fetch(two.bind(SUSPECTS.as_bytes())).await?.len() < 2 {
+            return Ok(Vec::new());
+        }
+        let sql = format!(
+            "SELECT {}, {STANDING} FROM pending AS parent \
+             JOIN children ON children.job = parent.id LOOK_UP[pending: pending.id = children.child] \
+             WHERE parent.awaits = $1 AND children.state IS NULL AND coalesce(pending.state, -1) IN ($2, $3) \
+             ORDER BY parent.due_at LIMIT $4",
+            STANDING.replace("pending.", "parent.")
+        );
+        let statement = Statement::new(sql).bind(SUSPECTS.as_bytes()).bind(JobState::Blocked).bind(JobState::Waiting);
+        self.backend.fetch(statement.bind(most)).await?.iter().map(|row| Ok((standing(row)?, standing(row)?))).collect()
     }
 }

@@ -18,6 +18,8 @@ enum Action {
     Signal(String, u64),
     /// A step's name, a queue and a payload.
     Call(String, String, Value),
+    /// A call whose child has this key.
+    CallWithKey(String, String, Value, String),
     /// A step's name, and its children: so many for a queue, with a payload and a delay.
     FanOut(String, Vec<(u32, String, Value, u64)>),
     /// Outputs `{"ok": output}` or `{"error": text}`.
@@ -88,6 +90,9 @@ impl Run<'_> {
                 }
             }
             Action::Call(name, queue, payload) => output = ctx.call(&name, &queue, payload)?,
+            Action::CallWithKey(name, queue, payload, key) => {
+                output = ctx.call_with(&name, &queue, payload, &Options::new().key(key))?;
+            }
             Action::FanOut(name, groups) => output = fan_out(ctx, &name, groups)?,
             Action::Try(action) => match self.perform(*action) {
                 Ok(done) => output = json!({ "ok": done }),

@@ -170,6 +170,6 @@ impl Visitor {
     }
 
     fn scope(&self) -> Scope {
-        Scope::of_bridge(self.namespace.clone(), BRIDGE)
+        Scope::of_server(self.namespace.clone(), BRIDGE)
     }
 }

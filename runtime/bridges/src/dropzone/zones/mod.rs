@@ -91,7 +91,7 @@ impl Zones {
     pub fn new(engine: Engine, max_zones: usize) -> Self {
         Self {
             engine,
-            scope: Scope::of_bridge(Name::default_namespace(), super::NAME),
+            scope: Scope::of_server(Name::default_namespace(), super::NAME),
             max_zones,
             directory: watch::Sender::default(),
             creating: tokio::sync::Mutex::default(),

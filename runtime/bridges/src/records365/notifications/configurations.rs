@@ -131,7 +131,7 @@ impl Records365 {
     }
 
     pub(super) fn scope(&self) -> Scope {
-        Scope::of_bridge(self.namespace.clone(), NAME)
+        Scope::of_server(self.namespace.clone(), NAME)
     }
 
     fn name_for(&self, subject: &Subject) -> Result<Name, BadInput> {

@@ -34,7 +34,7 @@ pub struct Standing {
 }
 
 fn scope() -> Scope {
-    Scope::of_bridge(Name::default_namespace(), NAME)
+    Scope::of_server(Name::default_namespace(), NAME)
 }
 
 impl Standing {
