@@ -53,8 +53,10 @@ async fn jobs_are_the_same_however_their_file_was_saved() {
     ] {
         let wanted = if clean == OBJECT { format!("[{NAME}]") } else { format!("[1,{NAME}]") };
         assert_reads(line, clean, &wanted, async |bytes| {
-            run(&server, line, bytes).await?;
-            Ok(take_payloads(&server).await)
+            let (ran, payloads) = (run(&server, line, bytes).await, take_payloads(&server).await);
+            // Only a pipe is sent up to its bad line.
+            assert!(ran.is_ok() || payloads == "[]" || line.ends_with("--file -"), "{line} added {payloads}");
+            ran.map(|_| payloads)
         })
         .await;
         assert_reads(path, clean, &wanted, async |bytes| {

@@ -34,7 +34,7 @@ pub fn trials() -> Vec<Trial> {
         ordered("The values of one job's steps", "steps", "step-bytes").costly(),
         ordered("Children of one step", "jobs", "children").costly(),
         ordered("Calls that one attempt has open", "calls open", "calls"),
-        ordered("A call's headers", "SizeExceeded", "call-headers").within(256).tersely(),
+        ordered("A call's headers", "headers", "call-headers").within(256),
         ordered("A response", "max_response", "download").costly(),
         ordered("An upstream's silence", "timeout", "silence").waiting(),
         ordered("A SQL statement", "the statement", "statement"),

@@ -23,7 +23,7 @@ pub struct Trial {
 enum Past {
     /// A refusal with the limit, a remedy and these words for the thing at fault.
     Refused(&'static str),
-    /// A refusal by another's interface, which has no room for more than these words.
+    /// A refusal with these words, which imply the limit.
     RefusedTersely(&'static str),
     Cut,
 }

@@ -26,7 +26,7 @@ traceparent: «00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01»
 200 PUT /v1/queues/policy
 body: «{"concurrency": 1, "rate": "3/10s", "retention": "7d", "retry": {"attempts": 2, "delay": "1s"}, "lease": {"total": "1h"}}»
 
-200 PUT /v1/namespaces/acme
+201 PUT /v1/namespaces/acme
 body: «{"memory": "64 MiB", "timeout": "1m", "workers": 2, "backlog": 3, "storage": "1 GiB", "enqueue_rate": "1/s", "concurrency": 4}»
 
 200 GET /v1/jobs?cursor=«1_0_5_6»
@@ -122,8 +122,9 @@ async fn no_damaged_request_is_the_servers_fault_or_spoils_what_it_stores() {
     let server = site.start_with(&mut command).await;
     server.declare("q").await;
     server.set_secret("S", "c2VjcmV0").await;
-    let schemes = ["stripe", "standard", "slack", "github", "twilio", "graph"];
-    let hooks = schemes.map(|name| format!("hooks.{name}.verify = {{ scheme = '{name}', secret = 'S' }}\n")).concat();
+    let hook = |name, more| format!("hooks.{name}.verify = {{ scheme = '{name}', secret = 'S'{more} }}\n");
+    let timed = ["stripe", "standard", "slack"].map(|name| hook(name, ", tolerance = '9999w'"));
+    let hooks = [timed, ["github", "twilio", "graph"].map(|name| hook(name, ""))].concat().concat();
     server.upload("tiny", tiny("tiny", ""), &(hooks + "hooks.open.verify = 'none'")).await.json(201);
     let blob = server.post("/v1/blobs", &json!("bytes")).await.json(201);
 

@@ -13,7 +13,7 @@ use crate::support::{Api, Ran, Reply, text, wharfie};
 on_both_stores!(an_earlier_releases_data_is_opened_and_its_work_goes_on, an_earlier_releases_backup_is_restored);
 
 /// Fields that depend on the time or on the node, or are words for people.
-const PASSING: [&str; 5] = ["waiting_for", "next", "url", "next_at", "oldest_ready_at"];
+const PASSING: [&str; 4] = ["waiting_for", "needs_consent", "next", "url"];
 
 /// What a test must know of some data.
 #[derive(Serialize, Deserialize)]

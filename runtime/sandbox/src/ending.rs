@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use wasmtime::{PoolConcurrencyLimitError, Trap, WasmBacktrace, component::ResourceTableError};
 use wasmtime_wasi::I32Exit;
+use wasmtime_wasi_http::FieldMapError;
 use wharfie_model::{
     BadInput,
     attempt::{LogLevel, LogLine, Outcome},
@@ -13,7 +14,7 @@ use wharfie_model::{
     time::Period,
 };
 
-use crate::{budget::Shortage, guest::RESOURCES, host::Unavailable};
+use crate::{budget::Shortage, capability::http::PIECE_BYTES, guest::RESOURCES, host::Unavailable};
 
 /// Why the host ended an attempt.
 #[derive(Debug, thiserror::Error)]
@@ -97,6 +98,8 @@ fn describe(error: &wasmtime::Error) -> String {
         format!("the guest exited with status {status} and gave no answer; return from the handler instead")
     } else if let Some(ResourceTableError::Full) = error.downcast_ref() {
         format!("the guest holds more than the limit of {RESOURCES} resources; drop those that it is done with")
+    } else if let Some(FieldMapError::TotalSizeTooBig | FieldMapError::TooManyFields) = error.downcast_ref() {
+        format!("the guest's HTTP headers are past the limit of {}; send less in them", show_bytes(PIECE_BYTES))
     } else {
         let causes = error.chain().map(|cause| cause.to_string()).filter(|cause| !cause.contains("wasm backtrace"));
         format!("the guest trapped: {}", causes.collect::<Vec<_>>().join(": "))

@@ -16,7 +16,7 @@ use crate::guest::Guest;
 
 /// The most that one call makes the host hold: a set of headers, a part of a request line, or a
 /// body's buffer.
-const PIECE_BYTES: usize = 64 << 10;
+pub const PIECE_BYTES: usize = 64 << 10;
 /// A request is the largest resource: headers, method, scheme, authority, path and body.
 const RESOURCE_BYTES: usize = 6 * PIECE_BYTES;
 /// The guest's resources are counted after this many calls.
