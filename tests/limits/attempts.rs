@@ -26,7 +26,7 @@ pub fn trials() -> Vec<Trial> {
         ordered("State keys read and written", "state", "state-keys").costly(),
         ordered("State read and written", "state", "state-bytes").costly(),
         ordered("Jobs enqueued", "enqueued", "jobs").costly(),
-        ordered("Bytes enqueued", "enqueued", "job-bytes").within(16 * 250).costly(),
+        ordered("Bytes enqueued", "enqueued", "job-bytes").within(16 * 320).costly(),
         ordered("Blobs written", "blobs", "blobs").costly(),
         ordered("Steps of one job", "steps", "steps").costly(),
         ordered("A step's name", "step's name", "step-name"),

@@ -67,7 +67,7 @@ async fn on_postgres() -> (Server, String) {
 async fn report(workers: usize) -> Verdict {
     let (server, database) = on_postgres().await;
     let sums = "json_build_object('workers', json_object_agg('w' || n, json_build_object('jobs', 1)))";
-    let row = format!("'default/.usage//3600/000000003600/default/0/1', 1, convert_to({sums}::text, 'UTF8')");
+    let row = format!("'default/.usage//default/0/3600/000000003600/1', 1, convert_to({sums}::text, 'UTF8')");
     psql(
         &database,
         &format!("INSERT INTO state (path, version, value) SELECT {row} FROM generate_series(1, {workers}) n"),

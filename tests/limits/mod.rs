@@ -20,7 +20,7 @@ use std::{
 use futures_util::FutureExt;
 
 use self::{rig::Rig, trial::Trial};
-use crate::support::{Db, postgres};
+use crate::support::{Db, postgres, setting};
 
 /// Ends a trial that hangs. The longest waits for five minutes.
 const TIME_CAP: Duration = Duration::from_secs(420);
@@ -32,10 +32,12 @@ fn all() -> impl Iterator<Item = Trial> {
     groups.into_iter().flat_map(|trials| trials()).chain(installation::trials())
 }
 
-/// Runs them on one server, and tells of every one that fails.
+/// Runs them on one server, and tells of every one that fails. `TEST_LIMITS` picks rows by a part of their name,
+/// or by several with `|` between.
 async fn run(db: Db, trials: impl Iterator<Item = Trial>) {
     let (rig, mut failed) = (Rig::start(db).await, Vec::new());
-    for trial in trials {
+    let chosen = setting("TEST_LIMITS", String::new());
+    for trial in trials.filter(|trial| chosen.split('|').any(|part| trial.row.contains(part))) {
         let began = Instant::now();
         rig.begin_trial();
         let ending = tokio::time::timeout(TIME_CAP, AssertUnwindSafe(trial.run(&rig)).catch_unwind()).await;
@@ -65,13 +67,13 @@ async fn each_limit_is_where_the_page_says() {
 }
 
 #[tokio::test]
-#[ignore = "takes minutes; the page of limits has the command"]
+#[ignore = "takes minutes; docs/development.md has the command"]
 async fn each_costly_limit_is_too() {
     run(Db::Sqlite, all().filter(|trial| trial.is_costly)).await;
 }
 
 #[tokio::test]
-#[ignore = "takes minutes; the page of limits has the command"]
+#[ignore = "takes minutes; docs/development.md has the command"]
 async fn every_limit_is_the_same_on_postgres() {
     run(Db::Postgres, all()).await;
 }

@@ -2,6 +2,7 @@
 
 use futures_util::future::join_all;
 use reqwest::Method;
+use serde_json::json;
 
 use super::{
     definitions::{connect, deploy, manifest_of, put},
@@ -24,10 +25,12 @@ pub fn trials() -> Vec<Trial> {
         }),
         refused("Queues", "queues", async |rig, n| repeating(rig, "queues", "[queues.qN]", n).await),
         refused("Versions of one worker", "versions", async |rig, n| {
-            let (tenant, one_at_a_time) = (rig.tenant("versions").await, tokio::sync::Mutex::new(()));
+            // A version is not removed while an attempt on it could still be running.
+            let tenant = rig.namespace("versions", json!({"timeout": "1d"})).await;
+            let one_at_a_time = tokio::sync::Mutex::new(());
             let make = async |number| {
                 let _turn = one_at_a_time.lock().await;
-                deploy(&tenant, format!("# {number}")).await
+                deploy(&tenant, format!("limits.timeout = '1d' # {number}")).await
             };
             rig.up_to(n, make).await
         })
