@@ -84,9 +84,9 @@ async fn the_next_times_are_shown_in_the_schedules_zone(db: Db) {
     };
     assert_eq!(fields(&daily), json!(["probe", "0 9 * * *", "Asia/Kathmandu", null, "latest", "skip"]));
     assert_eq!(fields(&hourly), json!(["probe", null, null, "1h", "skip", "wait"]));
-    assert!(daily["next"][0].as_str().unwrap().ends_with("T03:15:00.000000Z"), "{daily}");
+    assert!(daily["next_ticks"][0].as_str().unwrap().ends_with("T03:15:00.000000Z"), "{daily}");
     for (schedule, step) in [(&daily, SignedDuration::from_hours(24)), (&hourly, SignedDuration::from_hours(1))] {
-        let next = Vec::from_iter(schedule["next"].as_array().unwrap().iter().map(time));
+        let next = Vec::from_iter(schedule["next_ticks"].as_array().unwrap().iter().map(time));
         assert!(before < next[0] && next[0] <= Timestamp::now() + step, "{schedule}");
         assert_eq!(next, Vec::from_iter((0..5).map(|count| next[0] + count * step)));
     }
@@ -107,7 +107,7 @@ async fn running_now_makes_a_job_and_moves_no_tick(db: Db) {
         json!([[7], ["schedule:rare"], "rare"])
     );
     let after = shown(&server, "rare").await;
-    assert_eq!(json!([after["next"], after["last_tick"], after["last_job"]]), json!([before["next"], null, job["id"]]));
+    assert_eq!(json!([after["next_ticks"], after["last_tick"], after["last_job"]]), json!([before["next_ticks"], null, job["id"]]));
     run("rate").await.assert_problem(404, &["did you mean \"rare\""]);
 }
 
@@ -189,11 +189,11 @@ async fn a_redeploy_keeps_an_unchanged_rhythm_and_stops_a_removed_schedule(db: D
     let kept = "[schedules.kept]\nevery = '1s'\nmissed = 'all'\noverlap = 'allow'\n[schedules.rare]\nevery = '1h'\n";
     let server = Server::with_probe(db, &format!("{kept}[schedules.removed]\nevery = '1s'")).await;
     until_tick(&server, "removed", SignedDuration::ZERO).await;
-    let next = shown(&server, "rare").await["next"].take();
+    let next = shown(&server, "rare").await["next_ticks"].take();
 
     server.deploy("probe", "probe", kept).await;
     let removed_at = Timestamp::now();
-    assert_eq!(shown(&server, "rare").await["next"], next);
+    assert_eq!(shown(&server, "rare").await["next_ticks"], next);
     assert_eq!(server.get("/v1/schedules").await["schedules"].as_array().unwrap().len(), 2);
     until_tick(&server, "kept", 2 * SECOND).await;
     wind_down(&server).await;

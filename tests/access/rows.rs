@@ -29,7 +29,7 @@ POST /conductor/api/token | open | - | - | 401 | {"keySecret": "wrong"}
 GET /v1/caller | any | - | blank | 200
 GET /v1/nodes | operator | - | hidden | 200
 GET /v1/bridges | operator | - | hidden | 200
-GET /v1/sign-ins | operator | - | hidden | 200
+GET /v1/sign-in-failures | operator | - | hidden | 200
 GET /v1/usage | read | - | blank | 200
 GET /v1/usage/all | operator | - | hidden | 200
 GET /v1/activity | read | - | blank | 200

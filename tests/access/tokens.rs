@@ -76,14 +76,14 @@ async fn an_expired_token_is_refused_and_gives_up_its_name() {
     let brief = given_enough_time(Duration::from_millis(200), async |life| {
         let grant = json!({"actions": ["enqueue"], "expires_in": format!("{}ms", life.as_millis())});
         let brief = server.mint("brief", grant).await;
-        let link = send(&brief, "POST /v1/blobs/uploads?valid_for=7d", "").await;
+        let link = send(&brief, "POST /v1/blobs/uploads?expires_in=7d", "").await;
         (link.status == 201).then_some((brief, link))
     });
     let (brief, link) = brief.await;
     eventually("it has expired", async || (status_of(&brief).await == 401).then_some(())).await;
     send(&brief, "GET /v1/caller", "").await.assert_problem(401, &["expired at"]);
     assert_eq!(server.get("/v1/tokens").await["tokens"][0]["expired"], true);
-    assert_eq!(server.get("/v1/sign-ins").await["failures"][0]["expired_token"], "default/brief");
+    assert_eq!(server.get("/v1/sign-in-failures").await["failures"][0]["expired_token"], "default/brief");
     let link_ends: jiff::Timestamp = link.json(201)["expires_at"].as_str().unwrap().parse().unwrap();
     assert!(link_ends < jiff::Timestamp::now() + Duration::from_secs(60), "the link outlasts its token");
     assert_eq!(status_of(&server.mint("brief", json!({"actions": ["read"]})).await).await, 200);
@@ -145,7 +145,7 @@ async fn wrong_tokens_are_throttled_and_shown_while_valid_ones_from_the_same_add
     assert_eq!(status_of(&wrong(0)).await, 401, "a repeat is no guess");
 
     assert_eq!(status_of(&server.mint("new", json!({"actions": ["read"]})).await).await, 200);
-    let failures = server.get("/v1/sign-ins").await["failures"].take();
+    let failures = server.get("/v1/sign-in-failures").await["failures"].take();
     assert_eq!((column(&failures, "address"), &failures[0]["count"]), (vec!["127.0.0.1"], &json!(13)));
     assert!(failures[0]["throttled_until"].is_string());
 }

@@ -38,11 +38,11 @@ async fn a_download_link_works_only_as_it_was_signed_and_until_it_expires() {
         Reply::to(by_link(&server, method, &altered)).await.assert_problem(403, &["not valid"]);
     }
 
-    let brief = text(&link(&server, &format!("{id}/links?valid_for=1ms")).await["path"]);
+    let brief = text(&link(&server, &format!("{id}/links?expires_in=1ms")).await["path"]);
     let refusal =
         async || Some(Reply::to(by_link(&server, Method::GET, &brief)).await).filter(|reply| reply.status != 200);
     eventually("the link expires", refusal).await.assert_problem(403, &["expired"]);
-    server.send(Method::POST, &format!("/v1/blobs/{id}/links?valid_for=8d")).await.assert_problem(400, &["at most"]);
+    server.send(Method::POST, &format!("/v1/blobs/{id}/links?expires_in=8d")).await.assert_problem(400, &["at most"]);
     delete(&server, &id).await;
     assert_eq!(Reply::to(by_link(&server, Method::GET, &path)).await.status, 404);
 }

@@ -11,8 +11,8 @@ async fn a_connection_is_run_from_the_command_line() {
     std::fs::write(server.site.home().join("token"), "\u{feff}token-of-a\r\n").unwrap();
     let created = done("connections create a --worker probe --file a.json --config n=2 --disabled").await;
     assert_mentions(&created, &["disabled", "n: 2", "Missing secrets"]);
-    server.cli("connections create a --worker probe").await.assert_refuses(&["exists", "update"]);
-    done("connections update a --config old=null --config text=hi --destination probe").await;
+    server.cli("connections create a --worker probe").await.assert_refuses(&["exists", "connections set"]);
+    done("connections set a --config old=null --config text=hi --destination probe").await;
     assert_eq!(server.get("/v1/connections/a").await["config"], json!({"n": 2, "text": "hi"}));
     server.cli("connections secrets set a TOKEN=oops").await.assert_refuses(&["never an argument"]);
     done("connections secrets set a TOKEN --file token").await;

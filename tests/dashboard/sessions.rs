@@ -31,7 +31,7 @@ async fn the_cookie_hides_the_token_and_opens_nothing_but_the_dashboard() {
     assert_eq!(refused.status, 401);
     assert_shows(&refused.text(), &["not valid", "WHARFIE_ADMIN_TOKEN"]);
     // The throttle goes by this address, so it has to be the visitor's.
-    assert_eq!(server.get("/v1/sign-ins").await["failures"][0]["address"], "127.0.0.1");
+    assert_eq!(server.get("/v1/sign-in-failures").await["failures"][0]["address"], "127.0.0.1");
 
     let accepted = visitor.sign_in(&format!(" {TOKEN}\n"), "").await;
     let cookie = accepted.headers["set-cookie"].to_str().unwrap();

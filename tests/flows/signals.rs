@@ -22,7 +22,7 @@ async fn a_signal_is_kept_or_delivered_once_and_a_finished_job_refuses_it() {
     assert_mentions(&json!(shown), &["1 step, on version 1; 1 signal kept", "0 first signal waiting"]);
 
     assert_eq!(run(&server, &format!("jobs move {id}")).await, format!("Moved {id} to version 1"));
-    server.send(Method::POST, &format!("/v1/jobs/{id}/move?version=2")).await.assert_problem(404, &["no version 2"]);
+    server.send(Method::POST, &format!("/v1/jobs/{id}/move?to=2")).await.assert_problem(404, &["no version 2"]);
     assert_eq!(run(&server, &format!("jobs signal {id} first 1")).await, format!("Delivered the signal to {id}"));
     assert_eq!(server.ended(&id).await["result"], json!([1, 2]));
 

@@ -199,11 +199,11 @@ async fn the_commands_start_show_widen_and_end_a_rollout() {
     let deploy = "deploy probe.wasm --manifest new.toml --rollout 10";
     says(deploy, &["version 2", "10%", "version 1"]).await;
     says("workers versions probe", &["active", "candidate, 10%"]).await;
-    says("workers drop probe", &["version 1"]).await;
+    says("rollouts drop probe", &["version 1"]).await;
     says(deploy, &["10%"]).await;
-    says("workers rollout probe --share 100", &["takes 100%"]).await;
+    says("rollouts set probe --share 100", &["takes 100%"]).await;
     assert_eq!(label_of_job(&server).await, "new");
     until_figures(&server, "attempts", [0, 1]).await;
-    says("workers rollout probe", &["candidate", "0 (0.0%)", "P99"]).await;
-    says("workers promote probe", &["now runs version 2"]).await;
+    says("rollouts show probe", &["candidate", "0 (0.0%)", "P99"]).await;
+    says("rollouts promote probe", &["now runs version 2"]).await;
 }

@@ -9,6 +9,7 @@ mod consume;
 pub mod dropzone;
 mod foreign;
 mod part;
+mod record;
 pub mod records365;
 
 use std::sync::Arc;

@@ -152,7 +152,7 @@ fn signed(link: &BlobLink) -> Result<Response> {
 #[into_params(parameter_in = Query)]
 struct DownloadLinkQuery {
     /// How long the link works; 1h by default, and 7d at most.
-    valid_for: Option<Period>,
+    expires_in: Option<Period>,
 }
 
 /// Sign a link to download a blob
@@ -170,8 +170,8 @@ async fn sign_download(
     Path(id): Path<String>,
     Query(query): Query<DownloadLinkQuery>,
 ) -> Result<Response> {
-    let valid_for = validity(&caller, query.valid_for);
-    signed(&caller.engine().blobs.download_link(caller.namespace(), id.parse()?, valid_for).await?)
+    let expires_in = validity(&caller, query.expires_in);
+    signed(&caller.engine().blobs.download_link(caller.namespace(), id.parse()?, expires_in).await?)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -179,7 +179,7 @@ async fn sign_download(
 #[into_params(parameter_in = Query)]
 struct UploadLinkQuery {
     /// How long the link works; 1h by default, and 7d at most.
-    valid_for: Option<Period>,
+    expires_in: Option<Period>,
     /// The most that may be uploaded; 1 GiB by default, and 64 GiB at most.
     max_bytes: Option<u64>,
     /// How long after its upload the blob lives even if nothing names it; 24h by default.
@@ -197,6 +197,6 @@ struct UploadLinkQuery {
     ),
 )]
 async fn sign_upload(caller: Caller<EnqueueOrConsume>, Query(query): Query<UploadLinkQuery>) -> Result<Response> {
-    let (most_bytes, valid_for) = (query.max_bytes.unwrap_or(DEFAULT_MAX_BYTES), validity(&caller, query.valid_for));
-    signed(&caller.engine().blobs.upload_link(caller.namespace(), most_bytes, keep_for(query.ttl)?, valid_for).await?)
+    let (most_bytes, expires_in) = (query.max_bytes.unwrap_or(DEFAULT_MAX_BYTES), validity(&caller, query.expires_in));
+    signed(&caller.engine().blobs.upload_link(caller.namespace(), most_bytes, keep_for(query.ttl)?, expires_in).await?)
 }

@@ -174,7 +174,7 @@ async fn send_signal(
 #[into_params(parameter_in = Query)]
 struct MoveQuery {
     /// The version of its worker; the active one by default.
-    version: Option<u32>,
+    to: Option<u32>,
 }
 
 /// Move a job in mid-flow to another version
@@ -189,6 +189,6 @@ struct MoveQuery {
 )]
 async fn move_job(caller: Caller<Deploy>, Path(id): Path<String>, Query(query): Query<MoveQuery>) -> Result<Response> {
     let (jobs, id) = (&caller.engine().jobs, id.parse()?);
-    jobs.move_to(caller.namespace(), id, query.version).await?;
+    jobs.move_to(caller.namespace(), id, query.to).await?;
     jobs::show(StatusCode::OK, jobs.get(caller.namespace(), id, None).await?).await
 }

@@ -185,7 +185,7 @@ struct FailureList {
 ///
 /// Each node keeps its own, for the last 1,000 addresses since it started.
 #[utoipa::path(
-    get, path = "/v1/sign-ins", tag = "tokens",
+    get, path = "/v1/sign-in-failures", tag = "tokens",
     responses((status = 200, description = "The addresses that wrong tokens came from.", body = FailureList)),
 )]
 async fn list_failed_sign_ins(caller: Caller<Operator>, _: Query<NoParameters>) -> Result<Response> {

@@ -169,7 +169,7 @@ struct ActivityView {
 #[derive(Serialize, ToSchema)]
 struct ActivityPoint {
     /// The start of its step.
-    time: Time,
+    at: Time,
     /// Jobs that were accepted.
     added: u64,
     /// Jobs that ended with a result, and replies that were given.
@@ -181,7 +181,7 @@ struct ActivityPoint {
     /// The most jobs that were seen to be ready, running or blocked.
     backlog: u64,
     /// The mean seconds from falling due to starting; null if none started.
-    wait: Option<f64>,
+    wait_seconds: Option<f64>,
 }
 
 /// Read activity over time
@@ -201,14 +201,13 @@ async fn get_activity(caller: Caller<Read>, Query(Series { over, queue, worker }
     };
     let over = over.unwrap_or_default();
     let points = caller.engine().usage.activity(caller.namespace(), subject, over).await?.into_iter();
-    let points = points.map(|(time, point)| ActivityPoint {
-        time,
+    let points = points.map(|(at, point)| ActivityPoint { at,
         added: point.added,
         done: point.done,
         failed: point.failed,
         dead: point.dead,
         backlog: point.backlog,
-        wait: point.mean_wait().map(|wait| wait.as_secs_f64()),
+        wait_seconds: point.mean_wait().map(|wait| wait.as_secs_f64()),
     });
     let view = ActivityView { over, step_seconds: over.step().0.as_secs(), points: points.collect() };
     reply::json(StatusCode::OK, &view)

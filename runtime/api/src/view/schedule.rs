@@ -30,7 +30,7 @@ pub struct ScheduleView<'a> {
     /// Whether a tick makes a job for each open connection.
     per_connection: bool,
     /// Its next five ticks.
-    next: &'a [Time],
+    next_ticks: &'a [Time],
     /// The last tick that was dealt with, whether or not it made a job.
     last_tick: Option<Time>,
     /// The last job that it made.
@@ -57,8 +57,7 @@ impl<'a> ScheduleView<'a> {
             missed: schedule.missed,
             overlap: schedule.overlap,
             per_connection: schedule.is_per_connection,
-            next,
-            last_tick: history.last_tick,
+            next_ticks: next, last_tick: history.last_tick,
             last_job: history.last_job,
             skipped: history.skipped,
             last_skipped: history.last_skipped,

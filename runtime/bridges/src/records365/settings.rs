@@ -56,29 +56,41 @@ pub struct Poll {
     pub tenant: Option<Name>,
 }
 
-/// The settings of a connection's `records365` destination.
+/// The settings of a connection's `records365` destination. They are stored, so unknown fields are passed over.
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub(super) struct Target {
     /// The id of the connector's configuration in Records365.
     pub connector: Name,
     pub tenant: Name,
     #[serde(default = "Name::default_namespace")]
     pub registration: Name,
-    /// When the configuration that was applied last was changed, and when that was told.
+    /// The configuration that was applied last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub as_of: Option<(Time, Time)>,
+    pub as_of: Option<AsOf>,
     /// When each secret was told.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub secrets_as_of: BTreeMap<Name, Time>,
 }
 
+/// When a configuration was changed, and when that was told. The later one is the greater.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub(super) struct AsOf {
+    pub changed_at: Time,
+    pub told_at: Time,
+}
+
 impl Target {
+    const FIELDS: [&str; 5] = ["connector", "tenant", "registration", "as_of", "secrets_as_of"];
+
+    /// Reads settings that are about to be stored, where an unknown field is a slip.
     pub fn read(settings: &serde_json::Value) -> Result<Self, BadInput> {
-        serde_path_to_error::deserialize(settings).map_err(|error| {
-            let example = r#"{"connector": "ID", "tenant": "ID"}"#;
-            BadInput::Invalid(format!("{error}; write it like {example}"))
-        })
+        let refusal =
+            |cause: String| BadInput::Invalid(format!(r#"{cause}; write it like {{"connector": "ID", "tenant": "ID"}}"#));
+        let mut given = settings.as_object().into_iter().flat_map(|fields| fields.keys());
+        if let Some(unknown) = given.find(|field| !Self::FIELDS.contains(&field.as_str())) {
+            return Err(refusal(format!("unknown field {}", quoted(unknown))));
+        }
+        serde_path_to_error::deserialize(settings).map_err(|error| refusal(error.to_string()))
     }
 
     /// Nothing if the connection has another destination.

@@ -152,7 +152,7 @@ pub struct Schedule {
     pub cron: Option<String>,
     pub timezone: Option<String>,
     pub every: Option<Period>,
-    pub next: Vec<Time>,
+    pub next_ticks: Vec<Time>,
     pub last_tick: Option<Time>,
     pub skipped: u64,
     pub last_skipped: Option<Time>,

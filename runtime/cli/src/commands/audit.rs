@@ -29,10 +29,10 @@ pub struct Audit {
     #[arg(long, value_name = "NAME")]
     subject: Option<String>,
     /// Only since this time, or since this long ago, like 2h
-    #[arg(long, value_name = "TIME|LENGTH", value_parser = time_or_age)]
+    #[arg(long, value_name = "TIME|DURATION", value_parser = time_or_age)]
     since: Option<Time>,
     /// Only before this time, or before this long ago
-    #[arg(long, value_name = "TIME|LENGTH", value_parser = time_or_age)]
+    #[arg(long, value_name = "TIME|DURATION", value_parser = time_or_age)]
     until: Option<Time>,
     /// The most entries to show
     #[arg(long, default_value = "50")]

@@ -49,7 +49,7 @@ pub enum Verb {
         #[arg(long, value_name = "TYPE", default_value = "application/octet-stream")]
         content_type: String,
         /// Keep it this long even if nothing names it [default: 24h]
-        #[arg(long, value_name = "LENGTH")]
+        #[arg(long, value_name = "DURATION")]
         ttl: Option<Period>,
     },
     /// Download a blob
@@ -74,13 +74,13 @@ pub enum Verb {
         #[arg(long)]
         upload: bool,
         /// How long the URL works [default: 1h]
-        #[arg(long, value_name = "LENGTH")]
-        valid_for: Option<Period>,
+        #[arg(long, value_name = "DURATION")]
+        expires_in: Option<Period>,
         /// The most that may be uploaded [default: 1GiB]
         #[arg(long, value_name = "SIZE")]
         max_size: Option<ByteSize>,
         /// Keep the upload this long even if nothing names it [default: 24h]
-        #[arg(long, value_name = "LENGTH")]
+        #[arg(long, value_name = "DURATION")]
         ttl: Option<Period>,
     },
 }
@@ -108,13 +108,13 @@ impl Verb {
             Self::Delete { id } => {
                 client.send(client.request(Method::DELETE, &["blobs", &id.to_string()])).await.map(drop)
             }
-            Self::Link { id, valid_for, max_size, ttl, .. } => {
+            Self::Link { id, expires_in, max_size, ttl, .. } => {
                 let request = match id {
                     Some(id) => client.request(Method::POST, &["blobs", &id.to_string(), "links"]),
                     None => client.request(Method::POST, &["blobs", "uploads"]),
                 };
                 let request = request
-                    .query(&[("valid_for", valid_for), ("ttl", ttl)])
+                    .query(&[("expires_in", expires_in), ("ttl", ttl)])
                     .query(&[("max_bytes", max_size.map(|size| size.as_u64()))]);
                 format.one(&client.read(request).await?, |Link { id, method, path, expires_at }| {
                     output::note(format_args!("{method} {id} with this until {}:", words::time(*expires_at)));

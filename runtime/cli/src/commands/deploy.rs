@@ -80,7 +80,7 @@ impl Deploy {
             form = form.text("manifest", manifest);
         }
         // A server that refuses the token hangs up on a long upload, and its reason is lost.
-        client.send(client.get(&["workers"]).query(&[("limit", 1)])).await?;
+        client.send(client.get(&["caller"])).await?;
         let request = client
             .request(Method::PUT, &["workers", &name])
             .query(&[("dry_run", self.dry_run)])

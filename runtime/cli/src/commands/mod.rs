@@ -122,6 +122,9 @@ enum Remote {
     /// List workers and their versions, roll back and delete
     #[command(subcommand)]
     Workers(workers::Verb),
+    /// Follow and end the gradual rollouts that `deploy --rollout` starts
+    #[command(subcommand)]
+    Rollouts(rollouts::Verb),
     /// Create, change, disable and delete the configured uses of workers
     #[command(subcommand)]
     Connections(connections::Verb),
@@ -269,6 +272,7 @@ impl Remote {
             Self::Deploy(deploy) => deploy.run(client, format).await,
             Self::Enqueue(enqueue) => enqueue.run(client, format).await,
             Self::Workers(verb) => verb.run(client, format).await,
+            Self::Rollouts(verb) => verb.run(client, format).await,
             Self::Connections(verb) => verb.run(client, format).await,
             Self::Jobs(verb) => verb.run(client, format).await,
             Self::Queues(verb) => verb.run(client, format).await,

@@ -82,14 +82,14 @@ pub struct Changes {
     #[arg(long, value_name = "N")]
     attempts: Option<NonZeroU32>,
     /// The wait after the first failure, like 5s
-    #[arg(long, value_name = "LENGTH")]
+    #[arg(long, value_name = "DURATION")]
     delay: Option<Period>,
     /// How the wait grows
     #[arg(long, value_parser = PossibleValuesParser::new(["fixed", "linear", "exponential"])
         .try_map(|name| serde_json::from_value::<Backoff>(name.into())))]
     backoff: Option<Backoff>,
     /// The longest wait
-    #[arg(long, value_name = "LENGTH")]
+    #[arg(long, value_name = "DURATION")]
     max_delay: Option<Period>,
     /// Whether waits are spread out
     #[arg(long, value_name = "BOOL")]
@@ -107,7 +107,7 @@ pub struct Changes {
     #[arg(long, value_name = "QUEUE")]
     on_dead: Option<Name>,
     /// How long finished jobs are kept, like 30d; dead ones stay
-    #[arg(long, value_name = "LENGTH")]
+    #[arg(long, value_name = "DURATION")]
     retention: Option<Period>,
     /// Declare the queue if there is none, for outside workers to consume
     #[arg(long)]

@@ -1,13 +1,65 @@
-//! How `wharfie workers rollout` shows a rollout.
+//! `wharfie rollouts`. A deploy starts one.
 
 use anyhow::Result;
+use clap::Subcommand;
+use reqwest::Method;
 use serde::Deserialize;
+use serde_json::json;
 use wharfie_model::{limits::show_bytes, name::Name, rollout::Percent, time::Time, usage::VersionSummary};
 
-use crate::output::{self, table, words};
+use super::{Format, workers::now_runs};
+use crate::{
+    client::Client,
+    output::{self, table, words},
+};
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Compare a worker's candidate with its active version
+    Show {
+        /// The worker
+        worker: Name,
+    },
+    /// Change the candidate's share of the jobs
+    Set {
+        /// The worker
+        worker: Name,
+        /// The new share
+        #[arg(long, value_name = "PERCENT")]
+        share: Percent,
+    },
+    /// End a rollout, and make its candidate the active version
+    Promote {
+        /// The worker
+        worker: Name,
+    },
+    /// End a rollout, and keep the active version
+    Drop {
+        /// The worker
+        worker: Name,
+    },
+}
+
+impl Verb {
+    pub(super) async fn run(self, client: &Client, format: Format) -> Result<()> {
+        let request = |method, worker: &Name| client.request(method, &["workers", worker, "rollout"]);
+        match self {
+            Self::Show { worker } => format.one(&client.read(request(Method::GET, &worker)).await?, show),
+            Self::Set { worker, share } => {
+                let request = request(Method::PATCH, &worker).json(&json!({ "share": share }));
+                format.one(&client.read(request).await?, show)
+            }
+            Self::Promote { worker } => {
+                let request = client.request(Method::POST, &["workers", &worker, "rollout", "promote"]);
+                format.one(&client.read(request).await?, now_runs)
+            }
+            Self::Drop { worker } => format.one(&client.read(request(Method::DELETE, &worker)).await?, now_runs),
+        }
+    }
+}
 
 #[derive(Deserialize)]
-pub struct Comparison {
+struct Comparison {
     worker: Name,
     share: Percent,
     started_at: Time,
@@ -21,7 +73,7 @@ struct Side {
     figures: VersionSummary,
 }
 
-pub fn show(Comparison { worker, share, started_at, active, candidate }: &Comparison) -> Result<()> {
+fn show(Comparison { worker, share, started_at, active, candidate }: &Comparison) -> Result<()> {
     let (version, since) = (candidate.version, words::time(*started_at));
     output::line(format_args!("Version {version} of {worker} takes {share} of new jobs. Since {since}:\n"))?;
     let header = ["VERSION", "ROLE", "ATTEMPTS", "FAILED", "P50", "P95", "P99", "CPU EACH", "PEAK MEMORY"];

@@ -65,7 +65,7 @@ fn list(schedules: Vec<Schedule>) -> Result<()> {
             schedule.name.to_string(),
             schedule.queue.to_string(),
             when,
-            words::joined(schedule.next.into_iter().take(TICKS_SHOWN).map(words::time), ", "),
+            words::joined(schedule.next_ticks.into_iter().take(TICKS_SHOWN).map(words::time), ", "),
             schedule.last_tick.map_or_else(|| "-".into(), words::time),
             format!("{}{}", schedule.skipped, words::optional(last_skipped)),
         ]

@@ -25,7 +25,7 @@ pub enum Verb {
         #[arg(allow_negative_numbers = true)]
         value: OsString,
         /// Let the key expire after this long, like 90s or 7d
-        #[arg(long, value_name = "LENGTH")]
+        #[arg(long, value_name = "DURATION")]
         ttl: Option<Period>,
     },
     /// Delete a key

@@ -18,7 +18,7 @@ use crate::{
 #[derive(Args)]
 pub struct Status {
     /// How long a ready job may wait before that is a warning [default: 5m]
-    #[arg(long, value_name = "LENGTH")]
+    #[arg(long, value_name = "DURATION")]
     late_after: Option<Period>,
 }
 

@@ -54,7 +54,7 @@ pub struct NewToken {
     #[arg(long, value_name = "NAMES", value_delimiter = ',', num_args = 0..=1, value_parser = pattern)]
     secrets: Option<Vec<Pattern>>,
     /// Stop working after this long, like 90d
-    #[arg(long, value_name = "LENGTH", conflicts_with = "expires_at")]
+    #[arg(long, value_name = "DURATION", conflicts_with = "expires_at")]
     expires_in: Option<Period>,
     /// Stop working at this time
     #[arg(long, value_name = "TIME")]
@@ -130,7 +130,7 @@ impl Verb {
                 Ok(())
             }
             Self::Failures => {
-                let FailureList { failures } = client.read(client.get(&["sign-ins"])).await?.value;
+                let FailureList { failures } = client.read(client.get(&["sign-in-failures"])).await?.value;
                 let entries = failures.into_iter().map(Reply::read).collect::<Result<_>>()?;
                 format.many(Listing { entries, has_more: false }, "No failed sign-ins on this node.", |all| {
                     let header = ["ADDRESS", "FAILURES", "LAST", "EXPIRED TOKEN", "THROTTLED UNTIL"];

@@ -5,9 +5,9 @@ use clap::Subcommand;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
-use wharfie_model::{name::Name, rollout::Percent};
+use wharfie_model::name::Name;
 
-use super::{Format, confirm::Consent, rollouts};
+use super::{Format, confirm::Consent};
 use crate::{
     client::{Client, Reply, shapes::Worker},
     output::{self, table, words},
@@ -34,24 +34,6 @@ pub enum Verb {
         /// The version [default: the one that was active before]
         #[arg(long, value_name = "VERSION")]
         to: Option<u32>,
-    },
-    /// Compare a rollout's candidate with the active version, or change its share
-    Rollout {
-        /// The worker
-        worker: Name,
-        /// Give the candidate this share of the jobs
-        #[arg(long, value_name = "PERCENT")]
-        share: Option<Percent>,
-    },
-    /// End a rollout, and make its candidate the active version
-    Promote {
-        /// The worker
-        worker: Name,
-    },
-    /// End a rollout, and keep the active version
-    Drop {
-        /// The worker
-        worker: Name,
     },
     /// Delete a worker with its versions and state; its finished jobs stay
     Delete {
@@ -92,20 +74,6 @@ impl Verb {
                 let request = client.request(Method::POST, &["workers", &worker, "rollback"]).query(&[("to", to)]);
                 format.one(&client.read(request).await?, now_runs)
             }
-            Self::Rollout { worker, share } => {
-                let path = ["workers", &worker, "rollout"];
-                let request = match share {
-                    Some(share) => client.request(Method::PATCH, &path).json(&json!({ "share": share })),
-                    None => client.get(&path),
-                };
-                format.one(&client.read(request).await?, rollouts::show)
-            }
-            Self::Promote { worker } => {
-                let request = client.request(Method::POST, &["workers", &worker, "rollout", "promote"]);
-                format.one(&client.read(request).await?, now_runs)
-            }
-            Self::Drop { worker } => format
-                .one(&client.read(client.request(Method::DELETE, &["workers", &worker, "rollout"])).await?, now_runs),
             Self::Delete { worker, force, consent } => {
                 if force {
                     consent
@@ -122,7 +90,7 @@ impl Verb {
     }
 }
 
-fn now_runs(Worker { name, version, .. }: &Worker) -> Result<()> {
+pub fn now_runs(Worker { name, version, .. }: &Worker) -> Result<()> {
     output::line(format_args!("{name} now runs version {version}"))
 }
 

@@ -17,7 +17,7 @@ pub struct BlobOptions {
     #[arg(id = "blobs", long, env = "WHARFIE_BLOBS", value_name = "DIR|URL")]
     location: Option<PathBuf>,
     /// How long a blob outlives the last job or state key that named it [default: 15m]
-    #[arg(id = "blobs_grace", long = "blobs-grace", env = "WHARFIE_BLOBS_GRACE", value_name = "LENGTH")]
+    #[arg(id = "blobs_grace", long = "blobs-grace", env = "WHARFIE_BLOBS_GRACE", value_name = "DURATION")]
     grace: Option<Period>,
 }
 

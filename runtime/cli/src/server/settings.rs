@@ -58,7 +58,7 @@ pub struct Given {
     )]
     api_only: Option<bool>,
     /// How long running jobs get to finish at shutdown [default: 25s]
-    #[arg(long, env = "WHARFIE_SHUTDOWN_GRACE", value_name = "LENGTH")]
+    #[arg(long, env = "WHARFIE_SHUTDOWN_GRACE", value_name = "DURATION")]
     shutdown_grace: Option<Period>,
     /// Memory for all guests together, like "2 GiB" [default: half of the machine's]
     #[arg(long, env = "WHARFIE_MEMORY_BUDGET", value_name = "SIZE")]

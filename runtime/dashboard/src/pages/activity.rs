@@ -23,20 +23,20 @@ pub async fn charts(visit: &Visit, of: (&str, &str)) -> Result<Markup> {
 }
 
 fn draw(visit: &Visit, over: &str, Activity { step_seconds, points }: &Activity) -> Markup {
-    let series = |value: &dyn Fn(&Point) -> f64| points.iter().map(|point| (point.time, value(point))).collect();
+    let series = |value: &dyn Fn(&Point) -> f64| points.iter().map(|point| (point.at, value(point))).collect();
     // The last step is still filling, and would look like a fall. The one before stands in for what is missing.
     let rates = |count: fn(&Point) -> u64| {
         let mut before = 0.0;
         let rate = |point: &Point| {
-            let missing = (1.0 - visit.now.duration_since(point.time).as_secs_f64() / step_seconds).clamp(0.0, 1.0);
+            let missing = (1.0 - visit.now.duration_since(point.at).as_secs_f64() / step_seconds).clamp(0.0, 1.0);
             before = count(point) as f64 + before * missing;
-            (point.time, before * 60.0 / step_seconds)
+            (point.at, before * 60.0 / step_seconds)
         };
         points.iter().map(rate).collect()
     };
     let sum = |count: fn(&Point) -> u64| points.iter().map(count).sum::<u64>();
     let per_minute = |rate: f64| format!("{}/min", compact(rate));
-    let longest_wait = points.iter().filter_map(|point| point.wait).fold(0.0, f64::max);
+    let longest_wait = points.iter().filter_map(|point| point.wait_seconds).fold(0.0, f64::max);
     let charts = [
         Chart {
             title: "Throughput",
@@ -63,7 +63,7 @@ fn draw(visit: &Visit, over: &str, Activity { step_seconds, points }: &Activity)
             title: "Mean wait",
             headline: (duration(longest_wait), "at its peak"),
             tone: "later",
-            points: series(&|point| point.wait.unwrap_or(0.0)),
+            points: series(&|point| point.wait_seconds.unwrap_or(0.0)),
             show: &duration,
         },
     ];

@@ -46,7 +46,7 @@ pub async fn list(visit: &Visit) -> Result<Page> {
                     }
                     @else { (when(visit, it.last_tick)) }
                 }
-                td { (when(visit, it.next.first().copied())) }
+                td { (when(visit, it.next_ticks.first().copied())) }
                 td.number.wide { (count_link(it.skipped, &jobs, false)) }
                 td { div.buttons { @if !it.per_connection {
                     (RUN_SCHEDULE.button(

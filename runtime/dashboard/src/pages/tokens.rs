@@ -20,7 +20,7 @@ const FAILURES: usize = 20;
 
 pub async fn list(visit: &Visit) -> Result<Page> {
     let Listing::<Token> { items, next } = visit.api.get("/v1/tokens", &paging(visit)).await?;
-    let failures = if visit.caller.operator { visit.api.list("/v1/sign-ins", &[]).await? } else { Vec::new() };
+    let failures = if visit.caller.operator { visit.api.list("/v1/sign-in-failures", &[]).await? } else { Vec::new() };
     let rows = html! {
         @for Token { name, grant, expired, created_at, created_by } in &items {
             tr id={ "token-" (name) } {

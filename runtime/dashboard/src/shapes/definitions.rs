@@ -136,7 +136,7 @@ pub struct Schedule {
     pub timezone: Option<String>,
     pub every: Option<String>,
     pub per_connection: bool,
-    pub next: Vec<Timestamp>,
+    pub next_ticks: Vec<Timestamp>,
     pub last_tick: Option<Timestamp>,
     pub last_job: Option<String>,
     pub skipped: u64,

@@ -14,11 +14,11 @@ pub struct Activity {
 
 #[derive(Deserialize)]
 pub struct Point {
-    pub time: Timestamp,
+    pub at: Timestamp,
     pub done: u64,
     pub failed: u64,
     pub backlog: u64,
-    pub wait: Option<f64>,
+    pub wait_seconds: Option<f64>,
 }
 
 #[derive(Deserialize)]

@@ -20,6 +20,8 @@ use super::{
 };
 use crate::conductor::shapes::{ErrorBody, TaskDef};
 
+use crate::record;
+
 const BODY_BYTES: usize = 4 << 20;
 const MOST_AT_ONCE: usize = 1_000;
 
@@ -133,8 +135,7 @@ impl Visitor {
     }
 
     async fn registered(&self, queue: &Name) -> Result<Option<TaskDef>> {
-        let entry = self.engine.bridges.state(&self.scope(), queue).await?;
-        Ok(entry.and_then(|entry| serde_json::from_slice(&entry.value).ok()))
+        Ok(record::read(&self.engine.bridges, &self.scope(), queue).await?.0)
     }
 
     /// Checks all of `definitions` before it registers any.
@@ -163,8 +164,7 @@ impl Visitor {
                 let amend = |current| policy::registered(definition, earlier.as_ref(), current);
                 self.engine.queues.amend(&self.namespace, queue, amend).await?;
             }
-            let value = serde_json::to_vec(definition).map_err(|error| Error::Internal(error.to_string()))?.into();
-            self.engine.state.write(&self.scope(), name, Write::Set { value, expires_in: None }).await?;
+            self.engine.state.write(&self.scope(), name, record::write(definition, None)).await?;
         }
         Ok(())
     }

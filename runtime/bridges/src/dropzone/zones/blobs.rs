@@ -4,15 +4,21 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use wharfie_model::{
     BadInput,
-    blob::Blob,
+    blob::{Blob, BlobId},
     change::{Change, Effects},
     quoted,
     state::Write,
 };
 
 use super::{Result, TEXT, Zones, set_json};
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    blob: BlobId,
+}
 
 fn checked(name: &str) -> Result<&str, BadInput> {
     let is_inner = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
@@ -47,13 +53,13 @@ impl Zones {
         let mut writer = self.engine.blobs.receive(&self.scope.namespace, TEXT, Some(text.len() as u64)).await?;
         writer.put(text).await?;
         let blob = writer.finish(Duration::ZERO).await?;
-        let naming = self.effects(Vec::new(), vec![(path, set_json(&blob.id))]);
+        let naming = self.effects(Vec::new(), vec![(path, set_json(&Stored { blob: blob.id }))]);
         self.submit(Change::Apply(Effects { blobs: vec![blob], ..naming })).await.map(drop)
     }
 
     pub async fn blob(&self, zone: &str, key: &str) -> Result<Option<Blob>> {
-        let (Some(id), _) = self.read(&path(zone, key)?).await? else { return Ok(None) };
-        Ok(Some(self.engine.blobs.get(&self.scope.namespace, id).await?))
+        let (Some(Stored { blob }), _) = self.read(&path(zone, key)?).await? else { return Ok(None) };
+        Ok(Some(self.engine.blobs.get(&self.scope.namespace, blob).await?))
     }
 
     pub async fn drop_blob(&self, zone: &str, key: &str) -> Result<()> {

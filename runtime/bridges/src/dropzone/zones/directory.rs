@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use wharfie_engine::{Error, Queue, access::Actor};
 use wharfie_model::{BadInput, change::Change, id::QueueId, name::Name, policy::QueueSettings, quoted, state::Version};
 
-use super::{Failure, Result, Zones, decode, set_json};
+use super::{Failure, Result, Zones, set_json};
 
 /// It sorts after every zone's own keys.
 pub(super) const KEY: &str = "zones";
@@ -79,6 +79,13 @@ pub fn check_zone_name(name: &str) -> Result<(), BadInput> {
 
 type Records = BTreeMap<String, Record>;
 
+/// The directory, as it is stored.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    revision: u64,
+    zones: Records,
+}
+
 #[derive(Default)]
 pub(super) struct Directory {
     /// Counts its changes, which versions from several nodes do not.
@@ -103,8 +110,8 @@ impl Zones {
     pub(super) async fn reload(&self) -> Result<Arc<Directory>> {
         let entry = self.engine.bridges.state(&self.scope, KEY).await?;
         if let Some(entry) = entry.filter(|entry| Some(entry.version) != self.directory.borrow().version) {
-            let ((revision, records), version): ((u64, Records), _) = (decode(KEY, &entry.value)?, Some(entry.version));
-            let zones = records.into_iter().map(|(name, record)| {
+            let (Stored { revision, zones }, version) = (crate::record::decode(KEY, &entry.value)?, Some(entry.version));
+let zones = zones.into_iter().map(|(name, record)| {
                 let prefix = format!("zone/{:016x}/", record.id);
                 (name.clone(), Arc::new(Zone { name, record, listed_in: version, prefix }))
             });
@@ -133,7 +140,7 @@ impl Zones {
             if !change(&mut records) {
                 return Ok(before);
             }
-            let write = (KEY.to_owned(), set_json(&(before.revision + 1, records)));
+            let write = (KEY.to_owned(), set_json(&Stored { revision: before.revision + 1, zones: records }));
             match self.submit(Change::Apply(self.effects(vec![(KEY.to_owned(), before.version)], vec![write]))).await {
                 Ok(_) => return self.reload().await,
                 Err(Failure::Stale) => {}

@@ -38,6 +38,8 @@ pub use self::{
     payloads::{Label, Payload, ZONE_HEADER, recipient_named},
 };
 
+use crate::record;
+
 /// The content type of all that zones hold.
 pub const TEXT: &str = "text/plain; charset=utf-8";
 
@@ -146,8 +148,7 @@ impl Zones {
 
     /// The JSON value of a key, and its version.
     async fn read<T: DeserializeOwned>(&self, key: &str) -> Result<(Option<T>, Option<Version>)> {
-        let Some(entry) = self.engine.bridges.state(&self.scope, key).await? else { return Ok((None, None)) };
-        Ok((Some(decode(key, &entry.value)?), Some(entry.version)))
+        Ok(record::read(&self.engine.bridges, &self.scope, key).await?)
     }
 
     async fn counter(&self, key: &str) -> Result<i64> {
@@ -168,17 +169,12 @@ impl Zones {
     }
 }
 
-fn decode<T: DeserializeOwned>(key: &str, value: &[u8]) -> Result<T> {
-    let damaged = |error| Error::Internal(format!("DropZone's record {} is damaged: {error}", quoted(key)));
-    Ok(serde_json::from_slice(value).map_err(damaged)?)
-}
-
 fn set(value: impl Into<Bytes>) -> Write {
     Write::Set { value: value.into(), expires_in: None }
 }
 
 fn set_json(value: &impl Serialize) -> Write {
-    set(serde_json::to_vec(value).expect("records have only text for keys, so they always serialise"))
+    record::write(value, None)
 }
 
 /// The size of UTF-8 `text` as quotas count it: in UTF-16 code units.

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wharfie_engine::{Error, Result, Wish, Worker};
 use wharfie_model::{
@@ -16,7 +17,6 @@ use wharfie_model::{
     name::{Name, Scope},
     quoted,
     secret::ExposeSecret,
-    state::Write,
     time::Time,
 };
 
@@ -26,8 +26,15 @@ use super::{
 };
 use crate::records365::{NAME, Records365, Target, api::Api, settings::serves};
 
+use crate::{record, records365::settings::AsOf};
+
 /// Whole numbers up to this are exact in a double.
 const LARGEST_EXACT: f64 = (1_u64 << 53) as f64;
+
+#[derive(Serialize, Deserialize)]
+struct Deletion {
+    told_at: Time,
+}
 
 impl Records365 {
     /// Makes the connection of a listed connector, if it is `api`'s and a worker serves its type.
@@ -46,8 +53,8 @@ impl Records365 {
     }
 
     pub(super) async fn configure(&self, subject: &Subject<'_>, configuration: &Configuration) -> Result<()> {
-        let as_of = (configuration.modified_date.unwrap_or(subject.told_at), subject.told_at);
-        if self.was_deleted_since(subject, as_of.0).await? {
+        let as_of = AsOf { changed_at: configuration.modified_date.unwrap_or(subject.told_at), told_at: subject.told_at };
+        if self.was_deleted_since(subject, as_of.changed_at).await? {
             return Ok(());
         }
         let (connections, name) = (&self.engine.connections, self.name_for(subject)?);
@@ -74,7 +81,7 @@ impl Records365 {
         };
         match connections.change(&self.namespace, &name, wish).await {
             // The deletion may have looked for the connection just before it was made.
-            Ok(_) if self.was_deleted_since(subject, as_of.0).await? => self.delete_connection(&name).await,
+            Ok(_) if self.was_deleted_since(subject, as_of.changed_at).await? => self.delete_connection(&name).await,
             // Going on as before might submit what the tenant has just ruled out.
             Err(error) if is_lasting(&error) && subject.connection.is_some() => {
                 connections.set_enabled(&self.namespace, &name, false).await?;
@@ -86,11 +93,11 @@ impl Records365 {
 
     pub(super) async fn delete(&self, subject: &Subject<'_>) -> Result<()> {
         let target = subject.connection.as_ref().and_then(|connection| Target::of(&connection.definition));
-        if target.and_then(|target| target.as_of).is_some_and(|(changed_at, _)| changed_at > subject.told_at) {
+        if target.and_then(|target| target.as_of).is_some_and(|as_of| as_of.changed_at > subject.told_at) {
             return Ok(());
         }
         if !self.was_deleted_since(subject, subject.told_at).await? {
-            let write = Write::Set { value: subject.told_at.to_string().into(), expires_in: None };
+            let write = record::write(&Deletion { told_at: subject.told_at }, None);
             self.engine.bridges.commit(Change::write(self.scope(), deletion_key(subject), write)).await??;
         }
         self.delete_connection(&self.name_for(subject)?).await
@@ -149,8 +156,8 @@ impl Records365 {
     }
 
     async fn was_deleted_since(&self, subject: &Subject<'_>, time: Time) -> Result<bool> {
-        let deletion = self.engine.bridges.state(&self.scope(), &deletion_key(subject)).await?;
-        Ok(deletion.and_then(|entry| str::from_utf8(&entry.value).ok()?.parse::<Time>().ok()) >= Some(time))
+        let (deletion, _) = record::read(&self.engine.bridges, &self.scope(), &deletion_key(subject)).await?;
+Ok(deletion.is_some_and(|Deletion { told_at }| told_at >= time))
     }
 
     async fn delete_connection(&self, name: &Name) -> Result<()> {

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use wharfie_connectors::Connectors;
 use wharfie_engine::{Error, Result};
@@ -13,7 +14,7 @@ use wharfie_model::{
     id::JobId,
     job::JobState,
     life::{Fate, Finished},
-    state::{Entry, StateChange, Write},
+    state::{StateChange, Version, Write},
 };
 
 use super::{
@@ -22,9 +23,14 @@ use super::{
 };
 use crate::records365::Records365;
 
+use crate::record;
+
 const NOTES_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
-/// The note of what needs no more doing. Until then a disposal's note is the id of its job.
-const FINISHED: &str = "finished";
+#[derive(Serialize, Deserialize)]
+struct Note {
+    /// The job that sees to it, until it needs no more doing.
+    job: Option<JobId>,
+}
 
 fn note_key(subject: &Subject, told: &Notification) -> Result<String, BadInput> {
     let id = told.id.as_ref().filter(|id| !id.is_empty());
@@ -32,8 +38,8 @@ fn note_key(subject: &Subject, told: &Notification) -> Result<String, BadInput> 
     Ok(format!("seen/{}/{}", subject.connector, hex::encode(Sha256::digest(id))))
 }
 
-fn note(text: impl ToString) -> Write {
-    Write::Set { value: text.to_string().into(), expires_in: Some(NOTES_KEPT) }
+fn note(job: Option<JobId>) -> Write {
+    record::write(&Note { job }, Some(NOTES_KEPT))
 }
 
 impl Records365 {
@@ -46,12 +52,9 @@ impl Records365 {
     ) -> Result<Handled> {
         let (bridges, key) = (&self.engine.bridges, note_key(subject, told)?);
         loop {
-            let entry = bridges.state(&self.scope(), &key).await?;
-            let noted = entry.as_ref().and_then(|entry| str::from_utf8(&entry.value).ok());
-            if noted == Some(FINISHED) {
-                return Ok(Handled::Done);
-            }
-            if let Some(job) = noted.and_then(|text| text.parse().ok()) {
+            let (noted, version) = record::read(bridges, &self.scope(), &key).await?;
+if let Some(Note { job }) = noted {
+    let Some(job) = job else { return Ok(Handled::Done) };
                 match self.engine.jobs.get(&self.namespace, job, wait).await.map(|status| status.item.fate) {
                     Ok(Fate::Unfinished(_)) => return Ok(Handled::UnderWay(job)),
                     Ok(Fate::Finished(finished)) => return self.end_disposal(key, job, finished).await,
@@ -60,7 +63,7 @@ impl Records365 {
                     Err(error) => return Err(error),
                 }
             }
-            self.start_disposal(subject, told, &key, entry).await?;
+            self.start_disposal(subject, told, &key, version).await?;
         }
     }
 
@@ -70,12 +73,12 @@ impl Records365 {
         subject: &Subject<'_>,
         told: &Notification,
         key: &str,
-        before: Option<Entry>,
+        before: Option<Version>,
     ) -> Result<()> {
         let item = told.item.as_ref().ok_or_else(|| BadInput::Invalid("the notification has no `item`".into()))?;
         let job = Connectors::new(&self.engine).disposal(subject.connection()?, item.into())?;
-        let reads = vec![(key.to_owned(), before.map(|entry| entry.version))];
-        let state = StateChange { scope: self.scope(), reads, writes: vec![(key.to_owned(), note(job.job.id))] };
+        let reads = vec![(key.to_owned(), before)];
+        let state = StateChange { scope: self.scope(), reads, writes: vec![(key.to_owned(), note(Some(job.job.id)))] };
         let effects = Effects { jobs: vec![job], state: Some(state.into()), ..Effects::default() };
         match self.engine.bridges.commit(Change::Apply(effects)).await? {
             Ok(_) | Err(Refusal::Conflict(_)) => Ok(()),
@@ -105,7 +108,7 @@ impl Records365 {
     }
 
     async fn finish_note(&self, key: String) -> Result<()> {
-        self.engine.bridges.commit(Change::write(self.scope(), key, note(FINISHED))).await??;
+        self.engine.bridges.commit(Change::write(self.scope(), key, note(None))).await??;
         Ok(())
     }
 }

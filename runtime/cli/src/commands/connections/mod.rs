@@ -40,7 +40,7 @@ pub enum Verb {
         settings: Settings,
     },
     /// Change some of a connection's settings; a value of null removes one
-    Update {
+    Set {
         /// The connection
         name: Name,
         #[command(flatten)]
@@ -117,7 +117,7 @@ impl Verb {
                 check_new(client, &name).await?;
                 client.request(Method::PUT, &["connections", &name]).json(&body)
             }
-            Self::Update { name, settings } => {
+            Self::Set { name, settings } => {
                 client.request(Method::PATCH, &["connections", &name]).json(&settings.body()?)
             }
             Self::List { worker, status, limit } => {
@@ -159,7 +159,7 @@ impl Verb {
 async fn check_new(client: &Client, name: &Name) -> Result<()> {
     match client.send(client.get(&["connections", name])).await {
         Ok(_) => {
-            Err(Status::Usage.because(format!("connection {name} exists; change it with `wharfie connections update`")))
+            Err(Status::Usage.because(format!("connection {name} exists; change it with `wharfie connections set`")))
         }
         Err(error) if Refusal::status_of(&error) == Some(StatusCode::NOT_FOUND) => Ok(()),
         Err(error) => Err(error),

@@ -38,7 +38,7 @@ pub struct Enqueue {
     #[arg(allow_negative_numbers = true, conflicts_with = "FileOptions")]
     payload: Option<OsString>,
     /// Wait for the job, for ever or like --wait=30s, and print its result
-    #[arg(long, value_name = "LENGTH", require_equals = true, conflicts_with = "FileOptions")]
+    #[arg(long, value_name = "DURATION", require_equals = true, conflicts_with = "FileOptions")]
     wait: Option<Option<Period>>,
     #[command(flatten)]
     options: Options,

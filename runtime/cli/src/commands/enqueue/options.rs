@@ -21,7 +21,7 @@ use wharfie_model::{
 #[derive(Args, Clone, Default, Serialize)]
 pub struct Options {
     /// Run it after this long, like 90s or "1h 30m"
-    #[arg(long, value_name = "LENGTH", conflicts_with = "at")]
+    #[arg(long, value_name = "DURATION", conflicts_with = "at")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delay: Option<Period>,
     /// Run it at this time, like 2030-01-31T09:00:00Z
@@ -33,7 +33,7 @@ pub struct Options {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<i16>,
     /// Let it expire if it has not started within this long
-    #[arg(long, value_name = "LENGTH")]
+    #[arg(long, value_name = "DURATION")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl: Option<Period>,
     /// How many tries it gets [default: the queue's]

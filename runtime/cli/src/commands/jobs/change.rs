@@ -36,7 +36,7 @@ impl Change {
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("choice").required(true).multiple(true)
-    .args(["ids", "all", "queue", "worker", "state", "tag", "error", "since", "until"]))]
+    .args(["ids", "all", "queue", "worker", "connection", "state", "tag", "error", "since", "until"]))]
 pub struct Chosen {
     /// The jobs; or choose them with the options
     #[arg(value_name = "ID", conflicts_with_all = ["Filter", "all"])]

@@ -37,10 +37,10 @@ pub struct Filter {
     #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
     error: Option<String>,
     /// Only jobs created since this time, or since this long ago, like 2h
-    #[arg(long, value_name = "TIME|LENGTH", value_parser = time_or_age)]
+    #[arg(long, value_name = "TIME|DURATION", value_parser = time_or_age)]
     since: Option<Time>,
     /// Only jobs created before this time, or before this long ago
-    #[arg(long, value_name = "TIME|LENGTH", value_parser = time_or_age)]
+    #[arg(long, value_name = "TIME|DURATION", value_parser = time_or_age)]
     until: Option<Time>,
 }
 

@@ -48,7 +48,7 @@ pub struct DropZoneOptions {
     lockout_after: Option<usize>,
     /// How long a wrong token counts towards that [default: 10m]
     #[arg(long = "dropzone-lockout", env = "WHARFIE_DROPZONE_LOCKOUT")]
-    #[arg(id = "dropzone_lockout", value_name = "LENGTH")]
+    #[arg(id = "dropzone_lockout", value_name = "DURATION")]
     lockout: Option<Period>,
     /// The addresses or networks whose X-Forwarded-For DropZone believes
     #[arg(long = "dropzone-proxies", env = "WHARFIE_DROPZONE_PROXIES", value_delimiter = ',')]

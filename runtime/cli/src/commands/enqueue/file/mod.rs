@@ -25,7 +25,7 @@ use self::{
 };
 use super::{Enqueue, IDEMPOTENCY_KEY};
 use crate::{
-    client::{Client, understand},
+    client::{Client, Refusal, understand},
     commands::Format,
     exit::Status,
     output::{self, words},
@@ -69,14 +69,17 @@ pub struct FileOptions {
     #[arg(long, value_name = "N", default_value_t = FULL_JOBS, value_parser = clap::value_parser!(u64).range(1..=FULL_JOBS))]
     batch_size: u64,
     /// How long to keep trying a batch while the server is away or busy
-    #[arg(long, value_name = "LENGTH", default_value = "1m")]
+    #[arg(long, value_name = "DURATION", default_value = "1m")]
     retry_for: Period,
 }
 
 pub(super) async fn enqueue(command: &Enqueue, options: &FileOptions, client: &Client, format: Format) -> Result<()> {
     let writer = Writer::new(&command.options, options.members)?;
-    // A wrong queue, token or URL should not come to light only after a long check.
-    client.send(client.get(&["queues", &command.queue])).await?;
+    // A wrong queue, token or URL should not come to light only after a long check. A token need not read to enqueue.
+    match client.send(client.get(&["queues", &command.queue])).await {
+        Err(error) if Refusal::status_of(&error) != Some(reqwest::StatusCode::FORBIDDEN) => return Err(error),
+        _ => {}
+    }
 
     let is_stdin = options.file.as_os_str() == "-";
     let name = if is_stdin { "standard input".into() } else { options.file.display().to_string() };
