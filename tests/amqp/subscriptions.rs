@@ -41,6 +41,42 @@ async fn messages_become_jobs_in_order_once_and_stay_with_the_broker_while_pause
 }
 
 #[tokio::test]
+async fn messages_that_are_not_utf8_become_jobs_and_stay_apart() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let Some(broker) = rabbitmq::shared().await else { return };
+    let server = start(&Site::new(Db::Sqlite).await, broker).await;
+    Client::of(broker).await.declare("binary", "#", table([])).await;
+    server.deploy("probe", "probe", "[bridges.amqp.subscriptions.binary]").await;
+
+    // The library sends only text, so a relay turns each `~~` and `~^` that it sends into other bytes.
+    let mut uri: lapin::uri::AMQPUri = broker.url().parse().unwrap();
+    let relay = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = std::mem::replace(&mut uri.authority.port, relay.local_addr().unwrap().port());
+    uri.authority.host = "127.0.0.1".into();
+    tokio::spawn(async move {
+        let (mut from_client, mut to_client) = relay.accept().await.unwrap().0.into_split();
+        let (mut from_broker, mut to_broker) = tokio::net::TcpStream::connect(("127.0.0.1", port)).await.unwrap().into_split();
+        tokio::spawn(async move { tokio::io::copy(&mut from_broker, &mut to_client).await });
+        let mut last = 0;
+        while let Ok(byte) = from_client.read_u8().await {
+            let is_marked = std::mem::replace(&mut last, byte) == b'~' && b"~^".contains(&byte);
+            to_broker.write_u8(if is_marked { byte | 0x80 } else { byte }).await.unwrap();
+        }
+    });
+    let connection = Connection::connect_uri(uri, ConnectionProperties::default()).await.unwrap();
+    let messages = ["~~", "~^"].map(|id| {
+        let properties = BasicProperties::default().with_message_id(id.into()).with_headers(table([("~~", text("x"))]));
+        ("a~~".to_owned(), properties, numbered(0).2)
+    });
+    Client(connection.create_channel().await.unwrap()).publish("binary", messages).await;
+
+    server.until_count("probe", "done", 2).await;
+    let jobs = server.all_jobs("queue=probe").await;
+    assert!(jobs.iter().all(|job| job["headers"]["amqp-routing-key"] == "a~%FE" && job["headers"]["~?"] == "x"), "{jobs:?}");
+}
+
+#[tokio::test]
 async fn a_job_keeps_what_its_message_had_and_a_message_that_cannot_be_one_is_dead_lettered() {
     let Some(broker) = rabbitmq::shared().await else { return };
     let (client, server) = (Client::of(broker).await, start(&Site::new(Db::Sqlite).await, broker).await);

@@ -41,8 +41,7 @@ impl Broker {
     async fn connect(&self, title: &str) -> lapin::Result<Link> {
         let properties = ConnectionProperties::default().with_connection_name(format!("wharfie {title}").into());
         let tls = OwnedTLSConfig { identity: None, cert_chain: self.extra_cas.clone() };
-        let runtime = lapin::runtime::default_runtime()?;
-        let connection = Connection::connect_uri_with_config(self.uri.clone(), properties, tls, runtime).await?;
+        let connection = super::socket::connect(self.uri.clone(), properties, tls).await?;
         Ok(Link { channel: connection.create_channel().await?, connection })
     }
 }

@@ -3,9 +3,11 @@
 //! Each has a connection of its own, so that a broker that blocks publishers holds up no subscription.
 
 mod broker;
+mod frames;
 mod message;
 mod publisher;
 mod section;
+mod socket;
 mod subscription;
 mod window;
 
