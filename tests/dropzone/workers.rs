@@ -44,6 +44,23 @@ async fn a_worker_takes_each_payload_once_and_no_faster_than_it_works(db: Db) {
     assert_eq!(holds(&server, "in").await, json!([0, 0]));
 }
 
+#[tokio::test]
+async fn answers_that_nobody_picks_up_hold_the_clients_back() {
+    let server = start(&Site::new(Db::Sqlite).await, &[]).await;
+    server.deploy("probe", "probe", "[bridges.dropzone]\nconsume = [{ zone = 'in' }]\ndrop_into = ['out']").await;
+    set_metrics(&server, "in", json!({"MaxPayloadCount": 1})).await;
+    set_metrics(&server, "out", json!({"MaxPayloadCount": 1})).await;
+    let request = |answers| json!({"steps": vec![answer("out", json!(0), json!({})); answers]}).to_string();
+    drop_off(&server, "in", &request(501)).await;
+    trouble(&server, "outbox").await;
+    drop_off(&server, "in", &request(1)).await;
+    assert_eq!(post(&server, "payload/dropoff/in", &request(1)).await.status, 429);
+    assert_eq!(server.all_jobs("queue=probe").await.len(), 1);
+
+    set_metrics(&server, "out", json!({"MaxPayloadCount": 1_000})).await;
+    server.until_count("probe", "done", 2).await;
+}
+
 async fn answers_arrive_in_order_or_say_why_not(db: Db) {
     let server = start(&Site::new(db).await, &[]).await;
     server.deploy("probe", "probe", "[bridges.dropzone]\ndrop_into = ['small', 'other']").await;

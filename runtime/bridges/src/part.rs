@@ -24,7 +24,7 @@ impl Parts {
         let mut live = self.live.lock();
         live.retain(|_, part| part.strong_count() > 0);
         live.get(&title).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let part = Arc::new(Part { bridge: self.bridge, board: self.board.clone(), title: title.clone() });
+            let part = Arc::new(Part::new(self.bridge, &self.board, title.clone()));
             live.insert(title, Arc::downgrade(&part));
             part
         })
@@ -39,6 +39,10 @@ pub(crate) struct Part {
 }
 
 impl Part {
+    pub fn new(bridge: &'static str, board: &HealthBoard, title: String) -> Self {
+        Self { bridge, board: board.clone(), title }
+    }
+
     pub fn report(&self, trouble: Option<String>) {
         self.board.report(self.bridge, &self.title, trouble);
     }

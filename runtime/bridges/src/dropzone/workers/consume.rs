@@ -7,7 +7,7 @@ use futures_util::future::OptionFuture;
 use tokio::time::sleep;
 use wharfie_model::quoted;
 
-use super::{MOVE_JOBS, POLL, Part, one_move, ready_in, section::Feed};
+use super::{MOVE_JOBS, POLL, Jammed, part, one_move, ready_in, section::Feed};
 use crate::dropzone::zones::{Failure, Payload, Result, Zone, Zones};
 
 /// A busy worker is looked at again after this long, and then ever less often.
@@ -23,14 +23,14 @@ enum Progress {
 }
 
 /// Serves all of the `feeds` of one zone, since an arrival wakes only one waiter.
-pub async fn run(zones: Arc<Zones>, name: String, mut feeds: Vec<Feed>) {
-    let (part, mut wait) = (Part::new(&zones.engine, format!("consume {}", quoted(&name))), SHORTEST_WAIT);
+pub async fn run(zones: Arc<Zones>, name: String, mut feeds: Vec<Feed>, jammed: Jammed) {
+    let (part, mut wait) = (part(&zones.engine, format!("consume {}", quoted(&name))), SHORTEST_WAIT);
     loop {
         // A zone that no client has made yet has nothing to take.
         let (directory_change, zone) = (zones.directory_change(), zones.known(&name));
         let (mut progress, mut trouble) = (Progress::Idle, None);
         let (mut busy, mut served) = (Vec::new(), Vec::new());
-        for feed in &feeds {
+        for feed in feeds.iter().filter(|feed| !feed.waits_for.iter().any(|zone| jammed.lock().contains(zone))) {
             let Some(zone) = zone.as_ref().filter(|_| !busy.contains(&&feed.queue)) else { continue };
             let made = match move_some(&zones, zone, feed).await {
                 Ok(made) => made,

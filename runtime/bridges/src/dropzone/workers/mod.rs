@@ -7,7 +7,7 @@ mod consume;
 mod outbox;
 mod section;
 
-use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
+use std::{collections::{BTreeMap, BTreeSet}, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::StreamExt;
 use tokio::task::JoinSet;
@@ -18,10 +18,13 @@ use wharfie_model::{
 };
 
 pub use self::section::Binding;
+use self::section::Feed;
 use super::{
     IS_OFF, NAME,
     zones::{Result, Zones},
 };
+
+use crate::part::Part;
 
 /// How often a loop looks for work that no signal told it of, and tries again after a failure.
 const POLL: Duration = Duration::from_secs(1);
@@ -29,26 +32,12 @@ const POLL: Duration = Duration::from_secs(1);
 const MOVE_JOBS: usize = 256;
 const MOVE_BYTES: usize = 4 << 20;
 
+/// The full zones, while too many answers wait for them.
+type Jammed = Arc<parking_lot::Mutex<BTreeSet<String>>>;
+
 /// A line on the health board, for as long as its loop runs.
-struct Part {
-    board: HealthBoard,
-    name: String,
-}
-
-impl Part {
-    fn new(engine: &Engine, name: impl Into<String>) -> Self {
-        Self { board: engine.bridges.health.clone(), name: name.into() }
-    }
-
-    fn report(&self, trouble: Option<String>) {
-        self.board.report(NAME, &self.name, trouble);
-    }
-}
-
-impl Drop for Part {
-    fn drop(&mut self) {
-        self.board.forget(NAME, &self.name);
-    }
+fn part(engine: &Engine, name: impl Into<String>) -> Part {
+    Part::new(NAME, &engine.bridges.health, name.into())
 }
 
 async fn bindings(engine: &Engine) -> Result<Vec<Binding>> {
@@ -67,7 +56,7 @@ pub async fn serve(zones: &Arc<Zones>) {
                 Ok(wanted) => break wanted,
                 Err(failure) => {
                     failing
-                        .get_or_insert_with(|| Part::new(&zones.engine, "workers"))
+                        .get_or_insert_with(|| part(&zones.engine, "workers"))
                         .report(Some(failure.to_string()));
                 }
             }
@@ -78,26 +67,44 @@ pub async fn serve(zones: &Arc<Zones>) {
         }
         loops.shutdown().await;
         let mut by_zone = BTreeMap::<_, Vec<_>>::new();
-        for feed in wanted.iter().flat_map(|binding| &binding.feeds) {
-            by_zone.entry(feed.zone.clone()).or_default().push(feed.clone());
+        for binding in &wanted {
+            for feed in &binding.feeds {
+                // A feed that waited for a zone which only it can drain would wait for good.
+                let apart = binding.drop_into.iter().filter(|zone| !leads_to(&wanted, zone, &feed.zone));
+                let feed = Feed { waits_for: apart.cloned().collect(), ..feed.clone() };
+                by_zone.entry(feed.zone.clone()).or_default().push(feed);
+            }
         }
+        let jammed = Jammed::default();
         for (zone, feeds) in by_zone {
-            loops.spawn(consume::run(zones.clone(), zone, feeds));
+            loops.spawn(consume::run(zones.clone(), zone, feeds, jammed.clone()));
         }
-        loops.spawn(outbox::run(zones.clone(), wanted.clone()));
+        loops.spawn(outbox::run(zones.clone(), wanted.clone(), jammed));
         served = Some(wanted);
     }
 }
 
+/// Whether workers take what is in the zone `from` to the zone `to`, through any others.
+fn leads_to(bindings: &[Binding], from: &str, to: &str) -> bool {
+    let (mut seen, mut next) = (BTreeSet::new(), vec![from]);
+    while let Some(zone) = next.pop() {
+        if seen.insert(zone) {
+            let consumers = bindings.iter().filter(|binding| binding.feeds.iter().any(|feed| feed.zone == zone));
+            next.extend(consumers.flat_map(|binding| &binding.drop_into).map(String::as_str));
+        }
+    }
+    seen.contains(to)
+}
+
 /// While the bridge is off, says so on the board if a worker counts on it. Never returns.
 pub async fn report_unserved(engine: &Engine) {
-    let (mut changes, mut part) = (pin!(engine.bridges.definition_changes()), None);
+    let (mut changes, mut shown) = (pin!(engine.bridges.definition_changes()), None);
     while changes.next().await.is_some() {
         match bindings(engine).await.as_deref() {
-            Ok([]) => part = None,
+            Ok([]) => shown = None,
             Ok([first, ..]) => {
                 let trouble = format!("worker \"{}\" has a [bridges.dropzone] section, but {IS_OFF}", first.worker);
-                part.get_or_insert_with(|| Part::new(engine, "workers")).report(Some(trouble));
+                shown.get_or_insert_with(|| part(engine, "workers")).report(Some(trouble));
             }
             // The store's own failures are reported elsewhere.
             Err(_) => {}

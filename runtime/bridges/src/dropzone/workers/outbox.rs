@@ -7,15 +7,18 @@ use tokio::time::{Instant, sleep, timeout};
 use wharfie_engine::{Error, Queue, Strand};
 use wharfie_model::{change::Change, id::JobId, job::Job, life::Event, manifest::SENDER_HEADER, quoted};
 
-use super::{Binding, MOVE_JOBS, POLL, Part, bindings, one_move, ready_in};
+use super::{Binding, MOVE_JOBS, POLL, Jammed, part, bindings, one_move, ready_in};
 use crate::dropzone::zones::{Failure, Label, Payload, Result, ZONE_HEADER, Zones, size_of_text};
 
 pub const QUEUE: &str = "dropzone.outbox";
 /// How soon a full zone is tried again.
 const RETRY: Duration = Duration::from_millis(200);
 
-pub async fn run(zones: Arc<Zones>, served: Vec<Binding>) {
-    let part = Part::new(&zones.engine, "outbox");
+/// From here on, the workers that answer into a full zone are given no more payloads.
+const MOST_WAITING: usize = 500;
+
+pub async fn run(zones: Arc<Zones>, served: Vec<Binding>, jammed: Jammed) {
+    let part = part(&zones.engine, "outbox");
     loop {
         let began = Instant::now();
         let mut pass = Pass::new(&zones, &served);
@@ -28,6 +31,7 @@ pub async fn run(zones: Arc<Zones>, served: Vec<Binding>) {
                 continue;
             }
         };
+        *jammed.lock() = pass.full.keys().filter(|_| pass.left >= MOST_WAITING).cloned().collect();
         let trouble = pass.full.values().cloned().reduce(|all, next| format!("{all}. And {next}"));
         let is_held_up = trouble.is_some();
         part.report(trouble.map(|causes| format!("answers wait in {QUEUE}, because {causes}")));

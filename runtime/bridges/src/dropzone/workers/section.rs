@@ -44,6 +44,8 @@ pub struct Feed {
     pub zone: String,
     pub recipient: Option<String>,
     pub queue: Name,
+    /// The zones whose being jammed stops it. They depend on the other workers too.
+    pub waits_for: Vec<String>,
 }
 
 impl Binding {
@@ -59,7 +61,7 @@ impl Binding {
                     let help = "remove this entry, or give it another recipient";
                     return Err(Fault::new(format!("{what} is consumed twice for one recipient"), place, help));
                 }
-                feeds.push(Feed { queue: worker.manifest.fed_queue(&what, queue, place)?, zone, recipient });
+                feeds.push(Feed { queue: worker.manifest.fed_queue(&what, queue, place)?, zone, recipient, waits_for: Vec::new() });
             }
             let drop_into = section.drop_into.into_iter().map(zone_name).collect::<Result<_, _>>()?;
             Ok(Self { worker: worker.manifest.name.clone(), feeds, drop_into })
