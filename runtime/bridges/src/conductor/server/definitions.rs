@@ -145,6 +145,7 @@ impl Visitor {
             let message = format!("there are {count} task definitions; send at most {MOST_AT_ONCE} at a time");
             return Err(Fault::new(StatusCode::PAYLOAD_TOO_LARGE, message));
         }
+        definitions.iter().try_for_each(policy::check)?;
         let names = definitions.iter().map(|definition| Line::new(definition.name.clone(), None).queue());
         let names = names.collect::<Result<Vec<_>>>()?;
         names.iter().try_for_each(|name| check_reaches(Noun::Queue, name))?;

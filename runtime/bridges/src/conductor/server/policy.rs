@@ -2,8 +2,9 @@
 
 use std::num::NonZeroU32;
 
+use serde_json::Value;
 use wharfie_engine::Queue;
-use wharfie_model::{
+use wharfie_model::{BadInput, quoted,
     policy::{Backoff, LeaseTerms, QueueSettings, RetrySettings},
     rate::Rate,
     time::Period,
@@ -44,6 +45,23 @@ pub fn registered(new: &TaskDef, earlier: Option<&TaskDef>, current: QueueSettin
     }
 }
 
+/// Refuses a definition that counts on something that no queue does. The SDKs fill in `pollTimeoutSeconds` and
+/// `TIME_OUT_WF` unasked, so those pass, and [`in_force`] shows what has become of them.
+pub fn check(definition: &TaskDef) -> Result<(), BadInput> {
+    let field = |name| definition.other.get(name).unwrap_or(&Value::Null);
+    let (name, remedy) = if field("inputTemplate").as_object().is_some_and(|values| !values.is_empty()) {
+        ("inputTemplate", "put its values in each job's payload")
+    } else if field("totalTimeoutSeconds").as_f64() > Some(0.0) {
+        ("totalTimeoutSeconds", "limit the tries with `retryCount` and `timeoutSeconds`")
+    } else if *field("enforceSchema") == true && ["inputSchema", "outputSchema"].iter().any(|it| !field(it).is_null()) {
+        ("enforceSchema", "check the input and the output in the worker")
+    } else {
+        return Ok(());
+    };
+    let task = quoted(&definition.name);
+    Err(BadInput::Invalid(format!("task definition {task} has `{name}`, which Wharfie does not apply; {remedy}")))
+}
+
 /// What a definition says outright. A limit of 0 says nothing.
 fn stated(definition: &TaskDef) -> QueueSettings {
     let limit = |number: Option<u32>| number.and_then(NonZeroU32::new);
@@ -81,7 +99,8 @@ fn stated(definition: &TaskDef) -> QueueSettings {
 }
 
 /// The policy in force for `queue`, over the rest of the definition that was `registered` for it.
-pub fn in_force(queue: &Queue, registered: TaskDef) -> TaskDef {
+pub fn in_force(queue: &Queue, mut registered: TaskDef) -> TaskDef {
+    registered.other.entry("pollTimeoutSeconds").and_modify(|seconds| *seconds = 0.into());
     let (policy, stated) = (&queue.policy, stated(&registered));
     let retry = policy.retry;
     let scale = registered.backoff_scale_factor.filter(|scale| {
