@@ -37,21 +37,6 @@ impl Client {
         self.send(Method::POST, &["metadata", "taskdefs"], definitions).await.map(drop)
     }
 
-    /// Every task definition.
-    pub async fn task_defs(&self) -> Result<Vec<TaskDef>> {
-        self.get(&["metadata", "taskdefs"], &[]).await
-    }
-
-    /// One task definition.
-    pub async fn task_def(&self, name: &str) -> Result<TaskDef> {
-        self.get(&["metadata", "taskdefs", name], &[]).await
-    }
-
-    /// Deletes a task definition.
-    pub async fn delete_task_def(&self, name: &str) -> Result<()> {
-        self.command(Method::DELETE, &["metadata", "taskdefs", name], &[]).await
-    }
-
     /// Creates a workflow definition. One of the same name and version is a conflict.
     pub async fn create_workflow_def(&self, definition: &WorkflowDef) -> Result<()> {
         self.send(Method::POST, &["metadata", "workflow"], definition).await.map(drop)
@@ -68,19 +53,4 @@ impl Client {
         })
     }
 
-    /// Every version of every workflow definition.
-    pub async fn workflow_defs(&self) -> Result<Vec<WorkflowDef>> {
-        self.get(&["metadata", "workflow"], &[]).await
-    }
-
-    /// One workflow definition: this `version`, or the highest.
-    pub async fn workflow_def(&self, name: &str, version: Option<u32>) -> Result<WorkflowDef> {
-        let version = version.map(|version| version.to_string());
-        self.get(&["metadata", "workflow", name], &[("version", version.as_deref())]).await
-    }
-
-    /// Deletes one version of a workflow definition.
-    pub async fn delete_workflow_def(&self, name: &str, version: u32) -> Result<()> {
-        self.command(Method::DELETE, &["metadata", "workflow", name, &version.to_string()], &[]).await
-    }
 }

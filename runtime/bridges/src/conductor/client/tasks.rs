@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::Method;
-use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::{Client, Result};
-use crate::conductor::shapes::{Task, TaskLog, TaskResult};
+use crate::conductor::shapes::{Task,  TaskResult};
 
 /// Which tasks to poll for, and as whom.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,7 +31,9 @@ impl Client {
             ("count", Some(&*count)),
             ("timeout", Some(&*wait)),
         ];
-        self.list(&["tasks", "poll", "batch", &poll.task_type], &query).await
+        let body = self.call(Method::GET, &["tasks", "poll", "batch", &poll.task_type], &query, Bytes::new()).await?;
+        // A server may leave an empty array out.
+        if body.is_empty() { Ok(Vec::new()) } else { self.read(&body) }
     }
 
     /// Ends a task, hands it back, or extends its lease.
@@ -50,19 +51,4 @@ impl Client {
         self.get(&["tasks", id], &[]).await
     }
 
-    /// What a task has logged.
-    pub async fn task_logs(&self, id: &str) -> Result<Vec<TaskLog>> {
-        self.list(&["tasks", id, "log"], &[]).await
-    }
-
-    /// How many tasks of a type wait to be polled.
-    pub async fn queue_size(&self, task_type: &str, domain: Option<&str>) -> Result<u64> {
-        self.get(&["tasks", "queue", "size"], &[("taskType", Some(task_type)), ("domain", domain)]).await
-    }
-
-    /// An array, which a server may leave out if it is empty.
-    async fn list<T: DeserializeOwned>(&self, path: &[&str], query: super::Query<'_>) -> Result<Vec<T>> {
-        let body = self.call(Method::GET, path, query, Bytes::new()).await?;
-        if body.is_empty() { Ok(Vec::new()) } else { self.read(&body) }
-    }
 }
