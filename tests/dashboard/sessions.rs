@@ -51,8 +51,12 @@ async fn the_cookie_hides_the_token_and_opens_nothing_but_the_dashboard() {
     let behind_tls = Reply::to(visitor.request(Method::GET, "/ui/sign-in").header("x-forwarded-proto", "https")).await;
     assert_shows(behind_tls.headers["set-cookie"].to_str().unwrap(), &["__Host-wharfie_", "; Secure"]);
 
+    let mut copy = visitor.clone();
+    copy.page("/").await;
     assert_eq!(location(&visitor.post("/ui/sign-out", &[]).await), "/ui/sign-in");
     assert_eq!(location(&visitor.get("/").await), "/ui/sign-in");
+    assert_eq!(location(&copy.get("/").await), "/ui/sign-in");
+    Visitor::signed_in(&server, TOKEN).await.page("/").await;
 }
 
 #[tokio::test]

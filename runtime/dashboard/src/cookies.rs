@@ -30,18 +30,6 @@ pub trait Content: Serialize + DeserializeOwned {
     const LIFE: Duration;
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Session {
-    pub token: String,
-    /// What each of its forms must send back.
-    pub proof: String,
-}
-
-impl Content for Session {
-    const NAME: &'static str = "wharfie_session";
-    const LIFE: Duration = Duration::hours(12);
-}
-
 /// What came of an action, for the page that follows it.
 #[derive(Serialize, Deserialize)]
 pub struct Notice {
@@ -61,20 +49,28 @@ pub fn random_proof() -> String {
 
 pub struct Seal {
     secret: String,
-    cipher: OnceLock<XChaCha20Poly1305>,
+    key: OnceLock<[u8; 32]>,
 }
 
 impl Seal {
     pub fn new(secret: String) -> Self {
-        Self { secret, cipher: OnceLock::new() }
+        Self { secret, key: OnceLock::new() }
     }
 
-    fn cipher(&self) -> &XChaCha20Poly1305 {
-        self.cipher.get_or_init(|| {
+    fn key(&self) -> [u8; 32] {
+        *self.key.get_or_init(|| {
             let first = Sha256::new().chain_update("dashboard cookies\0").chain_update(&self.secret).finalize();
-            let key: [u8; 32] = (0..STRETCHING_ROUNDS).fold(first, |key, _| Sha256::digest(key)).into();
-            XChaCha20Poly1305::new(&key.into())
+            (0..STRETCHING_ROUNDS).fold(first, |key, _| Sha256::digest(key)).into()
         })
+    }
+
+    fn cipher(&self) -> XChaCha20Poly1305 {
+        XChaCha20Poly1305::new(&self.key().into())
+    }
+
+    /// A name for `text` that tells nothing of it.
+    pub fn digest(&self, text: &str) -> String {
+        BASE64_URL_SAFE_NO_PAD.encode(&Sha256::new().chain_update(self.key()).chain_update(text).finalize()[..18])
     }
 
     fn close<T: Content>(&self, content: &T, now: Timestamp) -> Option<String> {
@@ -151,11 +147,12 @@ mod tests {
     use jiff::ToSpan;
 
     use super::*;
+    use crate::sessions::Session;
 
     #[test]
     fn a_cookie_opens_only_with_its_secret_under_its_name_and_until_it_expires() {
         let (seal, now) = (Seal::new("one".into()), Timestamp::UNIX_EPOCH);
-        let sealed = seal.close(&Session { token: "t".into(), proof: "p".into() }, now).unwrap();
+        let sealed = seal.close(&Session::begin("t"), now).unwrap();
         assert_eq!(seal.open::<Session>(&sealed, now + 11.hours()).unwrap().token, "t");
         assert!(seal.open::<Session>(&sealed, now + 12.hours()).is_none());
         assert!(seal.open::<Notice>(&sealed, now).is_none());

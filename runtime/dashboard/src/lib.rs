@@ -11,6 +11,7 @@ mod guard;
 mod links;
 mod pages;
 mod parts;
+mod sessions;
 mod shapes;
 mod sign_in;
 mod visit;
@@ -20,6 +21,8 @@ use std::sync::Arc;
 use axum::{Router, http::Extensions, middleware::map_response};
 
 use crate::cookies::Seal;
+
+pub use crate::sessions::SignOuts;
 
 /// What the dashboard needs of the server that it is part of.
 pub struct Settings {
@@ -31,6 +34,8 @@ pub struct Settings {
     pub is_tls: bool,
     /// Known to every node and to no visitor. Changing it signs everyone out.
     pub secret: String,
+    /// Where sign-outs are kept.
+    pub sign_outs: Arc<dyn SignOuts>,
 }
 
 struct Site {
@@ -38,13 +43,14 @@ struct Site {
     connection_of: fn(&Extensions) -> Extensions,
     is_tls: bool,
     seal: Seal,
+    sign_outs: Arc<dyn SignOuts>,
 }
 
 type Routes = Router<Arc<Site>>;
 
 /// The routes at `/` and under `/ui`.
-pub fn router(Settings { api, connection_of, is_tls, secret }: Settings) -> Router {
-    let site = Site { api, connection_of, is_tls, seal: Seal::new(secret) };
+pub fn router(Settings { api, connection_of, is_tls, secret, sign_outs }: Settings) -> Router {
+    let site = Site { api, connection_of, is_tls, seal: Seal::new(secret), sign_outs };
     pages::routes()
         .merge(actions::routes())
         .merge(sign_in::routes())

@@ -14,7 +14,8 @@ use maud::html;
 use crate::{
     Routes, Site,
     api::{Client, Problem, Result},
-    cookies::{Jar, Notice, Session, random_proof},
+    cookies::{Jar, Notice, random_proof},
+    sessions::Session,
     guard::{self, Fields, PROOF},
     links::{self, SIGN_IN, SIGN_OUT},
     parts::layout,
@@ -94,7 +95,7 @@ async fn sign_in(State(site): State<Arc<Site>>, request: Request) -> Response {
         return form(&jar, next, Some(&problem));
     }
     let mut response = Redirect::to(next).into_response();
-    jar.put(&mut response, &Session { token: token.to_owned(), proof: random_proof() });
+    jar.put(&mut response, &Session::begin(token));
     response
 }
 
@@ -105,14 +106,17 @@ async fn judge(site: &Site, head: &Parts, token: &str) -> Result<Caller> {
     Client::new(site, head, token)?.get("/v1/caller", &[]).await
 }
 
-/// It asks nothing of the API, so that it works while that is refusing or away.
+/// The browser loses its cookie even while the API is refusing or the database is away.
 async fn sign_out(State(site): State<Arc<Site>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
     let jar = Jar::of(&site, &head);
     let mut response = Redirect::to(SIGN_IN).into_response();
-    let Some(Session { proof, .. }) = jar.get() else { return response };
-    if let Err(problem) = Fields::read(body).await.and_then(|fields| fields.check_proof(&head.headers, &proof)) {
+    let Some(session) = jar.get::<Session>() else { return response };
+    if let Err(problem) = Fields::read(body).await.and_then(|fields| fields.check_proof(&head.headers, &session.proof)) {
         return layout::bare_problem(&problem);
+    }
+    if let Err(problem) = session.end(&site).await {
+        response = layout::bare_problem(&problem);
     }
     jar.remove::<Session>(&mut response);
     jar.remove::<Notice>(&mut response);

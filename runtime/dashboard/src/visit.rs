@@ -12,7 +12,8 @@ use jiff::Timestamp;
 use crate::{
     Site,
     api::{Client, Problem},
-    cookies::{Jar, Session},
+    cookies::Jar,
+    sessions::Session,
     guard::Fields,
     links::{self, PREFIX, SIGN_IN},
     parts::layout,
@@ -71,7 +72,15 @@ impl FromRequestParts<Arc<Site>> for Visit {
 
     async fn from_request_parts(head: &mut Parts, site: &Arc<Site>) -> Result<Self, Response> {
         let jar = Jar::of(site, head);
-        let Some(Session { token, proof }) = jar.get() else { return Err(to_sign_in(head)) };
+        let Some(session) = jar.get::<Session>() else { return Err(to_sign_in(head)) };
+        match session.has_ended(site).await {
+            Ok(false) => {}
+            Ok(true) => return Err(to_sign_in(head)),
+            // With the database away, the first page shows only what is wrong, which is when that is needed.
+            Err(_) if head.uri.path() == "/" => {}
+            Err(problem) => return Err(layout::bare_problem(&problem)),
+        }
+        let Session { token, proof, .. } = session;
         let api = Client::new(site, head, &token).map_err(|problem| layout::bare_problem(&problem))?;
         let caller: Caller = match api.get("/v1/caller", &[]).await {
             Ok(caller) => caller,

@@ -134,7 +134,7 @@ async fn serve(
     }
     let public_line = public.as_ref().map(|public| format!("\nserving hooks on {}", public.url()));
     let greeting = format!("listening on {}{}", main.url(), public_line.unwrap_or_default());
-    let all_routes = dashboard::beside(routers.all, &main, &admin_token);
+    let all_routes = dashboard::beside(routers.all, &main, &admin_token, &engine);
     let closing = CancellationToken::new();
     let serving = |bound: Bound, router| wharfie_api::serve(bound.listener, router, closing.clone().cancelled_owned());
     let public = OptionFuture::from(public.map(|public| serving(public, public_routes)));
