@@ -2,7 +2,7 @@
 //!
 //! Memory is charged as bytes arrive, never by the declared length, so a silent sender holds
 //! nothing. Bodies that are charged bit by bit could fill the budget with none of them complete;
-//! so one at a time may go past it, which bounds the total at the budget plus the largest body.
+//! so a fixed few at a time may go past it, which bounds the total at the budget plus that many bodies.
 //!
 //! Tenants share a budget apart from `default`'s, and each may use a part of it. A slow sender may
 //! hold memory only while nobody is waiting for it.
@@ -22,7 +22,7 @@ use axum::{
 use bytes::Bytes;
 use futures_util::future::OptionFuture;
 use tokio::{
-    sync::{Mutex, MutexGuard, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore, SemaphorePermit},
+    sync::{ OwnedSemaphorePermit, Semaphore, SemaphorePermit},
     time::{Instant, sleep, sleep_until},
 };
 use wharfie_engine::Shares;
@@ -42,6 +42,11 @@ const FREE_BYTES: usize = 256 << 10;
 const BUDGET_BYTES: usize = 128 << 20;
 /// The part of the tenants' budget that one of them may use.
 const SHARE_BYTES: usize = BUDGET_BYTES / 4;
+/// How many bodies may go past the tenants' budget. Each tenant has at most one, so none can keep the others from it.
+const TENANTS_OVERDRAFTS: usize = 2;
+/// While others wait, a stranger's body may hold a part of the budget for this long, however it keeps up its pace.
+/// Most senders of webhooks give up after ten seconds.
+const STRANGERS_STAY: Duration = Duration::from_secs(5);
 /// How long a body waits for room in the budget.
 const LONGEST_QUEUEING: Duration = Duration::from_secs(60);
 /// While others wait for its memory, a body must come at 250 kB a second, and fall no further behind than this.
@@ -58,11 +63,12 @@ pub struct Intake {
     share_bytes: usize,
     patience: Duration,
     busy_patience: Duration,
+    longest_stay: Option<Duration>,
 }
 
 struct Budget {
     bytes: Arc<Semaphore>,
-    overdraft: Arc<Mutex<()>>,
+    overdrafts: Arc<Semaphore>,
     waiting: AtomicUsize,
 }
 
@@ -77,7 +83,7 @@ pub struct Reader<'a> {
 #[derive(Default)]
 pub struct Charge<'a> {
     bytes: Option<(SemaphorePermit<'a>, Option<OwnedSemaphorePermit>)>,
-    overdraft: Option<(MutexGuard<'a, ()>, Option<OwnedMutexGuard<()>>)>,
+    overdraft: Option<(SemaphorePermit<'a>, Option<OwnedSemaphorePermit>)>,
     share: Option<Arc<Budget>>,
 }
 
@@ -86,7 +92,7 @@ struct Waiter<'a>(&'a Budget);
 
 impl Budget {
     fn new(bytes: usize) -> Self {
-        Self { bytes: Arc::new(Semaphore::new(bytes)), overdraft: Arc::default(), waiting: 0.into() }
+        Self { bytes: Arc::new(Semaphore::new(bytes)), overdrafts: Arc::new(Semaphore::new(1)), waiting: 0.into() }
     }
 
     fn waiter(&self) -> Waiter<'_> {
@@ -122,8 +128,8 @@ impl<'a> Charge<'a> {
             Some((budget.bytes.acquire_many(bytes).await.ok()?, of_share.transpose().ok()?))
         };
         let beyond = async {
-            let of_share = OptionFuture::from(share.map(|share| share.overdraft.clone().lock_owned())).await;
-            (budget.overdraft.lock().await, of_share)
+            let of_share = OptionFuture::from(share.map(|share| share.overdrafts.clone().acquire_owned())).await;
+            Some((budget.overdrafts.acquire().await.ok()?, of_share.transpose().ok()?))
         };
         let waiting = async {
             let _waiters = (budget.waiter(), share.map(Budget::waiter));
@@ -138,13 +144,26 @@ impl<'a> Charge<'a> {
                 }
                 None => self.bytes = Some((more, more_of_share)),
             },
-            turn = beyond => self.overdraft = Some(turn),
-            () = waiting => {
-                let detail = "the server is busy with other large requests; nothing was changed, so try again shortly";
-                return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail));
-            }
+            Some(turn) = beyond => self.overdraft = Some(turn),
+            () = waiting => return Err(busy()),
         }
         Ok(())
+    }
+
+    /// Ends once it is past any `deadline`, and bodies beside `own_waiters` wait for the bytes that this one holds now.
+    fn outstays(&self, budget: &'a Budget, deadline: Option<Instant>, own_waiters: usize) -> impl Future<Output = ()> + use<'a> {
+        // The body that has gone past the budget is left to end, so that one always does.
+        let (deadline, share) = (deadline.filter(|_| self.overdraft.is_none()), self.share.clone());
+        let is_wanted = move |budget: &Budget| {
+            budget.waiting.load(Relaxed) > own_waiters && budget.bytes.available_permits() == 0
+        };
+        async move {
+            let Some(deadline) = deadline else { return std::future::pending().await };
+            sleep_until(deadline).await;
+            while !is_wanted(budget) && !share.as_deref().is_some_and(is_wanted) {
+                sleep(LOOK_EVERY).await;
+            }
+        }
     }
 
     /// Ends once it is past `deadline` and another body waits for what this one holds.
@@ -158,20 +177,39 @@ impl<'a> Charge<'a> {
     }
 }
 
+fn busy() -> Problem {
+    let detail = "the server is busy with other large requests; nothing was changed, so try again shortly";
+    Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+}
+
+async fn unless<T>(outstayed: impl Future<Output = ()>, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::select! {
+        biased;
+        done = work => done,
+        () = outstayed => Err(busy()),
+    }
+}
+
 impl Default for Intake {
     fn default() -> Self {
         Self {
             own: Budget::new(BUDGET_BYTES),
-            tenants: Budget::new(BUDGET_BYTES),
+            tenants: Budget { overdrafts: Arc::new(Semaphore::new(TENANTS_OVERDRAFTS)), ..Budget::new(BUDGET_BYTES) },
             shares: Shares::default(),
             share_bytes: SHARE_BYTES,
             patience: PATIENCE,
             busy_patience: BUSY_PATIENCE,
+            longest_stay: None,
         }
     }
 }
 
 impl Intake {
+    /// For bodies that are read before anything is known of their senders.
+    pub(crate) fn for_strangers() -> Self {
+        Self { longest_stay: Some(STRANGERS_STAY), ..Self::default() }
+    }
+
     /// For bodies that are sent to `namespace`.
     pub fn of<'a>(&'a self, namespace: &'a Name) -> Reader<'a> {
         Reader { intake: self, tenant: (!namespace.is_default()).then_some(namespace) }
@@ -192,12 +230,15 @@ impl<'a> Reader<'a> {
 
         // Chunks are copied, since each would pin the connection's whole read buffer.
         let mut bytes = Vec::new();
-        let (mut charge, mut left) = (Charge::default(), self.intake.busy_patience);
+        let (mut charge, mut left, mut stay_ends) = (Charge::default(), self.intake.busy_patience, None);
         let mut sender = Sender::new(what, body, self.intake.patience);
         loop {
             let chunk = match charge.is_free() {
                 true => sender.next().await?,
-                false => Box::pin(self.next_unless_in_the_way(&mut sender, &charge, &mut left)).await?,
+                false => {
+                    let outstayed = charge.outstays(self.budget(), stay_ends, 0);
+                    Box::pin(unless(outstayed, self.next_unless_in_the_way(&mut sender, &charge, &mut left))).await?
+                }
             };
             let Some(chunk) = chunk else { return Ok((bytes.into_boxed_slice().into(), charge)) };
             let size = bytes.len() + chunk.len();
@@ -210,7 +251,9 @@ impl<'a> Reader<'a> {
                 if let Some(tenant) = self.tenant.filter(|_| charge.is_free()) {
                     charge.share = self.intake.shares.of(tenant, || Budget::new(self.intake.share_bytes));
                 }
-                Box::pin(charge.add(self.budget(), u32::try_from(chunk.len()).unwrap_or(u32::MAX))).await?;
+                let outstayed = charge.outstays(self.budget(), stay_ends, 1);
+                Box::pin(unless(outstayed, charge.add(self.budget(), u32::try_from(chunk.len()).unwrap_or(u32::MAX)))).await?;
+                stay_ends = stay_ends.or_else(|| Some(Instant::now() + self.intake.longest_stay?));
             }
             if size > FREE_BYTES || declared <= FREE_BYTES {
                 bytes.reserve_exact(declared.saturating_sub(bytes.len()));
@@ -312,7 +355,24 @@ mod tests {
         let _share = read(&busy, 2 * FREE_BYTES).await.unwrap();
         let _overdraft = read(&busy, 2 * FREE_BYTES).await.unwrap();
         assert!(read(&busy, FREE_BYTES + 1).now_or_never().is_none());
-        assert!(read(&quiet, FREE_BYTES + 1).now_or_never().is_some_and(|read| read.is_ok()));
+        for size in [FREE_BYTES + 1, 3 * FREE_BYTES] {
+            assert!(read(&quiet, size).now_or_never().is_some_and(|read| read.is_ok()), "{size}");
+        }
+    }
+
+    #[tokio::test]
+    async fn strangers_who_wait_behind_one_that_keeps_its_pace_give_way_to_a_delivery() {
+        let intake = Intake { own: Budget::new(4 * FREE_BYTES), longest_stay: Some(LOOK_EVERY), ..Intake::default() };
+        let headers = HeaderMap::new();
+        let _past_the_budget = intake.read("it", usize::MAX, &headers, vec![0; 5 * FREE_BYTES].into()).await.unwrap();
+        let strangers = join_all([(); 2].map(|()| size_of(&intake, usize::MAX, streamed(2, 2 * FREE_BYTES))));
+        let delivery = async {
+            sleep(LOOK_EVERY / 2).await;
+            size_of(&intake, usize::MAX, vec![0; 3 * FREE_BYTES].into()).await
+        };
+        let (strangers, delivery) = tokio::time::timeout(PATIENCE, async { tokio::join!(strangers, delivery) }).await.unwrap();
+        assert!(strangers.contains(&Err(503)));
+        assert_eq!(delivery, Ok(3 * FREE_BYTES));
     }
 
     #[tokio::test]

@@ -29,6 +29,6 @@ pub struct Lobby {
 
 impl Lobby {
     pub fn new(engine: Engine, tokens: Tokens, public_url: Option<Origin>) -> Self {
-        Self { engine, intake: Intake::default(), outbox: Outbox::default(), public_url, tokens }
+        Self { engine, intake: Intake::for_strangers(), outbox: Outbox::default(), public_url, tokens }
     }
 }
