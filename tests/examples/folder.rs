@@ -45,7 +45,10 @@ async fn a_read_only_tree_is_followed_through_changes_and_an_absence() {
     act(&server, "sync", json!({})).await;
     until(&server, "/health", "retrying").await;
 
+    // Of the same size, and with its time put back.
+    let modified = fs::metadata(away.join("docs/a.txt")).unwrap().modified().unwrap();
     fs::write(away.join("docs/a.txt"), "two").unwrap();
+    fs::File::open(away.join("docs/a.txt")).unwrap().set_modified(modified).unwrap();
     fs::remove_file(away.join("100%\n")).unwrap();
     fs::rename(&away, &files).unwrap();
     act(&server, "sync", json!({})).await;

@@ -23,13 +23,15 @@ pub struct Stat {
     pub size: u64,
     pub modified: Option<Timestamp>,
     pub created: Option<Timestamp>,
+    /// Differs after any change to a file, even one that puts its time of modification back.
+    pub mark: u64,
 }
 
 impl Stat {
     /// The time of creation tells a file from another that took its place with the same size and time.
     pub fn version(&self) -> String {
         let [modified, created] = [self.modified, self.created].map(|time| time.map_or(0, Timestamp::as_nanosecond));
-        format!("{modified:x}-{:x}-{created:x}", self.size)
+        format!("{modified:x}-{:x}-{:x}-{created:x}", self.size, self.mark)
     }
 
     /// Whether `version` is one of this file's, as far as its time of creation tells.

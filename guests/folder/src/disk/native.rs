@@ -19,7 +19,8 @@ impl Disk {
             _ => Kind::Other,
         };
         let [modified, created] = [stat.modified(), stat.created()].map(|time| time.ok()?.try_into().ok());
-        Ok(Stat { kind, size: stat.len(), modified, created })
+        let mark = (stat.ctime() * 1_000_000_000 + stat.ctime_nsec()).cast_unsigned();
+        Ok(Stat { kind, size: stat.len(), modified, created, mark })
     }
 
     pub fn identity(&self, path: &str) -> io::Result<String> {

@@ -1,5 +1,5 @@
-//! The disk through WASI. `std` would end a listing at the first name that is not UTF-8, and make
-//! two more calls for each file.
+//! The disk through WASI. `std` would end a listing at the first name that is not UTF-8, and hide
+//! the half of a file's hash that tells of a change.
 
 use std::io;
 
@@ -33,7 +33,10 @@ impl Disk {
         };
         // The host gives the time of creation as that of the last change of status.
         let [modified, created] = [stat.data_modification_timestamp, stat.status_change_timestamp].map(timestamp);
-        Ok(Stat { kind, size: stat.size, modified, created })
+        let hash = (kind == Kind::File).then(|| self.0.metadata_hash_at(PathFlags::empty(), path));
+        // Both halves stand for the file's identity, which another mount of it need not keep. Only the upper has more.
+        let mark = hash.transpose().map_err(error)?.map_or(0, |hash| hash.upper ^ hash.lower);
+        Ok(Stat { kind, size: stat.size, modified, created, mark })
     }
 
     pub fn identity(&self, path: &str) -> io::Result<String> {

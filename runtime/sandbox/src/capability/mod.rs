@@ -2,6 +2,8 @@
 
 mod blobs;
 pub mod calls;
+#[cfg(target_os = "linux")]
+mod changes;
 mod config;
 pub mod http;
 mod job;
@@ -58,6 +60,8 @@ wasmtime::component::bindgen!({
 pub fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     wasi::link(linker)?;
     crate::ambient::link(linker)?;
+    #[cfg(target_os = "linux")]
+    changes::link(linker)?;
     http::link(linker)?;
     TaskWorker::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)
 }
