@@ -62,6 +62,16 @@ async fn a_wake_up_during_a_page_is_not_lost_and_a_reset_does_not_race_one(db: D
 }
 
 #[tokio::test]
+async fn a_channel_outlasts_an_outage_of_its_source() {
+    let rig = Rig::start(Db::Sqlite).await;
+    rig.answer("acme sync default", json!({"stop": "retry"}));
+    rig.connect("acme", json!({"options": {"retry_delay": "1ms", "max_retry_delay": "5ms"}})).await;
+    crate::support::eventually("the poll is past five retries", async || (rig.asked("acme sync default") > 8).then_some(())).await;
+    rig.answer("acme sync default", json!({"items": [record("a", "1")], "cursor": "1"}));
+    assert_eq!(rig.take(1).await, ["record a 1"]);
+}
+
+#[tokio::test]
 async fn a_failed_channel_shows_in_health_and_goes_on_from_its_cursor() {
     let rig = Rig::start(Db::Sqlite).await;
     rig.answer("acme sync default", json!({"cursor": "1", "more": true}));

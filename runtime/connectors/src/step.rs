@@ -124,7 +124,7 @@ impl<'r, 'a> Step<'r, 'a> {
         let policy = policy_of(&connection, &worker);
         let own = &connection.definition.content.options;
         if sets_retries(own) {
-            run.retry = policy.retry;
+            run.retry = worker.manifest.stage_of(&queue).map_or(policy.retry, |stage| policy.retry_in(stage));
         }
         let channel = work.as_ref().and_then(Work::channel).map(str::to_owned);
         let (place, notes) = (Place::of(channel.as_deref()), Notes::of(&connection));

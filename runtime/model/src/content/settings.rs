@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::Filters;
 use crate::{
-    manifest::Size,
+    manifest::{Size, Stage},
     policy::{Backoff, RetryPolicy},
     time::Period,
 };
@@ -43,7 +43,8 @@ pub struct ContentOptions {
     /// Whether a call to the source that fails is tried again. Default: `true`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_on_failure: Option<bool>,
-    /// How often, after the first try. A negative number sets no limit. Default: 5.
+    /// How often, after the first try. A negative number sets no limit. Default: 5, and no limit for a poll, so that
+    /// a channel outlasts any outage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_retries: Option<i32>,
     /// The wait after the first failure. Default: 30s.
@@ -78,6 +79,8 @@ pub struct ContentPolicy {
     pub largest_binary: u64,
     /// What follows a failed call to the source.
     pub retry: RetryPolicy,
+    /// The tries of a poll. Its death would stop its channel, so by default they never run out.
+    poll_attempts: u32,
     /// The shortest wait between polls.
     pub poll_delay: Duration,
     /// The longest.
@@ -94,9 +97,9 @@ impl ContentPolicy {
                 connection.$option.or(manifest.$option)
             };
         }
-        let retries = match chosen!(retry_on_failure).unwrap_or(true) {
-            true => u32::try_from(chosen!(max_retries).unwrap_or(5)).unwrap_or(u32::MAX),
-            false => 0,
+        let attempts = |default_retries| match chosen!(retry_on_failure).unwrap_or(true) {
+            true => u32::try_from(chosen!(max_retries).unwrap_or(default_retries)).unwrap_or(u32::MAX).saturating_add(1),
+            false => 1,
         };
         let delay = chosen!(retry_delay).unwrap_or(Period::seconds(30));
         let poll_delay = chosen!(poll_delay).unwrap_or(Period::seconds(60)).0.max(LEAST_POLL_DELAY);
@@ -104,8 +107,8 @@ impl ContentPolicy {
             submits: chosen!(submission_enabled).unwrap_or(true),
             fetches_binaries: chosen!(binaries_enabled).unwrap_or(true),
             largest_binary: chosen!(binary_skip_threshold).map_or(500 << 20, |size| size.0 as u64),
-            retry: RetryPolicy {
-                attempts: retries.saturating_add(1),
+            poll_attempts: attempts(-1),
+            retry: RetryPolicy { attempts: attempts(5),
                 delay,
                 backoff: match chosen!(exponential_retry_delay).unwrap_or(true) {
                     true => Backoff::Exponential,
@@ -117,6 +120,14 @@ impl ContentPolicy {
             poll_delay,
             max_poll_delay: chosen!(max_poll_delay).unwrap_or(Period::seconds(600)).0.max(poll_delay),
             max_pending: chosen!(max_pending).map_or(5_000, NonZeroU32::get),
+        }
+    }
+
+    /// What follows a failed call to the source in `stage`.
+    pub fn retry_in(&self, stage: Stage) -> RetryPolicy {
+        match stage {
+            Stage::Discover | Stage::Sync => RetryPolicy { attempts: self.poll_attempts, ..self.retry },
+            _ => self.retry,
         }
     }
 
@@ -143,6 +154,8 @@ mod tests {
     #[test]
     fn a_connections_options_win_over_its_connectors() {
         assert_eq!(policy("", "").retry.attempts, 6);
+        assert_eq!([Stage::Fetch, Stage::Sync].map(|stage| policy("", "").retry_in(stage).attempts), [6, u32::MAX]);
+        assert_eq!(policy("", "max_retries = 2").retry_in(Stage::Discover).attempts, 3);
         assert_eq!(policy("", "retry_on_failure = false\nmax_retries = 2").retry.attempts, 1);
         assert_eq!(policy("retry_on_failure = true", "retry_on_failure = false\nmax_retries = 2").retry.attempts, 3);
         assert_eq!(policy("max_retries = -1", "max_retries = 2").retry.attempts, u32::MAX);

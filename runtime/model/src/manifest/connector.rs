@@ -69,7 +69,7 @@ pub(super) fn declare_queues(
     declared: &mut BTreeMap<Name, Spanned<QueueSettings>>,
 ) -> Result<BTreeMap<String, Name>, Fault> {
     let Some(section) = section else { return Ok(BTreeMap::new()) };
-    let retry = ContentPolicy::of(&ContentOptions::default(), section.get_ref()).retry;
+    let policy = ContentPolicy::of(&ContentOptions::default(), section.get_ref());
     let queues = Stage::ALL.into_iter().map(|stage| {
         let name: Name = stage.queue(deployed_as).parse().map_err(|_| {
             Fault::new("the worker's name leaves no room for those of its queues", section.span(), "shorten it")
@@ -77,7 +77,7 @@ pub(super) fn declare_queues(
         let alias = stage.queue(written_as);
         let given = declared.remove(&*alias).or_else(|| declared.remove(&name));
         let mut settings = given.unwrap_or_else(|| Spanned::new(0..0, QueueSettings::default()));
-        let own = &mut settings.get_mut().retry;
+        let (own, retry) = (&mut settings.get_mut().retry, policy.retry_in(stage));
         own.attempts = own.attempts.or(retry.attempts.try_into().ok());
         own.delay.get_or_insert(retry.delay);
         own.backoff.get_or_insert(retry.backoff);
