@@ -12,7 +12,7 @@ use wharfie_model::manifest::Manifest;
 
 use super::{
     BUILD_FOLDER, Template,
-    tool::{run, tool},
+    tool::{run, take_turn, tool},
     wit,
 };
 
@@ -34,7 +34,7 @@ pub fn layers(template: Template) -> Vec<&'static Dir<'static>> {
 }
 
 /// Builds the project in `folder`, and returns the path of its component.
-pub async fn build(folder: &Path, _: &Manifest) -> Result<PathBuf> {
+pub async fn build(folder: &Path) -> Result<PathBuf> {
     let mut node = tool("node", folder);
     node.arg("--version");
     check_version(run(node, INSTALL_NODE).await?.trim())?;
@@ -46,7 +46,6 @@ pub async fn build(folder: &Path, _: &Manifest) -> Result<PathBuf> {
 
     // The script replaces the world with one of the exports that the source defines.
     let work = outputs.join("js");
-    let _turn = take_turn(&work).await.with_context(|| format!("cannot use {}", work.display()))?;
     wit::write(&work.join("wit"), wit::Exports::default())?;
     let mut script = tool("node", folder);
     script.arg(toolchain.join("src/build.js")).arg(&work);
@@ -58,13 +57,6 @@ fn check_version(version: &str) -> Result<()> {
     let major = version.trim_start_matches('v').split('.').next().and_then(|major| major.parse().ok());
     ensure!(major >= Some(OLDEST_NODE), "`node` is of the version {version:?}; {INSTALL_NODE}");
     Ok(())
-}
-
-/// Makes `folder`, and keeps other builds out of it until the file is dropped.
-async fn take_turn(folder: &Path) -> Result<File> {
-    fs::create_dir_all(folder)?;
-    let turn = File::create(folder.join("turn.lock"))?;
-    Ok(tokio::task::spawn_blocking(move || turn.lock().map(|()| turn)).await??)
 }
 
 async fn install(toolchain: &Path) -> Result<()> {

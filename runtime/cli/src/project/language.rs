@@ -49,7 +49,7 @@ impl Language {
     pub(super) async fn build(self, folder: &Path, manifest: &Manifest) -> Result<PathBuf> {
         match self {
             Self::Rust => cargo::build(folder).await,
-            Self::Js => javascript::build(folder, manifest).await,
+            Self::Js => javascript::build(folder).await,
             Self::Python => python::build(folder, manifest).await,
         }
     }

@@ -26,6 +26,14 @@ fn hide_settings(command: &mut Command, variables: impl Iterator<Item = OsString
     }
 }
 
+/// Makes `folder`, and keeps other builds out of it until the file is dropped.
+pub async fn take_turn(folder: &Path) -> Result<std::fs::File> {
+    let unusable = || format!("cannot use {}", folder.display());
+    std::fs::create_dir_all(folder).with_context(unusable)?;
+    let turn = std::fs::File::create(folder.join("turn.lock")).with_context(unusable)?;
+    tokio::task::spawn_blocking(move || turn.lock().map(|()| turn)).await?.with_context(unusable)
+}
+
 /// Returns what `command` prints. `remedy` is for when its program is not there.
 pub async fn run(mut command: Command, remedy: &str) -> Result<String> {
     let program = command.as_std().get_program().display().to_string();

@@ -124,8 +124,7 @@ def _build(expected: set[str]) -> None:
 
 if __name__ == "__main__":
     try:
-        with install.locked(_BUILD):
-            _build(set(sys.argv[1:]))
+        _build(set(sys.argv[1:]))
     except Problem as problem:
         # The command line shows this as its own error.
         print(problem)

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-COMPONENTIZE_PY = "componentize-py==0.25.1"
+LOCK_FILE = Path(__file__).with_name("toolchain.txt")
 GUEST_PYTHON = "3.14"
-"""The version that is inside that release of componentize-py."""
+"""The version that is inside the release of componentize-py that it names."""
 
 NATIVE_ENDINGS = (".so", ".pyd", ".dylib")
 
@@ -22,7 +22,7 @@ class Problem(Exception):
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -56,19 +56,20 @@ def _pip(toolchain: Path, *arguments: object) -> subprocess.CompletedProcess[str
 def toolchain(folder: Path) -> Path:
     """Returns the folder that componentize-py can be imported from."""
     # The standard library's image is kept here too, and has the form that this module gives it.
-    form = hashlib.sha256(b"".join(Path(__file__).with_name(name).read_bytes() for name in ("image.py", "snapshot.py")))
-    wanted = f"{COMPONENTIZE_PY} {sys.version_info[:2]} {sys.base_prefix} {form.hexdigest()}"
-    with locked(folder):
+    parts = [LOCK_FILE, *(LOCK_FILE.with_name(name) for name in ("image.py", "snapshot.py"))]
+    form = hashlib.sha256(b"".join(part.read_bytes() for part in parts))
+    wanted = f"{sys.version_info[:2]} {sys.base_prefix} {form.hexdigest()}"
+    with _locked(folder):
         if not _is_current(folder, wanted):
-            print(f"Installing {COMPONENTIZE_PY}", file=sys.stderr)
+            print("Installing componentize-py", file=sys.stderr)
             if (made := _run(sys.executable, "-m", "venv", folder / "venv")).returncode:
                 raise Problem(
                     f"{made.stdout.strip()}\npython3 cannot make a virtual environment; "
                     "install its `venv` module (on Debian and Ubuntu: apt install python3-venv)"
                 )
-            if (installed := _pip(folder, "--target", folder / "site", COMPONENTIZE_PY)).returncode:
+            if (installed := _pip(folder, "--target", folder / "site", "--require-hashes", "-r", LOCK_FILE)).returncode:
                 raise Problem(
-                    f"{installed.stdout.strip()}\npip cannot install {COMPONENTIZE_PY}; "
+                    f"{installed.stdout.strip()}\npip cannot install componentize-py; "
                     "check the network, or name a mirror in PIP_INDEX_URL"
                 )
             (folder / "stamp").write_text(wanted, encoding="utf-8")
