@@ -184,6 +184,7 @@ async fn a_secret_that_only_the_candidate_needs_is_not_deleted_under_it() {
     server.set_secret("KEY", "swordfish").await;
     roll_out(&server, "[allow]\nsecrets = ['KEY']", "10").await.json(201);
     let delete = async |path: &str| server.delete(path).await;
+    assert_eq!(server.get("/v1/secrets").await["secrets"][0]["workers"], json!(["probe"]));
     delete("/v1/secrets/KEY").await.assert_problem(409, &["probe", "drop the rollout"]);
     delete(ROLLOUT).await.json(200);
     assert_eq!(delete("/v1/secrets/KEY").await.status, 204);

@@ -38,7 +38,7 @@ struct SecretView<'a> {
     source: &'static str,
     /// When it was last set; null unless it is stored.
     set_at: Option<Time>,
-    /// The workers whose active versions need it.
+    /// The workers whose active versions, or candidates in a rollout, need it.
     workers: &'a [Name],
 }
 

@@ -116,7 +116,15 @@ impl Secrets {
     /// Every secret, by name.
     pub async fn list(&self, namespace: &Name) -> Result<Vec<SecretStatus>> {
         let known = self.definitions.current(namespace).await?;
-        let mut needs = needs(&known);
+        let (mut needs, candidates) = (needs(&known), self.candidates(&known).await?);
+        for candidate in &candidates {
+            for secret in candidate.shared_secrets() {
+                let (name, workers) = (&candidate.manifest.name, needs.entry(secret).or_default());
+                if let Err(place) = workers.binary_search(name) {
+                    workers.insert(place, name.clone());
+                }
+            }
+        }
         let mut sources = BTreeMap::from_iter(known.secrets.keys().map(|name| (name.clone(), SecretSource::Stored)));
         sources.extend(self.vault.provided(namespace));
         sources.retain(|name, _| access::reaches(Noun::Secret, name));
@@ -175,14 +183,22 @@ impl Secrets {
         self.definitions.edit(namespace, decide).await
     }
 
+    /// The versions that are being rolled out, less those that the ceilings keep from running.
+    async fn candidates(&self, known: &Namespace) -> Result<Vec<Worker>> {
+        let mut candidates = Vec::new();
+        for active in known.workers.values().filter(|it| it.definition.rollout.is_some()) {
+            match self.definitions.read_candidate(active).await {
+                Err(Error::Forbidden(_)) => {}
+                read => candidates.push(read?),
+            }
+        }
+        Ok(candidates)
+    }
+
     async fn check_no_candidate_needs(&self, known: &Namespace, name: &Name) -> Result<()> {
-        for (worker, active) in known.workers.iter().filter(|(_, it)| it.definition.rollout.is_some()) {
-            let candidate = match self.definitions.read_candidate(active).await {
-                // The ceilings keep it from running.
-                Err(Error::Forbidden(_)) => continue,
-                read => read?,
-            };
+        for candidate in self.candidates(known).await? {
             if candidate.shared_secrets().any(|needed| needed == name) {
+                let worker = &candidate.manifest.name;
                 return Err(Error::Conflict(format!(
                     "secret \"{name}\" is needed by the version that worker \"{worker}\" is rolling out; \
                      drop the rollout first, or force the deletion"
