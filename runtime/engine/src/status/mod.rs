@@ -5,12 +5,11 @@ mod node;
 mod readings;
 mod room;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use wharfie_model::{
     job::JobState,
-    name::Name,
-    status::{Finding, Kind, Severity},
+    name::Name, quota::Held, status::{Finding, Kind, Severity},
 };
 use wharfie_store::{Node, StoreError};
 
@@ -68,16 +67,23 @@ impl Engine {
         Ok(found)
     }
 
+    async fn held_by(&self, namespaces: &[(&Name, &Arc<Namespace>)]) -> Result<BTreeMap<Name, Held>> {
+        let tenants = namespaces.iter().filter(|(_, known)| known.tenant.is_some()).map(|(name, _)| *name);
+        Ok(self.store.held(&Vec::from_iter(tenants)).await?.into_iter().collect())
+    }
+
     /// Gives what concerns other nodes apart from the rest.
     async fn examine_stored(&self, only: Option<&Name>, late_after: Duration) -> Result<(Vec<Finding>, Examination)> {
         let catalog = self.jobs.definitions.refresh().await?;
         let (namespaces, nodes) = (chosen(&catalog, only)?, self.store.nodes().await?);
+        let queues = Vec::from_iter(namespaces.iter().flat_map(|(_, known)| known.queues_by_id.keys().copied()));
+        let dead = self.store.counts(&queues).await?.into_iter().map(|(queue, counts)| (queue, counts[&JobState::Dead]));
         let facts = Facts {
             now: self.store.now(),
             late_after,
-            oldest_ready: self.store.oldest_ready().await?,
-            dead: self.store.queues_with(&[JobState::Dead]).await?,
-            held: self.quotas.held_by_tenants().await?,
+            oldest_ready: self.store.oldest_ready(&queues).await?,
+            dead: dead.filter(|(_, count)| *count > 0).collect(),
+            held: self.held_by(&namespaces).await?,
             nodes: &nodes,
         };
         let mut found = Examination::default();

@@ -100,8 +100,8 @@ impl Engine {
         let read = async {
             Ok(Stored {
                 counts: self.store.counts(&queues).await?,
-                oldest_ready: self.store.oldest_ready().await?,
-                held: self.quotas.held_by_tenants().await?,
+                oldest_ready: self.store.oldest_ready(&queues).await?,
+                held: self.held_by(&namespaces).await?,
                 nodes: self.store.nodes().await?,
             })
         };

@@ -5,11 +5,10 @@ use std::ops::Range;
 use foldhash::HashMap;
 use wharfie_model::{id::QueueId, job::JobState, name::Scope, time::Time};
 
-use super::QUEUES_WITH_READY_JOBS;
 use crate::{
     Result, Store, StoreError,
     rows::{optional_time, state_path},
-    sql::Statement,
+    sql::{Batch, Statement},
 };
 
 /// The oldest ready job is looked for among this many of a queue's priorities, from the lowest up.
@@ -40,20 +39,20 @@ impl Store {
         rows.iter().map(|row| Ok((QueueId(row.next()?), row.next_number()?))).collect()
     }
 
-    /// For each queue that has ready jobs, when the oldest of them fell due.
-    pub async fn oldest_ready(&self) -> Result<HashMap<QueueId, Time>> {
+    /// For each of `queues` that has ready jobs, when the oldest of them fell due.
+    pub async fn oldest_ready(&self, queues: &[QueueId]) -> Result<HashMap<QueueId, Time>> {
         let line = format!("pending.queue = ranks.queue AND pending.state = {}", JobState::Ready as i64);
         // The index orders a line by priority first, so this steps from one priority's front to the next.
-        let statement = Statement::new(format!(
-            "WITH RECURSIVE ranks (queue, rank, depth) AS ( \
-               SELECT queue, CAST({above_all} AS BIGINT), 0 FROM ({QUEUES_WITH_READY_JOBS}) AS busy \
+        let statement = Batch::of(queues).column("queue", |queue| *queue).sql(format!(
+            "SELECT * FROM (WITH RECURSIVE ranks (queue, rank, depth) AS ( \
+               SELECT queue, CAST({above_all} AS BIGINT), 0 FROM batch \
                UNION ALL SELECT queue, \
                  (SELECT CAST(pending.rank AS BIGINT) FROM pending WHERE {line} AND pending.rank < ranks.rank \
                   ORDER BY pending.rank DESC LIMIT 1), depth + 1 \
                FROM ranks WHERE rank IS NOT NULL AND depth < {MOST_PRIORITIES}) \
              SELECT queue, \
                min((SELECT due_at FROM pending WHERE {line} AND pending.rank = ranks.rank ORDER BY due_at LIMIT 1)) \
-             FROM ranks WHERE depth > 0 AND rank IS NOT NULL GROUP BY queue",
+             FROM ranks WHERE depth > 0 AND rank IS NOT NULL GROUP BY queue) AS oldest",
             above_all = i32::MAX
         ));
         let mut oldest = HashMap::default();
