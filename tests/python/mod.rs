@@ -40,7 +40,8 @@ async fn a_new_project_greets_imports_late_shows_its_own_stack_and_never_repeats
     let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join("python-task");
     _ = fs::remove_dir_all(kept.join("src"));
     Ran::of(Command::new("cp").arg("-R").arg(project.join(".")).arg(&kept)).await.text();
-    let component = projects::build(&kept, "task").await;
+    // Two at once, as when a deploy meets a save under `wharfie dev`.
+    let (component, _) = tokio::join!(projects::build(&kept, "task"), projects::build(&kept, "task"));
     let server = site.with_component("python-task", &component).await.start(&[]).await;
     let queues = "[queues.greet]\n[queues.late]\n[queues.chance]\n[queues.crash]\nretry = { attempts = 1 }";
     server.upload("task", component, queues).await.json(201);
