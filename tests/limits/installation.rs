@@ -19,7 +19,7 @@ pub fn trials() -> Vec<Trial> {
         refused("A blob", "the blob", declare_blob),
         refused("A link to a blob", "link", async |rig, n| {
             let id = text(&Reply::to(rig.bytes("/v1/blobs", 1)).await.json(201)["id"]);
-            verdict(&rig.send(Method::POST, &format!("/v1/blobs/{id}/links?valid_for={n}s")).await)
+            verdict(&rig.send(Method::POST, &format!("/v1/blobs/{id}/links?expires_in={n}s")).await)
         }),
         refused("Backups under way", "another backup is under way", begin_backups).tersely(),
         refused("Lines in a report of usage", "the report", async |_, n| report(n).await).costly(),
