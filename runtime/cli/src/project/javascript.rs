@@ -2,13 +2,12 @@
 
 use std::{
     env,
-    fs::{self, File},
+    fs,
     path::{self, Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
-use wharfie_model::manifest::Manifest;
 
 use super::{
     BUILD_FOLDER, Template,

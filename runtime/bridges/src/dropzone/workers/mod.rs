@@ -11,7 +11,7 @@ use std::{collections::{BTreeMap, BTreeSet}, pin::pin, sync::Arc, time::Duration
 
 use futures_util::StreamExt;
 use tokio::task::JoinSet;
-use wharfie_engine::{Engine, HealthBoard, QueueStatus, ReadyJob};
+use wharfie_engine::{Engine, QueueStatus, ReadyJob};
 use wharfie_model::{
     job::{Job, JobState},
     name::Name,

@@ -27,7 +27,6 @@ use wharfie_model::{
     job::{JobRef, NewJob},
     limits::PAGE_ENTRIES,
     name::{Name, Scope},
-    quoted,
     state::{StateChange, Version, Write},
 };
 
