@@ -1,6 +1,8 @@
 //! How a command's ending becomes a message and an exit status.
 
-use std::{fmt, process::ExitCode};
+use std::{fmt, io, process::ExitCode};
+
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::output;
 
@@ -50,6 +52,15 @@ impl fmt::Display for Failure {
 }
 
 impl std::error::Error for Failure {}
+
+/// Ends at SIGINT or SIGTERM, which from its first poll on no longer end the process.
+pub async fn interruption() -> io::Result<()> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    tokio::select! {
+        _ = interrupt.recv() => Ok(()),
+        _ = terminate.recv() => Ok(()),
+    }
+}
 
 /// Tells the user what went wrong, if anything did.
 pub fn report(ended: anyhow::Result<()>) -> ExitCode {

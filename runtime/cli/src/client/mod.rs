@@ -1,5 +1,6 @@
 //! Calls the API, and turns whatever goes wrong into a message with a remedy.
 
+pub mod download;
 mod retry;
 pub mod shapes;
 mod target;
@@ -14,7 +15,7 @@ use reqwest::{
     header::{AUTHORIZATION, HeaderMap, HeaderValue},
     redirect,
 };
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use wharfie_model::limits::PAGE_ENTRIES;
 
@@ -53,6 +54,19 @@ pub struct Listing<T> {
     pub entries: Vec<Reply<T>>,
     /// Whether the limit left some out.
     pub has_more: bool,
+}
+
+#[derive(Deserialize)]
+struct Page(HashMap<String, Box<RawValue>>);
+
+impl Page {
+    fn field<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        understand(self.0.get(name).map_or("null", |sent| sent.get()).as_bytes())
+    }
+
+    fn entries<T: DeserializeOwned>(&self, name: &str) -> Result<Vec<Reply<T>>> {
+        self.field::<Vec<_>>(name)?.into_iter().map(Reply::read).collect()
+    }
 }
 
 /// The server's own word on why it did not do as asked.
@@ -134,6 +148,20 @@ impl Client {
         Reply::read(understand(&self.send(request).await?)?)
     }
 
+    /// Gives nothing if the server has no such thing.
+    pub async fn find<T: DeserializeOwned>(&self, segments: &[&str]) -> Result<Option<T>> {
+        match self.read(self.get(segments)).await {
+            Err(error) if Refusal::status_of(&error) == Some(StatusCode::NOT_FOUND) => Ok(None),
+            found => Ok(Some(found?.value)),
+        }
+    }
+
+    /// The entries in `field` of a listing that has no pages.
+    pub async fn list_whole<T: DeserializeOwned>(&self, segments: &[&str], field: &str) -> Result<Listing<T>> {
+        let page: Page = understand(&self.send(self.get(segments)).await?)?;
+        Ok(Listing { entries: page.entries(field)?, has_more: false })
+    }
+
     /// Follows a listing's pages for up to `most` of the entries in `field`.
     pub async fn list<T: DeserializeOwned>(
         &self,
@@ -146,12 +174,9 @@ impl Client {
         loop {
             let limit = (most - entries.len()).min(PAGE_ENTRIES);
             let request = self.get(segments).query(filter).query(&[("limit", limit)]).query(&[("cursor", &cursor)]);
-            let page: HashMap<String, Box<RawValue>> = understand(&self.send(request).await?)?;
-            let part = |name: &str| page.get(name).map_or("null", |sent| sent.get()).as_bytes();
-            for sent in understand::<Vec<_>>(part(field))? {
-                entries.push(Reply::read(sent)?);
-            }
-            cursor = understand(part("next"))?;
+            let page: Page = understand(&self.send(request).await?)?;
+            entries.extend(page.entries(field)?);
+            cursor = page.field("next")?;
             if cursor.is_none() || entries.len() >= most {
                 return Ok(Listing { entries, has_more: cursor.is_some() });
             }

@@ -1,20 +1,16 @@
 //! `wharfie blobs`.
 
 use std::{
-    fs::{self, File, Permissions},
-    io::{self, IsTerminal, Write},
-    os::unix::fs::PermissionsExt,
+    io::{self, IsTerminal},
     path::{Path, PathBuf},
-    time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::Subcommand;
 use futures_util::TryStreamExt;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reqwest::{
-    Body, Method, Response,
+    Body, Method,
     header::{CONTENT_LENGTH, CONTENT_TYPE},
 };
 use serde::Deserialize;
@@ -27,14 +23,11 @@ use wharfie_model::{
 
 use super::Format;
 use crate::{
-    client::{Client, Reply},
+    client::{Client, Reply, download::{LONGEST_SILENCE, TRANSFER_TIME, copy, save}},
     exit::Status,
-    output::{self, words},
+    output::{self, progress, words},
 };
 
-/// A large blob on a slow link outlasts any time-out that suits other requests.
-pub(super) const TRANSFER_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
-const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 const PIECE_BYTES: usize = 256 << 10;
 /// The most that is shown on a terminal.
 const SHOWN_BYTES: u64 = 1 << 20;
@@ -125,15 +118,6 @@ impl Verb {
     }
 }
 
-/// A bar that shows only on a terminal.
-fn bar(size: Option<u64>) -> Result<ProgressBar> {
-    let (bar, template) = match size {
-        Some(size) => (ProgressBar::new(size), "{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}"),
-        None => (ProgressBar::no_length(), "{bytes}, {bytes_per_sec}"),
-    };
-    Ok(bar.with_style(ProgressStyle::with_template(template)?).with_finish(ProgressFinish::AndClear))
-}
-
 async fn put(client: &Client, path: &Path, content_type: String, ttl: Option<Period>) -> Result<Reply<Stored>> {
     let (source, size): (Box<dyn AsyncRead + Send + Unpin>, _) = if path == "-" {
         (Box::new(tokio::io::stdin()), None)
@@ -145,7 +129,7 @@ async fn put(client: &Client, path: &Path, content_type: String, ttl: Option<Per
         // Pipes, and the files under /proc, say that they are empty.
         (Box::new(file), Some(details.len()).filter(|size| *size > 0))
     };
-    let bar = bar(size)?;
+    let bar = progress::of_bytes(size)?;
     let progress = bar.clone();
     let pieces =
         ReaderStream::with_capacity(source, PIECE_BYTES).inspect_ok(move |piece| progress.inc(piece.len() as u64));
@@ -173,31 +157,4 @@ async fn get(client: &Client, id: BlobId, path: Option<&Path>) -> Result<()> {
         return output::content(&response.bytes().await?);
     };
     save(response, path).await.with_context(|| format!("cannot download to {}", path.display()))
-}
-
-/// Replaces a file only with the whole blob. A device, a pipe or a link is written through.
-pub(super) async fn save(response: Response, path: &Path) -> Result<()> {
-    let existing = fs::symlink_metadata(path).ok();
-    if existing.as_ref().is_some_and(|details| !details.is_file()) {
-        let mut file = File::create(path)?;
-        return copy(response, |piece| Ok(file.write_all(piece)?)).await;
-    }
-    let permissions = existing.map_or_else(|| Permissions::from_mode(0o666), |details| details.permissions());
-    let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(path))?;
-    copy(response, |piece| Ok(file.write_all(piece)?)).await?;
-    Ok(file.persist(path).map(drop)?)
-}
-
-pub(super) async fn copy(mut response: Response, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    let bar = bar(response.content_length())?;
-    loop {
-        let piece = timeout(LONGEST_SILENCE, response.chunk()).await.map_err(|_| anyhow!("the server fell silent"));
-        let piece = piece.and_then(|piece| Ok(piece?)).map_err(|error| {
-            let (cause, so_far) = (error.root_cause(), bar.position());
-            Status::Unreachable.because(format!("the download broke off after {so_far} bytes: {cause}; try again"))
-        })?;
-        let Some(piece) = piece else { return Ok(()) };
-        write(&piece)?;
-        bar.inc(piece.len() as u64);
-    }
 }

@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use clap::Subcommand;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use wharfie_model::time::Time;
 
 use super::Format;
 use crate::{
-    client::{Client, Listing, Reply},
+    client::Client,
     output::{table, words},
 };
 
@@ -18,11 +17,6 @@ use crate::{
 pub enum Verb {
     /// List the parts of each bridge on the server, with their health
     List,
-}
-
-#[derive(Deserialize)]
-struct Bridges {
-    bridges: Vec<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -37,9 +31,7 @@ struct Part {
 impl Verb {
     pub(super) async fn run(self, client: &Client, format: Format) -> Result<()> {
         let Self::List = self;
-        let Bridges { bridges } = client.read(client.get(&["bridges"])).await?.value;
-        let entries = bridges.into_iter().map(Reply::read).collect::<Result<_>>()?;
-        format.many(Listing { entries, has_more: false }, "No bridge is at work on this server.", |parts| {
+        format.many(client.list_whole(&["bridges"], "bridges").await?, "No bridge is at work on this server.", |parts| {
             table::list(["BRIDGE", "PART", "STATUS", "SINCE", "ACTIVITY", "REASON"], parts.into_iter().map(row))
         })
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
-use reqwest::{Method, StatusCode};
+use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wharfie_model::{
@@ -18,7 +18,7 @@ use wharfie_model::{
 
 use super::{Format, confirm::Consent};
 use crate::{
-    client::{Client, Refusal},
+    client::Client,
     output::{self, table, words},
 };
 
@@ -145,7 +145,7 @@ impl Verb {
         let request = match self {
             Self::Create { name, changes } => {
                 // The API would replace the ceilings of one that exists.
-                let exists = find(client, &name).await?.is_some();
+                let exists = client.find::<Namespace>(&["namespaces", &name]).await?.is_some();
                 ensure!(!exists, "namespace \"{name}\" exists already; change it with `wharfie namespaces set`");
                 client.request(Method::PUT, &["namespaces", &name]).json(&changes.body())
             }
@@ -160,7 +160,8 @@ impl Verb {
             Self::Delete { name, wait, consent } => {
                 consent.to(&format!("delete namespace {name} with its workers, jobs, state, blobs and secrets"))?;
                 let leaving = client.read::<Namespace>(client.request(Method::DELETE, &["namespaces", &name])).await?;
-                while wait && find(client, &name).await?.is_some_and(|it| it.created_at == leaving.value.created_at) {
+                let is_same = |it: Namespace| it.created_at == leaving.value.created_at;
+                while wait && client.find(&["namespaces", &name]).await?.is_some_and(is_same) {
                     tokio::time::sleep(LOOK_EVERY).await;
                 }
                 let verb = if wait { "Deleted" } else { "Deleting" };
@@ -171,12 +172,6 @@ impl Verb {
     }
 }
 
-async fn find(client: &Client, name: &Name) -> Result<Option<Namespace>> {
-    match client.read(client.get(&["namespaces", name])).await {
-        Err(error) if Refusal::status_of(&error) == Some(StatusCode::NOT_FOUND) => Ok(None),
-        found => Ok(Some(found?.value)),
-    }
-}
 
 fn list(namespaces: Vec<Namespace>) -> Result<()> {
     let rows = namespaces.into_iter().map(|Namespace { name, status, ceilings, held, .. }| {

@@ -2,12 +2,10 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::Format;
 use crate::{
-    client::{Client, Listing, Reply, shapes::Node},
+    client::{Client, shapes::Node},
     output::{table, words},
 };
 
@@ -17,17 +15,10 @@ pub enum Verb {
     List,
 }
 
-#[derive(Deserialize)]
-struct Nodes {
-    nodes: Vec<Box<RawValue>>,
-}
-
 impl Verb {
     pub(super) async fn run(self, client: &Client, format: Format) -> Result<()> {
         let Self::List = self;
-        let Nodes { nodes } = client.read(client.get(&["nodes"])).await?.value;
-        let entries = nodes.into_iter().map(Reply::read).collect::<Result<_>>()?;
-        format.many(Listing { entries, has_more: false }, "No nodes.", |nodes| {
+        format.many(client.list_whole(&["nodes"], "nodes").await?, "No nodes.", |nodes| {
             table::list(["ID", "STATUS", "HOST", "LISTEN", "RELEASE", "WORKERS", "STARTED"], nodes.into_iter().map(row))
         })
     }

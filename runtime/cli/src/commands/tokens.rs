@@ -9,7 +9,6 @@ use clap::{
 };
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use wharfie_model::{
     name::Name,
     time::{Period, Time},
@@ -18,7 +17,7 @@ use wharfie_model::{
 
 use super::Format;
 use crate::{
-    client::{Client, Listing, Reply},
+    client::Client,
     output::{self, table, words},
 };
 
@@ -87,11 +86,6 @@ struct Token {
 }
 
 #[derive(Deserialize)]
-struct FailureList {
-    failures: Vec<Box<RawValue>>,
-}
-
-#[derive(Deserialize)]
 struct Failures {
     address: String,
     count: u64,
@@ -130,9 +124,8 @@ impl Verb {
                 Ok(())
             }
             Self::Failures => {
-                let FailureList { failures } = client.read(client.get(&["sign-in-failures"])).await?.value;
-                let entries = failures.into_iter().map(Reply::read).collect::<Result<_>>()?;
-                format.many(Listing { entries, has_more: false }, "No failed sign-ins on this node.", |all| {
+                let failures = client.list_whole(&["sign-in-failures"], "failures").await?;
+                format.many(failures, "No failed sign-ins on this node.", |all| {
                     let header = ["ADDRESS", "FAILURES", "LAST", "EXPIRED TOKEN", "THROTTLED UNTIL"];
                     table::sparse(header, all.into_iter().map(failures_row))
                 })

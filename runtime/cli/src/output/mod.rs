@@ -1,6 +1,7 @@
 //! Everything that commands print. Answers go to stdout and remarks to stderr, always escaped.
 
 pub mod escape;
+pub mod progress;
 pub mod table;
 pub mod words;
 

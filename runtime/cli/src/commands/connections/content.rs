@@ -14,8 +14,8 @@ use wharfie_connectors::Status;
 use wharfie_model::{id::JobId, name::Name, time::Time};
 
 use crate::{
-    client::Client,
-    commands::{Format, blobs, confirm::Consent},
+    client::{Client, download},
+    commands::{Format, confirm::Consent},
     output::{self, table, words},
 };
 
@@ -92,11 +92,11 @@ impl Verb {
 }
 
 async fn report(client: &Client, name: &Name, path: Option<PathBuf>) -> Result<()> {
-    let response = client.open(client.get(&["connections", name, "report"]).timeout(blobs::TRANSFER_TIME)).await?;
+    let response = client.open(client.get(&["connections", name, "report"]).timeout(download::TRANSFER_TIME)).await?;
     match path {
-        Some(path) => blobs::save(response, &path).await.with_context(|| format!("cannot write {}", path.display())),
+        Some(path) => download::save(response, &path).await.with_context(|| format!("cannot write {}", path.display())),
         None if io::stdout().is_terminal() => output::content(&response.bytes().await?),
-        None => blobs::copy(response, output::verbatim).await,
+        None => download::copy(response, output::verbatim).await,
     }
 }
 

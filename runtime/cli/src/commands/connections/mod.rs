@@ -9,7 +9,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::Result;
 use clap::Subcommand;
-use reqwest::{Method, StatusCode};
+use reqwest::Method;
 use serde_json::{Value, json};
 use wharfie_model::{
     name::Name,
@@ -19,7 +19,7 @@ use wharfie_model::{
 use self::settings::Settings;
 use super::{Format, confirm::Consent, secrets::NewSecret};
 use crate::{
-    client::{Client, Refusal},
+    client::Client,
     exit::Status,
     output,
 };
@@ -157,11 +157,10 @@ impl Verb {
 
 /// A PUT would replace the settings of a connection that has the name.
 async fn check_new(client: &Client, name: &Name) -> Result<()> {
-    match client.send(client.get(&["connections", name])).await {
-        Ok(_) => {
+    match client.find(&["connections", name]).await? {
+        Some(serde::de::IgnoredAny) => {
             Err(Status::Usage.because(format!("connection {name} exists; change it with `wharfie connections set`")))
         }
-        Err(error) if Refusal::status_of(&error) == Some(StatusCode::NOT_FOUND) => Ok(()),
-        Err(error) => Err(error),
+        None => Ok(()),
     }
 }

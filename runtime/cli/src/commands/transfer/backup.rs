@@ -13,8 +13,8 @@ use tempfile::NamedTempFile;
 use wharfie_store::{Ending, Outline};
 
 use crate::{
-    client::Client,
-    commands::{Format, blobs},
+    client::{Client, download},
+    commands::Format,
     output,
 };
 
@@ -77,8 +77,8 @@ impl Backup {
         let folder = path.parent().unwrap_or(&path);
         let mut draft = NamedTempFile::with_prefix_in(".wharfie-backup-", folder)?;
         let request = client.get(&["backup"]).query(&[("secrets_key", self.with_secrets_key)]);
-        let response = client.open(request.timeout(blobs::TRANSFER_TIME)).await?;
-        blobs::copy(response, |piece| Ok(draft.write_all(piece)?)).await?;
+        let response = client.open(request.timeout(download::TRANSFER_TIME)).await?;
+        download::copy(response, |piece| Ok(draft.write_all(piece)?)).await?;
         draft.as_file().sync_all()?;
         let checked = super::check(draft.path()).await?;
         let named = if self.force { draft.persist(&path) } else { draft.persist_noclobber(&path) };

@@ -7,12 +7,13 @@ mod restore;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tokio::signal::unix::{SignalKind, signal};
 use wharfie_store::{Contents, Ending, Loaded, Objects, Outline, Target};
 
 pub use self::{backup::Backup, migrate::Migrate, restore::Restore};
-use crate::output::{self, words};
+use crate::{
+    exit::interruption,
+    output::{self, progress, words},
+};
 
 async fn open(file: &Path) -> Result<Contents> {
     let opened = tokio::fs::File::open(file).await.with_context(|| format!("cannot read {}", file.display()))?;
@@ -28,8 +29,7 @@ async fn check(file: &Path) -> Result<(Outline, Ending)> {
 /// Fills `target` behind a bar, which shows only on a terminal.
 async fn fill(target: &mut Target, contents: Contents, objects: Option<&Objects>) -> Result<Loaded> {
     let total = contents.outline.rows() + objects.map_or(0, |_| contents.outline.blobs);
-    let style = ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} rows and blobs, {eta} left")?;
-    let bar = ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear);
+    let bar = progress::bar(Some(total), "{wide_bar} {human_pos} of {human_len} rows and blobs, {eta} left")?;
     let loaded = target.fill(contents, objects, |more| bar.inc(more)).await?;
     bar.finish_and_clear();
     if loaded.blobs_found > 0 {
@@ -65,11 +65,11 @@ fn losses(ending: &Ending) -> Option<String> {
 
 /// A signal drops `work`, which removes its unfinished files.
 async fn unless_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     tokio::select! {
+        // The signals are caught before the work makes its first file.
+        biased;
+        signalled = interruption() => signalled?,
         done = work => return done,
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
     }
     bail!("interrupted; the unfinished copy is discarded")
 }

@@ -2,7 +2,7 @@
 
 use std::{env, sync::Arc};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use serde::Deserialize;
 use wharfie_bridges::{
@@ -12,9 +12,6 @@ use wharfie_bridges::{
 use wharfie_model::{destination::Destination, secret, time::Period};
 use wharfie_outbound::OAuthClient;
 
-const TIMEOUT: Period = Period::seconds(30);
-/// A poll may be held for a second.
-const LEAST_TIMEOUT: Period = Period::seconds(2);
 const HOSTED_DOMAIN: &str = ".camunda.io";
 const HOSTED_TOKEN_URL: &str = "https://login.cloud.camunda.io/oauth/token";
 const AUDIENCE: &str = "zeebe.camunda.io";
@@ -97,17 +94,12 @@ impl CamundaOptions {
     }
 
     fn settings(&self, url: &str) -> Result<Settings> {
-        let timeout = self.timeout.unwrap_or(TIMEOUT);
-        ensure!(
-            timeout >= LEAST_TIMEOUT,
-            "a timeout of {timeout} would cut off its polls; give at least {LEAST_TIMEOUT}"
-        );
         Ok(Settings {
             url: url.to_owned(),
             credentials: self.credentials(url)?,
             tenant: self.tenant.clone(),
             job_tenants: self.tenants.clone().unwrap_or_else(|| Vec::from_iter(self.tenant.clone())),
-            timeout: timeout.0,
+            timeout: super::call_timeout(self.timeout)?,
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, env, sync::Arc};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use serde::Deserialize;
 use wharfie_bridges::{
@@ -15,10 +15,6 @@ use wharfie_bridges::{
 };
 use wharfie_model::{name::Name, secret, time::Period};
 use wharfie_outbound::Outbound;
-
-const TIMEOUT: Period = Period::seconds(30);
-/// A poll may be held for a second.
-const LEAST_TIMEOUT: Period = Period::seconds(2);
 
 /// Flags and variables, or the `[conductor]` table of the settings file.
 #[derive(Args, Default, Deserialize)]
@@ -94,11 +90,6 @@ impl ServerOptions {
             (None, None) => None,
             _ => bail!("only one of its key and its secret is given; give both, or neither"),
         };
-        let timeout = self.timeout.unwrap_or(TIMEOUT);
-        ensure!(
-            timeout >= LEAST_TIMEOUT,
-            "a timeout of {timeout} would cut off its polls; give at least {LEAST_TIMEOUT}"
-        );
-        Ok(Client::new(outbound, name, url, key, timeout.0)?)
+        Ok(Client::new(outbound, name, url, key, super::call_timeout(self.timeout)?)?)
     }
 }

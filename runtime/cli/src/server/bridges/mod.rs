@@ -6,12 +6,17 @@ pub mod conductor;
 pub mod dropzone;
 pub mod records365;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use wharfie_bridges::{Bridge, Footing};
+use wharfie_model::time::Period;
 
 use super::settings::Settings;
+
+const TIMEOUT: Period = Period::seconds(30);
+/// A poll may be held for a second.
+const LEAST_TIMEOUT: Period = Period::seconds(2);
 
 /// Makes every bridge.
 pub fn open(settings: &Settings, footing: &Footing) -> Result<Vec<Arc<dyn Bridge>>> {
@@ -21,4 +26,11 @@ pub fn open(settings: &Settings, footing: &Footing) -> Result<Vec<Arc<dyn Bridge
     bridges.push(settings.records365.open(footing)?);
     bridges.extend(settings.camunda.open(footing)?);
     Ok(bridges)
+}
+
+/// For each call to a server that is polled for work.
+fn call_timeout(given: Option<Period>) -> Result<Duration> {
+    let timeout = given.unwrap_or(TIMEOUT);
+    ensure!(timeout >= LEAST_TIMEOUT, "a timeout of {timeout} would cut off its polls; give at least {LEAST_TIMEOUT}");
+    Ok(timeout.0)
 }

@@ -4,18 +4,17 @@ mod batches;
 mod items;
 mod members;
 
-use std::{cell::Cell, fmt::Display, io, num::NonZeroU64, path::PathBuf, time::Duration};
+use std::{cell::Cell, fmt::Display, num::NonZeroU64, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::ProgressBar;
 use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::{
     fs::File,
     io::{AsyncReadExt, AsyncSeekExt},
-    signal::unix::{SignalKind, signal},
 };
 use wharfie_model::{id::JobId, job::JSON, name::Name, time::Period};
 
@@ -27,8 +26,8 @@ use super::{Enqueue, IDEMPOTENCY_KEY};
 use crate::{
     client::{Client, Refusal, understand},
     commands::Format,
-    exit::Status,
-    output::{self, words},
+    exit::{Status, interruption},
+    output::{self, progress::bar, words},
 };
 
 /// A connection that stays silent for this long counts as lost.
@@ -129,20 +128,6 @@ async fn open_checked(options: &FileOptions, writer: &Writer<'_>) -> Result<(Sou
     file.rewind().await?;
     // Whatever is appended from here on has not been checked.
     Ok((Box::pin(file.take(batches.bytes_read)), Some(jobs)))
-}
-
-/// A bar that shows only on a terminal.
-fn bar(length: Option<u64>, template: &str) -> Result<ProgressBar> {
-    let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
-    Ok(bar.with_style(ProgressStyle::with_template(template)?).with_finish(ProgressFinish::AndClear))
-}
-
-async fn interruption() -> io::Result<()> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    tokio::select! {
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
-    }
 }
 
 /// The sending of one input. Its counts are true whenever it is stopped.
