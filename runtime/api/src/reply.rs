@@ -37,6 +37,12 @@ pub fn typed(status: StatusCode, content_type: &'static str, body: impl Into<Bod
     response
 }
 
+/// For a reply that holds a secret, which no cache may keep.
+pub fn uncached(mut response: Response) -> Response {
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
 pub fn json(status: StatusCode, value: &impl Serialize) -> Result<Response> {
     json_of_size(status, 128, value)
 }

@@ -11,6 +11,7 @@ mod foreign;
 mod part;
 mod record;
 pub mod records365;
+mod reply;
 
 use std::sync::Arc;
 

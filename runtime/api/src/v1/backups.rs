@@ -2,7 +2,6 @@
 
 use axum::{
     body::Body,
-    http::{HeaderValue, header},
     response::Response,
 };
 use bytes::Bytes;
@@ -53,8 +52,7 @@ async fn get_backup(caller: Caller<Operator>, Query(query): Query<BackupQuery>) 
         Err(error) if !with_key => tracing::warn!("a backup is taken, and the audit log cannot say so: {error}"),
         recorded => recorded?,
     }
-    let mut response = reply::download("application/x-tar", Bytes::new());
-    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    let mut response = reply::uncached(reply::download("application/x-tar", Bytes::new()));
     *response.body_mut() = Body::from_stream(bytes);
     Ok(response)
 }

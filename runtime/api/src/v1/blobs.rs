@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::{
     body::HttpBody,
     extract::Request,
-    http::{HeaderValue, StatusCode, header},
+    http::StatusCode,
     response::Response,
 };
 use serde::{Deserialize, Serialize};
@@ -142,9 +142,7 @@ fn validity(caller: &Visitor, wanted: Option<Period>) -> Duration {
 fn signed(link: &BlobLink) -> Result<Response> {
     let method = if link.allows == LinkUse::Download { "GET" } else { "PUT" };
     let view = LinkView { id: link.id, method, path: path_of(link), expires_at: link.expires_at };
-    let mut response = reply::json(StatusCode::CREATED, &view)?;
-    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    Ok(response)
+    reply::json(StatusCode::CREATED, &view).map(reply::uncached)
 }
 
 #[derive(Deserialize, IntoParams)]

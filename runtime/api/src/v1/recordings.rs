@@ -1,7 +1,6 @@
 //! Downloading the recording of a failed attempt.
 
 use axum::{
-    http::{HeaderValue, header},
     response::Response,
 };
 use serde::Deserialize;
@@ -66,7 +65,5 @@ async fn get_recording(
 ) -> Result<Response> {
     let file = caller.engine().recording(caller.namespace(), id.parse()?, query.component.unwrap_or(true)).await?;
     caller.engine().audit.record(caller.namespace(), Deed::new("recording.read", &id)).await?;
-    let mut response = reply::download(reply::BINARY, file.into());
-    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    Ok(response)
+    Ok(reply::uncached(reply::download(reply::BINARY, file.into())))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use axum::{
     extract::Request,
-    http::{HeaderValue, StatusCode, header},
+    http::StatusCode,
     response::Response,
 };
 use serde::{Deserialize, Serialize};
@@ -111,9 +111,7 @@ async fn create_token(caller: Caller<Admin>, _: Query<NoParameters>, request: Re
     let grant = Grant { actions, queues, workers, secrets, expires_at };
     let (token, definition) = tokens.create(caller.namespace(), &name, grant).await?;
     let made = NewToken { token: &token, view: TokenView::of(&caller, &name, &definition) };
-    let mut response = reply::json(StatusCode::CREATED, &made)?;
-    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    Ok(response)
+    reply::json(StatusCode::CREATED, &made).map(reply::uncached)
 }
 
 #[derive(Serialize, ToSchema)]

@@ -9,14 +9,12 @@ use serde_json::Value;
 use wharfie_model::{
     BadInput, cut,
     destination::Destination,
-    quoted,
     secret::Secret,
     upstream::{CallError, CallFault},
 };
 use wharfie_outbound::{BasicLogin, Login, OAuthClient, Outbound, Service};
 
-/// Bytes shown of what the cluster says went wrong.
-const REASON_BYTES: usize = 2000;
+use crate::reply::{REASON_BYTES, excerpt};
 
 /// How to reach a cluster.
 pub struct Settings {
@@ -168,10 +166,6 @@ fn refusal(status: StatusCode, body: &[u8]) -> (Refusal, String) {
     };
     let said = said.map_or_else(|| excerpt(body), |said| cut(said, REASON_BYTES));
     (kind, format!("answered {status}: {said}{remedy}"))
-}
-
-fn excerpt(body: &[u8]) -> String {
-    quoted(&String::from_utf8_lossy(&body[..body.len().min(200)]))
 }
 
 pub(super) fn millis(length: Duration) -> i64 {

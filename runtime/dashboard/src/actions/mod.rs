@@ -131,7 +131,7 @@ impl Action {
         let reply: Value = if is_quoted { json_of(reply).await? } else { Value::Null };
         let text = fill(self.done, |name| match name.strip_prefix("reply.").map(|name| &reply[name]) {
             Some(value) => value.as_u64().map(number).or_else(|| value.as_str().map(str::to_owned)),
-            None => Some(cut(fields.get(name), 200).into_owned()),
+            None => Some(cut(fields.get(name), 200)),
         });
         Ok(Notice { text, value: self.reveals.and_then(|name| reply[name].as_str()).map(str::to_owned) })
     }

@@ -61,7 +61,7 @@ fn particulars(detail: &Map<String, Value>) -> Vec<String> {
         Value::Null => Vec::new(),
         Value::Array(items) if items.is_empty() => Vec::new(),
         Value::Object(inner) if detail.len() == 1 => particulars(inner),
-        Value::String(digest) if name == "component" => vec![format!("{name} {}", cut(digest, 8))],
+        Value::String(digest) if name == "component" => vec![format!("{name} {}", cut(digest, 8 + '…'.len_utf8()))],
         _ => vec![format!("{} {}", name.replace('_', " "), plainly(value))],
     };
     detail.iter().flat_map(of_field).collect()

@@ -1,8 +1,7 @@
 //! Numbers, lengths of time and long texts, as people read them.
 
-use std::borrow::Cow;
-
 use jiff::Timestamp;
+pub use wharfie_model::cut;
 
 /// With its thousands marked.
 pub fn number(value: u64) -> String {
@@ -68,11 +67,6 @@ pub fn heading(field: &str) -> String {
     text
 }
 
-/// Up to `most` bytes of `text`, and a mark if there was more.
-pub fn cut(text: &str, most: usize) -> Cow<'_, str> {
-    if text.len() <= most { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(most)]).into() }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -82,6 +76,5 @@ mod tests {
         assert_eq!([0, 999, 1000, 5_000_000].map(number), ["0", "999", "1,000", "5,000,000"]);
         assert_eq!([0.0, 0.05, 2.5, 10.0, 120_000.0].map(compact), ["0", "0.05", "2.5", "10", "120k"]);
         assert_eq!([0.0004, 0.25, 1.0, 90.0].map(duration), ["0.4 ms", "250 ms", "1 s", "1.5 min"]);
-        assert_eq!(cut("naïve", 3), "na…");
     }
 }

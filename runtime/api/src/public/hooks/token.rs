@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 use wharfie_model::hook::TokenPlace;
 
 use super::{fields::first_header, verify::mac};
+use crate::caller::bearer_token;
 
 /// Where RFC 6750, and so CloudEvents, puts a bearer token that is not in a header.
 const ACCESS_TOKEN: &str = "access_token";
@@ -33,9 +34,7 @@ pub fn find<'h>(place: &TokenPlace, head: &'h Parts) -> Result<Cow<'h, [u8]>, St
         TokenPlace::Header(name) => Ok(first_header(head, &[name.as_str()])?.as_bytes().into()),
         TokenPlace::Query(name) => in_query(name).ok_or_else(|| format!("the query has no parameter `{name}`")),
         TokenPlace::Bearer => {
-            let credentials = first_header(head, &["authorization"]).ok().and_then(|value| value.split_once(' '));
-            let bearer = credentials.filter(|(kind, _)| kind.eq_ignore_ascii_case("bearer"));
-            let token = bearer.map(|(_, token)| token.trim().as_bytes().into()).or_else(|| in_query(ACCESS_TOKEN));
+            let token = bearer_token(&head.headers).map(Cow::from).or_else(|| in_query(ACCESS_TOKEN));
             token.ok_or_else(|| "the request has no bearer token".into())
         }
     }

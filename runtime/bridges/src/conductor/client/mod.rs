@@ -15,7 +15,6 @@ use wharfie_model::{
     BadInput, cut,
     destination::Destination,
     name::Name,
-    quoted,
     upstream::{CallError, CallFault},
 };
 use wharfie_outbound::{Login, Outbound, Service};
@@ -27,9 +26,7 @@ pub use self::{
     workflows::{Found, Search, Start, Workflow, WorkflowSummary},
 };
 use super::shapes::ErrorBody;
-
-/// Bytes shown of what a server says went wrong.
-const REASON_BYTES: usize = 2000;
+use crate::reply::{REASON_BYTES, excerpt};
 
 /// The result of a call to Conductor.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -163,6 +160,3 @@ fn refusal(status: StatusCode, body: &[u8]) -> String {
     }
 }
 
-fn excerpt(body: &[u8]) -> String {
-    quoted(&String::from_utf8_lossy(&body[..body.len().min(200)]))
-}
