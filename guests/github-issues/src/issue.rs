@@ -1,9 +1,8 @@
 //! An issue, as GitHub gives it and as a record.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use wharfie_sdk::connector::{Binary, Entry, Page, Property, Timestamp};
 
 const MARKDOWN: &str = "text/markdown; charset=utf-8";
@@ -40,11 +39,10 @@ struct Label {
 }
 
 impl Issue {
-    /// Tells issues apart, and two versions of one from the same second.
+    /// Tells issues apart, and two versions of one from the same second. It is stored, so every build must agree on it.
     pub fn fingerprint(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        (self.number, ["title", "body", "state"].map(|field| self.rest[field].as_str())).hash(&mut hasher);
-        hasher.finish()
+        let content = json!([self.number, self.rest["title"], self.rest["body"], self.rest["state"]]);
+        Sha256::digest(content.to_string())[..8].iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
     }
 
     pub fn version(&self) -> String {

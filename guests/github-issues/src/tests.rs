@@ -124,3 +124,10 @@ fn a_webhook_wakes_the_channel_that_discovery_made() {
     let notification = Notification { body, headers: vec![("X-GitHub-Event".into(), "issues".into())] };
     assert_eq!(connector.notify(&notification), Ok(Wake::Channels(vec![channel.id])));
 }
+
+#[test]
+fn a_version_does_not_depend_on_the_compiler() {
+    let issue = json!({"number": 7, "updated_at": "2030-01-01T00:00:00Z", "title": "a"});
+    let issue: crate::issue::Issue = serde_json::from_value(issue).unwrap();
+    assert_eq!(issue.version(), "2030-01-01T00:00:00Z/3b292817284e587e");
+}
