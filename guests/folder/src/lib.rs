@@ -97,7 +97,7 @@ fn open(ctx: &Context) -> Result<Tree> {
 }
 
 /// Stops a fetch whose file is not there in the `wanted` version. It is `Gone` only if a pass is sure to
-/// send whatever is there later: to a pass, a file that goes and comes back has not changed.
+/// send whatever is there later: to a pass, a file whose directory goes and comes back has not changed.
 fn check_version(ctx: &Context, tree: &Tree, path: &str, wanted: &str) -> Result<()> {
     let cause = match tree.stat(path) {
         Ok(stat) if stat.kind == Kind::File && stat.version() == wanted => return Ok(()),

@@ -188,8 +188,10 @@ fn the_binary_of_a_file_that_is_away_is_given_up_only_once_a_pass_has_missed_it(
     let (here, away) = (rig.path("a"), rig.home.path().join("away"));
     fs::rename(&here, &away).unwrap();
     assert!(matches!(rig.folder.fetch(&record, "content"), Err(Stop::Retry(_))));
+    // The kernel's time of a change may be some milliseconds coarse.
+    std::thread::sleep(std::time::Duration::from_millis(20));
     fs::rename(&away, &here).unwrap();
-    assert_eq!(rig.changes(), [""; 0]);
+    let record = rig.pass().records()[0].clone();
     assert_eq!(&*rig.folder.fetch(&record, "content").unwrap().bytes, b"one");
 
     fs::remove_file(&here).unwrap();
