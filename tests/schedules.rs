@@ -107,7 +107,10 @@ async fn running_now_makes_a_job_and_moves_no_tick(db: Db) {
         json!([[7], ["schedule:rare"], "rare"])
     );
     let after = shown(&server, "rare").await;
-    assert_eq!(json!([after["next_ticks"], after["last_tick"], after["last_job"]]), json!([before["next_ticks"], null, job["id"]]));
+    assert_eq!(
+        json!([after["next_ticks"], after["last_tick"], after["last_job"]]),
+        json!([before["next_ticks"], null, job["id"]])
+    );
     run("rate").await.assert_problem(404, &["did you mean \"rare\""]);
 }
 

@@ -20,9 +20,10 @@ async fn a_token_that_one_command_prints_works_in_the_next() {
     assert_mentions(&run(TOKEN, "tokens failures").await, &["127.0.0.1 1 "]);
     std::fs::write(server.site.home().join("probe.wasm"), guests::component("probe")).unwrap();
     std::fs::write(server.site.home().join("jobs.json"), "[{}]").unwrap();
-    for (action, line, said) in
-        [("deploy", "deploy probe.wasm --name probe", "Deployed"), ("enqueue", "enqueue probe --file jobs.json", "Added 1 job")]
-    {
+    for (action, line, said) in [
+        ("deploy", "deploy probe.wasm --name probe", "Deployed"),
+        ("enqueue", "enqueue probe --file jobs.json", "Added 1 job"),
+    ] {
         let token = run(TOKEN, &format!("tokens create {action} --actions {action}")).await;
         assert_mentions(&run(token.as_str().unwrap(), line).await, &[said]);
     }

@@ -112,9 +112,7 @@ async fn a_worker_cannot_be_given_more_than_the_token_holds() {
     send(&limited, "PATCH /v1/connections/ours", own_url).await.assert_problem(403, &["secret \"theirs\""]);
     done(&server, "POST /v1/workers/ours/rollback", "").await;
     let job = limited.enqueue("ours", "?delay=1h", &json!({})).await;
-    for line in
-        [format!("POST /v1/workers/ours/rollback?to={wide}"), format!("POST /v1/jobs/{job}/move?to={wide}")]
-    {
+    for line in [format!("POST /v1/workers/ours/rollback?to={wide}"), format!("POST /v1/jobs/{job}/move?to={wide}")] {
         send(&limited, &line, "").await.assert_problem(403, &["secret \"theirs\""]);
     }
     done(&limited, "POST /v1/workers/ours/rollback?to=1", "").await;

@@ -56,7 +56,8 @@ async fn messages_that_are_not_utf8_become_jobs_and_stay_apart() {
     uri.authority.host = "127.0.0.1".into();
     tokio::spawn(async move {
         let (mut from_client, mut to_client) = relay.accept().await.unwrap().0.into_split();
-        let (mut from_broker, mut to_broker) = tokio::net::TcpStream::connect(("127.0.0.1", port)).await.unwrap().into_split();
+        let (mut from_broker, mut to_broker) =
+            tokio::net::TcpStream::connect(("127.0.0.1", port)).await.unwrap().into_split();
         tokio::spawn(async move { tokio::io::copy(&mut from_broker, &mut to_client).await });
         let mut last = 0;
         while let Ok(byte) = from_client.read_u8().await {
@@ -73,7 +74,10 @@ async fn messages_that_are_not_utf8_become_jobs_and_stay_apart() {
 
     server.until_count("probe", "done", 2).await;
     let jobs = server.all_jobs("queue=probe").await;
-    assert!(jobs.iter().all(|job| job["headers"]["amqp-routing-key"] == "a~%FE" && job["headers"]["~?"] == "x"), "{jobs:?}");
+    assert!(
+        jobs.iter().all(|job| job["headers"]["amqp-routing-key"] == "a~%FE" && job["headers"]["~?"] == "x"),
+        "{jobs:?}"
+    );
 }
 
 #[tokio::test]

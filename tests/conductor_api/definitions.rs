@@ -32,7 +32,9 @@ async fn a_definition_sets_policy_and_leaves_the_rest_of_an_operators() {
     assert_eq!(pick(&now, ["lease", "rate", "retention", "concurrency"]), json!([{"timeout": "1h"}, null, "1h", 5]));
     assert_eq!(pick(&now["retry"], ["attempts", "delay", "backoff"]), json!([4, "1m", "fixed"]));
 
-    let put = async |definition: Value| Reply::to(request(&server, Method::PUT, "/metadata/taskdefs").json(&definition)).await;
+    let put = async |definition: Value| {
+        Reply::to(request(&server, Method::PUT, "/metadata/taskdefs").json(&definition)).await
+    };
     assert_error(&put(json!({"name": "mail", "inputTemplate": {"a": 1}})).await, 400, &["inputTemplate", "payload"]);
     assert_eq!(put(json!({"name": "mail", "inputTemplate": {}, "pollTimeoutSeconds": 60})).await.status, 200);
     assert_eq!(get(&server, "/metadata/taskdefs/mail").await.json(200)["pollTimeoutSeconds"], 0);

@@ -66,7 +66,10 @@ async fn a_channel_outlasts_an_outage_of_its_source() {
     let rig = Rig::start(Db::Sqlite).await;
     rig.answer("acme sync default", json!({"stop": "retry"}));
     rig.connect("acme", json!({"options": {"retry_delay": "1ms", "max_retry_delay": "5ms"}})).await;
-    crate::support::eventually("the poll is past five retries", async || (rig.asked("acme sync default") > 8).then_some(())).await;
+    crate::support::eventually("the poll is past five retries", async || {
+        (rig.asked("acme sync default") > 8).then_some(())
+    })
+    .await;
     rig.answer("acme sync default", json!({"items": [record("a", "1")], "cursor": "1"}));
     assert_eq!(rig.take(1).await, ["record a 1"]);
 }

@@ -22,7 +22,7 @@ use axum::{
 use bytes::Bytes;
 use futures_util::future::OptionFuture;
 use tokio::{
-    sync::{ OwnedSemaphorePermit, Semaphore, SemaphorePermit},
+    sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit},
     time::{Instant, sleep, sleep_until},
 };
 use wharfie_engine::Shares;
@@ -151,12 +151,16 @@ impl<'a> Charge<'a> {
     }
 
     /// Ends once it is past any `deadline`, and bodies beside `own_waiters` wait for the bytes that this one holds now.
-    fn outstays(&self, budget: &'a Budget, deadline: Option<Instant>, own_waiters: usize) -> impl Future<Output = ()> + use<'a> {
+    fn outstays(
+        &self,
+        budget: &'a Budget,
+        deadline: Option<Instant>,
+        own_waiters: usize,
+    ) -> impl Future<Output = ()> + use<'a> {
         // The body that has gone past the budget is left to end, so that one always does.
         let (deadline, share) = (deadline.filter(|_| self.overdraft.is_none()), self.share.clone());
-        let is_wanted = move |budget: &Budget| {
-            budget.waiting.load(Relaxed) > own_waiters && budget.bytes.available_permits() == 0
-        };
+        let is_wanted =
+            move |budget: &Budget| budget.waiting.load(Relaxed) > own_waiters && budget.bytes.available_permits() == 0;
         async move {
             let Some(deadline) = deadline else { return std::future::pending().await };
             sleep_until(deadline).await;
@@ -252,7 +256,8 @@ impl<'a> Reader<'a> {
                     charge.share = self.intake.shares.of(tenant, || Budget::new(self.intake.share_bytes));
                 }
                 let outstayed = charge.outstays(self.budget(), stay_ends, 1);
-                Box::pin(unless(outstayed, charge.add(self.budget(), u32::try_from(chunk.len()).unwrap_or(u32::MAX)))).await?;
+                Box::pin(unless(outstayed, charge.add(self.budget(), u32::try_from(chunk.len()).unwrap_or(u32::MAX))))
+                    .await?;
                 stay_ends = stay_ends.or_else(|| Some(Instant::now() + self.intake.longest_stay?));
             }
             if size > FREE_BYTES || declared <= FREE_BYTES {
@@ -370,7 +375,8 @@ mod tests {
             sleep(LOOK_EVERY / 2).await;
             size_of(&intake, usize::MAX, vec![0; 3 * FREE_BYTES].into()).await
         };
-        let (strangers, delivery) = tokio::time::timeout(PATIENCE, async { tokio::join!(strangers, delivery) }).await.unwrap();
+        let (strangers, delivery) =
+            tokio::time::timeout(PATIENCE, async { tokio::join!(strangers, delivery) }).await.unwrap();
         assert!(strangers.contains(&Err(503)));
         assert_eq!(delivery, Ok(3 * FREE_BYTES));
     }

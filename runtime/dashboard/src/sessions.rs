@@ -51,7 +51,10 @@ impl Session {
     pub(crate) async fn end(&self, site: &Site) -> Result<()> {
         let time = Timestamp::now().max(self.began_at);
         site.sign_outs.note(&self.key(site), time, Self::LIFE.unsigned_abs()).await.map_err(|cause| {
-            away(&cause, "this browser is signed out, but the database did not take that, so a copy of its cookie still works")
+            away(
+                &cause,
+                "this browser is signed out, but the database did not take that, so a copy of its cookie still works",
+            )
         })
     }
 

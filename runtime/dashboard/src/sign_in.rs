@@ -15,10 +15,10 @@ use crate::{
     Routes, Site,
     api::{Client, Problem, Result},
     cookies::{Jar, Notice, random_proof},
-    sessions::Session,
     guard::{self, Fields, PROOF},
     links::{self, SIGN_IN, SIGN_OUT},
     parts::layout,
+    sessions::Session,
     shapes::Caller,
 };
 
@@ -112,7 +112,8 @@ async fn sign_out(State(site): State<Arc<Site>>, request: Request) -> Response {
     let jar = Jar::of(&site, &head);
     let mut response = Redirect::to(SIGN_IN).into_response();
     let Some(session) = jar.get::<Session>() else { return response };
-    if let Err(problem) = Fields::read(body).await.and_then(|fields| fields.check_proof(&head.headers, &session.proof)) {
+    if let Err(problem) = Fields::read(body).await.and_then(|fields| fields.check_proof(&head.headers, &session.proof))
+    {
         return layout::bare_problem(&problem);
     }
     if let Err(problem) = session.end(&site).await {

@@ -13,10 +13,10 @@ use crate::{
     Site,
     api::{Client, Problem},
     cookies::Jar,
-    sessions::Session,
     guard::Fields,
     links::{self, PREFIX, SIGN_IN},
     parts::layout,
+    sessions::Session,
     shapes::Caller,
 };
 

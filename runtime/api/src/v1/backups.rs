@@ -1,9 +1,6 @@
 //! Backups.
 
-use axum::{
-    body::Body,
-    response::Response,
-};
+use axum::{body::Body, response::Response};
 use bytes::Bytes;
 use serde::Deserialize;
 use utoipa::IntoParams;

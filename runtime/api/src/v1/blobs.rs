@@ -2,12 +2,7 @@
 
 use std::time::Duration;
 
-use axum::{
-    body::HttpBody,
-    extract::Request,
-    http::StatusCode,
-    response::Response,
-};
+use axum::{body::HttpBody, extract::Request, http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use wharfie_engine::{BlobLink, LinkUse};

@@ -1,8 +1,6 @@
 //! Downloading the recording of a failed attempt.
 
-use axum::{
-    response::Response,
-};
+use axum::response::Response;
 use serde::Deserialize;
 use utoipa::IntoParams;
 use wharfie_engine::Action;

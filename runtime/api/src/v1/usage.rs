@@ -201,7 +201,8 @@ async fn get_activity(caller: Caller<Read>, Query(Series { over, queue, worker }
     };
     let over = over.unwrap_or_default();
     let points = caller.engine().usage.activity(caller.namespace(), subject, over).await?.into_iter();
-    let points = points.map(|(at, point)| ActivityPoint { at,
+    let points = points.map(|(at, point)| ActivityPoint {
+        at,
         added: point.added,
         done: point.done,
         failed: point.failed,

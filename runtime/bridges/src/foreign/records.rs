@@ -51,7 +51,8 @@ impl<S: Source> Foreign<S> {
     /// Commits `jobs` with the records of `held`. If it `is_repeat`, an earlier call may have done so unawares.
     pub(super) async fn store(&self, jobs: &[NewJob], held: &[Held<S>], is_repeat: bool) -> Result<()> {
         let Some(first) = held.first() else { return Ok(()) };
-        let writes = Vec::from_iter(held.iter().map(|task| (self.key(task.job), crate::record::write(&task.record, None))));
+        let writes =
+            Vec::from_iter(held.iter().map(|task| (self.key(task.job), crate::record::write(&task.record, None))));
         let mut errors = 0_u32;
         let stored = loop {
             // If an earlier commit was made after all, this one conflicts with it.

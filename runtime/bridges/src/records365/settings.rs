@@ -84,8 +84,9 @@ impl Target {
 
     /// Reads settings that are about to be stored, where an unknown field is a slip.
     pub fn read(settings: &serde_json::Value) -> Result<Self, BadInput> {
-        let refusal =
-            |cause: String| BadInput::Invalid(format!(r#"{cause}; write it like {{"connector": "ID", "tenant": "ID"}}"#));
+        let refusal = |cause: String| {
+            BadInput::Invalid(format!(r#"{cause}; write it like {{"connector": "ID", "tenant": "ID"}}"#))
+        };
         let mut given = settings.as_object().into_iter().flat_map(|fields| fields.keys());
         if let Some(unknown) = given.find(|field| !Self::FIELDS.contains(&field.as_str())) {
             return Err(refusal(format!("unknown field {}", quoted(unknown))));

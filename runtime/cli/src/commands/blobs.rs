@@ -23,7 +23,10 @@ use wharfie_model::{
 
 use super::Format;
 use crate::{
-    client::{Client, Reply, download::{LONGEST_SILENCE, TRANSFER_TIME, copy, save}},
+    client::{
+        Client, Reply,
+        download::{LONGEST_SILENCE, TRANSFER_TIME, copy, save},
+    },
     exit::Status,
     output::{self, progress, words},
 };

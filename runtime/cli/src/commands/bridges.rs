@@ -31,9 +31,13 @@ struct Part {
 impl Verb {
     pub(super) async fn run(self, client: &Client, format: Format) -> Result<()> {
         let Self::List = self;
-        format.many(client.list_whole(&["bridges"], "bridges").await?, "No bridge is at work on this server.", |parts| {
-            table::list(["BRIDGE", "PART", "STATUS", "SINCE", "ACTIVITY", "REASON"], parts.into_iter().map(row))
-        })
+        format.many(
+            client.list_whole(&["bridges"], "bridges").await?,
+            "No bridge is at work on this server.",
+            |parts| {
+                table::list(["BRIDGE", "PART", "STATUS", "SINCE", "ACTIVITY", "REASON"], parts.into_iter().map(row))
+            },
+        )
     }
 }
 

@@ -172,7 +172,6 @@ impl Verb {
     }
 }
 
-
 fn list(namespaces: Vec<Namespace>) -> Result<()> {
     let rows = namespaces.into_iter().map(|Namespace { name, status, ceilings, held, .. }| {
         let storage = words::optional(ceilings.map(|_| show_bytes(held.storage)));

@@ -1,8 +1,7 @@
 //! Building a JavaScript or TypeScript worker: installing the pinned toolchain, whose script does the rest.
 
 use std::{
-    env,
-    fs,
+    env, fs,
     path::{self, Path, PathBuf},
 };
 

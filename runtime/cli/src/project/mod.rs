@@ -48,7 +48,8 @@ pub async fn build(folder: &Path) -> Result<Built> {
     let parsed = Manifest::parse(&manifest, None)?;
     let language = Language::of(folder)?;
     // Cargo has a lock of its own. The others share their files from the first that is written to the last that is read.
-    let _turn = if language == Language::Rust { None } else { Some(tool::take_turn(&folder.join(BUILD_FOLDER)).await?) };
+    let _turn =
+        if language == Language::Rust { None } else { Some(tool::take_turn(&folder.join(BUILD_FOLDER)).await?) };
     let compiled = language.build(folder, &parsed).await?;
     let component = fs::read(&compiled).with_context(|| format!("cannot read {}", compiled.display()))?;
     let component = wharfie_sandbox::embed_manifest(&component, &manifest)

@@ -24,7 +24,7 @@ pub async fn list(visit: &Visit) -> Result<Page> {
     let rows = html! {
         @for Token { name, grant, expired, created_at, created_by } in &items {
             tr id={ "token-" (name) } {
-                td.fill { strong.name { (name) } p.gist { (cut(&reach(grant), 240)) } }
+                td.fill { strong.name { (name) } p.gist { (cut(reach(grant), 240)) } }
                 td.wide { (chips(&grant.actions)) }
                 td.wide { (when(visit, *created_at)) p.below { span.name { "by " (created_by) } } }
                 td {

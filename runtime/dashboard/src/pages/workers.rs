@@ -186,7 +186,7 @@ fn grants(visit: &Visit, worker: &Worker, upstreams: &[Upstream]) -> Markup {
 fn settings(config: &[ConfigEntry]) -> Markup {
     facts(config.iter().map(|ConfigEntry { key, value, r#override }| {
         let value =
-            html! { code { (cut(&plainly(value), 500)) } @if !r#override.is_null() { " " (badge("overridden")) } };
+            html! { code { (cut(plainly(value), 500)) } @if !r#override.is_null() { " " (badge("overridden")) } };
         (&**key, Some(value))
     }))
 }

@@ -9,7 +9,9 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use wharfie_model::{
     job::JobState,
-    name::Name, quota::Held, status::{Finding, Kind, Severity},
+    name::Name,
+    quota::Held,
+    status::{Finding, Kind, Severity},
 };
 use wharfie_store::{Node, StoreError};
 
@@ -77,7 +79,8 @@ impl Engine {
         let catalog = self.jobs.definitions.refresh().await?;
         let (namespaces, nodes) = (chosen(&catalog, only)?, self.store.nodes().await?);
         let queues = Vec::from_iter(namespaces.iter().flat_map(|(_, known)| known.queues_by_id.keys().copied()));
-        let dead = self.store.counts(&queues).await?.into_iter().map(|(queue, counts)| (queue, counts[&JobState::Dead]));
+        let dead =
+            self.store.counts(&queues).await?.into_iter().map(|(queue, counts)| (queue, counts[&JobState::Dead]));
         let facts = Facts {
             now: self.store.now(),
             late_after,

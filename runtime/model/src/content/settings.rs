@@ -80,7 +80,7 @@ pub struct ContentPolicy {
     /// What follows a failed call to the source.
     pub retry: RetryPolicy,
     /// The tries of a poll. Its death would stop its channel, so by default they never run out.
-    poll_attempts: u32,
+    pub poll_attempts: u32,
     /// The shortest wait between polls.
     pub poll_delay: Duration,
     /// The longest.
@@ -98,7 +98,9 @@ impl ContentPolicy {
             };
         }
         let attempts = |default_retries| match chosen!(retry_on_failure).unwrap_or(true) {
-            true => u32::try_from(chosen!(max_retries).unwrap_or(default_retries)).unwrap_or(u32::MAX).saturating_add(1),
+            true => {
+                u32::try_from(chosen!(max_retries).unwrap_or(default_retries)).unwrap_or(u32::MAX).saturating_add(1)
+            }
             false => 1,
         };
         let delay = chosen!(retry_delay).unwrap_or(Period::seconds(30));
@@ -108,7 +110,8 @@ impl ContentPolicy {
             fetches_binaries: chosen!(binaries_enabled).unwrap_or(true),
             largest_binary: chosen!(binary_skip_threshold).map_or(500 << 20, |size| size.0 as u64),
             poll_attempts: attempts(-1),
-            retry: RetryPolicy { attempts: attempts(5),
+            retry: RetryPolicy {
+                attempts: attempts(5),
                 delay,
                 backoff: match chosen!(exponential_retry_delay).unwrap_or(true) {
                     true => Backoff::Exponential,

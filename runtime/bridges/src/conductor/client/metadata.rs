@@ -52,5 +52,4 @@ impl Client {
             Err(Error::Refused(StatusCode::BAD_REQUEST, error.message))
         })
     }
-
 }

@@ -159,4 +159,3 @@ fn refusal(status: StatusCode, body: &[u8]) -> String {
         (true, true) => format!("answered {status}{remedy}"),
     }
 }
-

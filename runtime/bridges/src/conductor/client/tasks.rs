@@ -7,7 +7,7 @@ use http::Method;
 use serde_json::value::RawValue;
 
 use super::{Client, Result};
-use crate::conductor::shapes::{Task,  TaskResult};
+use crate::conductor::shapes::{Task, TaskResult};
 
 /// Which tasks to poll for, and as whom.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,5 +50,4 @@ impl Client {
     pub async fn task(&self, id: &str) -> Result<Task> {
         self.get(&["tasks", id], &[]).await
     }
-
 }

@@ -4,8 +4,10 @@ use std::num::NonZeroU32;
 
 use serde_json::Value;
 use wharfie_engine::Queue;
-use wharfie_model::{BadInput, quoted,
+use wharfie_model::{
+    BadInput,
     policy::{Backoff, LeaseTerms, QueueSettings, RetrySettings},
+    quoted,
     rate::Rate,
     time::Period,
 };

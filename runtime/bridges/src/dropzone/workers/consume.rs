@@ -7,7 +7,7 @@ use futures_util::future::OptionFuture;
 use tokio::time::sleep;
 use wharfie_model::quoted;
 
-use super::{MOVE_JOBS, POLL, Jammed, part, one_move, ready_in, section::Feed};
+use super::{Jammed, MOVE_JOBS, POLL, one_move, part, ready_in, section::Feed};
 use crate::dropzone::zones::{Failure, Payload, Result, Zone, Zones};
 
 /// A busy worker is looked at again after this long, and then ever less often.

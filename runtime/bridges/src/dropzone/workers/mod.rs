@@ -7,7 +7,12 @@ mod consume;
 mod outbox;
 mod section;
 
-use std::{collections::{BTreeMap, BTreeSet}, pin::pin, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::StreamExt;
 use tokio::task::JoinSet;
@@ -55,9 +60,7 @@ pub async fn serve(zones: &Arc<Zones>) {
             match async { zones.declared_queue(outbox::QUEUE).await.and(bindings(&zones.engine).await) }.await {
                 Ok(wanted) => break wanted,
                 Err(failure) => {
-                    failing
-                        .get_or_insert_with(|| part(&zones.engine, "workers"))
-                        .report(Some(failure.to_string()));
+                    failing.get_or_insert_with(|| part(&zones.engine, "workers")).report(Some(failure.to_string()));
                 }
             }
             tokio::time::sleep(POLL).await;

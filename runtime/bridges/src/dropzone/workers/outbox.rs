@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 use wharfie_engine::{Error, Queue, Strand};
 use wharfie_model::{change::Change, id::JobId, job::Job, life::Event, manifest::SENDER_HEADER, quoted};
 
-use super::{Binding, MOVE_JOBS, POLL, Jammed, part, bindings, one_move, ready_in};
+use super::{Binding, Jammed, MOVE_JOBS, POLL, bindings, one_move, part, ready_in};
 use crate::dropzone::zones::{Failure, Label, Payload, Result, ZONE_HEADER, Zones, size_of_text};
 
 pub const QUEUE: &str = "dropzone.outbox";

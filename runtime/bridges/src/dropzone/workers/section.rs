@@ -61,7 +61,12 @@ impl Binding {
                     let help = "remove this entry, or give it another recipient";
                     return Err(Fault::new(format!("{what} is consumed twice for one recipient"), place, help));
                 }
-                feeds.push(Feed { queue: worker.manifest.fed_queue(&what, queue, place)?, zone, recipient, waits_for: Vec::new() });
+                feeds.push(Feed {
+                    queue: worker.manifest.fed_queue(&what, queue, place)?,
+                    zone,
+                    recipient,
+                    waits_for: Vec::new(),
+                });
             }
             let drop_into = section.drop_into.into_iter().map(zone_name).collect::<Result<_, _>>()?;
             Ok(Self { worker: worker.manifest.name.clone(), feeds, drop_into })

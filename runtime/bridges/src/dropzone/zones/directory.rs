@@ -110,8 +110,9 @@ impl Zones {
     pub(super) async fn reload(&self) -> Result<Arc<Directory>> {
         let entry = self.engine.bridges.state(&self.scope, KEY).await?;
         if let Some(entry) = entry.filter(|entry| Some(entry.version) != self.directory.borrow().version) {
-            let (Stored { revision, zones }, version) = (crate::record::decode(KEY, &entry.value)?, Some(entry.version));
-let zones = zones.into_iter().map(|(name, record)| {
+            let (Stored { revision, zones }, version) =
+                (crate::record::decode(KEY, &entry.value)?, Some(entry.version));
+            let zones = zones.into_iter().map(|(name, record)| {
                 let prefix = format!("zone/{:016x}/", record.id);
                 (name.clone(), Arc::new(Zone { name, record, listed_in: version, prefix }))
             });

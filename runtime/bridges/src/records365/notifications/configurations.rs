@@ -53,7 +53,8 @@ impl Records365 {
     }
 
     pub(super) async fn configure(&self, subject: &Subject<'_>, configuration: &Configuration) -> Result<()> {
-        let as_of = AsOf { changed_at: configuration.modified_date.unwrap_or(subject.told_at), told_at: subject.told_at };
+        let as_of =
+            AsOf { changed_at: configuration.modified_date.unwrap_or(subject.told_at), told_at: subject.told_at };
         if self.was_deleted_since(subject, as_of.changed_at).await? {
             return Ok(());
         }
@@ -157,7 +158,7 @@ impl Records365 {
 
     async fn was_deleted_since(&self, subject: &Subject<'_>, time: Time) -> Result<bool> {
         let (deletion, _) = record::read(&self.engine.bridges, &self.scope(), &deletion_key(subject)).await?;
-Ok(deletion.is_some_and(|Deletion { told_at }| told_at >= time))
+        Ok(deletion.is_some_and(|Deletion { told_at }| told_at >= time))
     }
 
     async fn delete_connection(&self, name: &Name) -> Result<()> {

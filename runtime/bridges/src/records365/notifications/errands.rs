@@ -53,8 +53,8 @@ impl Records365 {
         let (bridges, key) = (&self.engine.bridges, note_key(subject, told)?);
         loop {
             let (noted, version) = record::read(bridges, &self.scope(), &key).await?;
-if let Some(Note { job }) = noted {
-    let Some(job) = job else { return Ok(Handled::Done) };
+            if let Some(Note { job }) = noted {
+                let Some(job) = job else { return Ok(Handled::Done) };
                 match self.engine.jobs.get(&self.namespace, job, wait).await.map(|status| status.item.fate) {
                     Ok(Fate::Unfinished(_)) => return Ok(Handled::UnderWay(job)),
                     Ok(Fate::Finished(finished)) => return self.end_disposal(key, job, finished).await,

@@ -35,7 +35,11 @@ impl Records365 {
         for api in Vec::from_iter(self.apis.values().filter(|api| api.registration.poll.is_some())) {
             let queue = self.engine.jobs.queue(&self.namespace, POLLS).await?;
             let options = JobOptions { unique: Some(api.name.to_string()), ..JobOptions::default() };
-            let job = self.engine.bridges.new_job(&queue, Body::json(json!({ "registration": api.name }).to_string()), options)?;
+            let job = self.engine.bridges.new_job(
+                &queue,
+                Body::json(json!({ "registration": api.name }).to_string()),
+                options,
+            )?;
             self.engine.bridges.commit(Change::Apply(Effects { jobs: vec![job], ..Effects::default() })).await??;
         }
         Ok(())
@@ -44,7 +48,7 @@ impl Records365 {
     /// One round for the registration that the job names.
     pub(in crate::records365) async fn poll(self: Arc<Self>, loan: Loan) -> Outcome {
         let payload: Value = serde_json::from_slice(&loan.job.job.payload.bytes).unwrap_or_default();
-let api = payload["registration"].as_str().and_then(|name| self.apis.get(name));
+        let api = payload["registration"].as_str().and_then(|name| self.apis.get(name));
         let Some((api, poll)) = api.and_then(|api| Some((api, api.registration.poll.as_ref()?))) else {
             return Outcome::Abandon("this node's settings do not poll for that registration".into());
         };

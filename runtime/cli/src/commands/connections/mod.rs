@@ -18,11 +18,7 @@ use wharfie_model::{
 
 use self::settings::Settings;
 use super::{Format, confirm::Consent, secrets::NewSecret};
-use crate::{
-    client::Client,
-    exit::Status,
-    output,
-};
+use crate::{client::Client, exit::Status, output};
 
 #[derive(Subcommand)]
 pub enum Verb {
