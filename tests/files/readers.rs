@@ -122,7 +122,7 @@ async fn config_and_secrets_are_the_same_however_they_were_saved() {
     .await;
     server.put("/v1/connections/own", &json!({"worker": "probe"})).await.json(200);
     assert_reads("a connection", &format!("{{\"config\": {OBJECT}}}"), NAME, async |bytes| {
-        run(&server, "connections update own --file saved", bytes).await?;
+        run(&server, "connections set own --file saved", bytes).await?;
         Ok(server.get("/v1/connections/own").await["config"].to_string())
     })
     .await;
