@@ -173,6 +173,19 @@ struct Sweep<'a> {
 
 impl Sweep<'_> {
     async fn run(&mut self, filter: &JobFilter, states: &[JobState]) -> Result<()> {
+        let began = self.jobs.store.now();
+        loop {
+            let before = self.count;
+            self.go_round(filter, states).await?;
+            // An unfinished job may have moved to a state, or a place in line, that the walk had passed.
+            if self.count == before || !matches!(self.action, Action::Cancel | Action::Purge) {
+                return Ok(());
+            }
+            self.query.until = Some(self.query.until.map_or(began, |until| until.min(began)));
+        }
+    }
+
+    async fn go_round(&mut self, filter: &JobFilter, states: &[JobState]) -> Result<()> {
         for state in states {
             if self.action == Action::Retry {
                 for queue in &filter.queues {
