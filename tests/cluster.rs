@@ -295,3 +295,41 @@ async fn no_query_scans_a_table_that_was_empty_when_it_was_last_analysed() {
     let read = rows_read(node).await - before;
     assert!(read < 3_000, "{read} rows were read");
 }
+
+#[tokio::test]
+async fn a_worker_that_is_deleted_while_its_manifest_is_read_is_simply_gone() {
+    need_postgres!();
+    let url = postgres::shared().new_database();
+    let [node] = nodes(&url, [&["--api-only"]]).await;
+    node.deploy("probe", "probe", "").await;
+    let mut other = PgConnection::connect(&url).await.unwrap();
+    sqlx::raw_sql("BEGIN; LOCK artifacts").execute(&mut other).await.unwrap();
+    let until_held_up = async |reads: usize| {
+        let waiting = "SELECT count(*) FROM pg_locks JOIN pg_database ON oid = database \
+                       WHERE datname = current_database() AND NOT granted";
+        let is_so = || psql(&url, waiting).trim().parse::<usize>().unwrap() >= reads;
+        eventually("reads wait for the files", async || is_so().then_some(())).await;
+    };
+
+    // One request is about a worker that the node knows. During the other, it hears of a new one.
+    let known = node.send(Method::GET, "/v1/workers/probe");
+    let (known, all) = tokio::join!(known, async {
+        until_held_up(1).await;
+        psql(
+            &url,
+            "UPDATE installation SET revision = revision + 1; \
+             INSERT INTO documents SELECT kind, namespace, 'new', (SELECT revision FROM installation), body \
+             FROM documents WHERE kind = 0",
+        );
+        let deletion = async {
+            until_held_up(2).await;
+            let both = "UPDATE installation SET revision = revision + 1; DELETE FROM artifacts; \
+                        UPDATE documents SET body = NULL, revision = (SELECT revision FROM installation) WHERE kind = 0; \
+                        COMMIT";
+            sqlx::raw_sql(both).execute(&mut other).await.unwrap();
+        };
+        tokio::join!(node.send(Method::GET, "/v1/workers"), deletion).0
+    });
+    known.assert_problem(404, &["deleted"]);
+    assert_eq!(all.json(200)["workers"], json!([]));
+}

@@ -2,12 +2,12 @@
 
 use rustix::process::Signal;
 use serde_json::json;
-use sqlx::{Connection, SqliteConnection};
+use sqlx::{Connection, PgConnection, SqliteConnection};
 use wharfie_model::job::JobState;
 
 use crate::support::{Db, Server, Site, assert_mentions, eventually, load};
 
-on_both_stores!(every_accepted_job_counts_once_however_often_the_server_is_killed);
+on_both_stores!(every_accepted_job_counts_once_however_often_the_server_is_killed, the_parts_of_a_deploy_that_a_crash_cut_off_are_removed);
 
 async fn every_accepted_job_counts_once_however_often_the_server_is_killed(db: Db) {
     let site = Site::new(db).await;
@@ -54,6 +54,26 @@ async fn a_job_that_is_interrupted_ten_times_is_dead() {
     let job = server.job(&id).await;
     assert_eq!((&job["state"], &job["attempts"][9]["outcome"]), (&json!("dead"), &json!("interrupted")));
     assert_mentions(&job["error"], &["10 attempts were cut off"]);
+}
+
+/// A component is stored in parts, each in a commit of its own, and its version after them.
+async fn the_parts_of_a_deploy_that_a_crash_cut_off_are_removed(db: Db) {
+    let server = Server::with_probe(db, "").await;
+    let site = server.site.clone();
+    server.stop(Signal::KILL).await;
+    let url = site.database.clone().unwrap_or(format!("sqlite://{}", site.data().join("wharfie.db").display()));
+    let files = async |sql: &'static str| match db {
+        Db::Sqlite => sqlx::query(sql).fetch_all(&mut SqliteConnection::connect(&url).await.unwrap()).await.unwrap().len(),
+        Db::Postgres => sqlx::query(sql).fetch_all(&mut PgConnection::connect(&url).await.unwrap()).await.unwrap().len(),
+    };
+    files("INSERT INTO artifacts SELECT 'cut off', 3, bytes FROM artifacts LIMIT 1").await;
+    let all = "SELECT DISTINCT digest FROM artifacts";
+    assert_eq!(files(all).await, 3);
+
+    let server = site.start(&[]).await;
+    eventually("the parts are gone", async || (files(all).await < 3).then_some(())).await;
+    assert_eq!(files("SELECT DISTINCT digest FROM artifacts WHERE digest <> 'cut off'").await, 2);
+    server.probe(json!([])).await;
 }
 
 #[tokio::test]

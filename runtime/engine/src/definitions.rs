@@ -1,5 +1,6 @@
 //! Keeps the catalog in step with the store's documents, and writes changes to them.
 
+mod files;
 mod reading;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -191,6 +192,22 @@ impl Definitions {
 
     /// Reads the documents that have changed.
     pub async fn refresh(&self) -> Result<Arc<Catalog>> {
+        let mut failed_at = None;
+        loop {
+            match self.read_changes().await {
+                // A later change may have removed a manifest between the reads of its document and of itself.
+                Err(error) if files::may_be_missing_file(&error) => {
+                    let revision = self.store.revision().await?;
+                    if failed_at.replace(revision) == Some(revision) {
+                        return Err(error);
+                    }
+                }
+                read => return read,
+            }
+        }
+    }
+
+    async fn read_changes(&self) -> Result<Arc<Catalog>> {
         let known = self.catalog.borrow().clone();
         let (revision, documents) = self.store.documents_since(known.revision).await?;
         if revision == known.revision {

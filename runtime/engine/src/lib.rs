@@ -176,7 +176,7 @@ impl Engine {
         let definitions = Definitions::load(store.clone()).await?;
         let tenants = definitions.clone();
         outbound.follow_tenants(move |namespace| tenants.known(namespace).ok()?.tenant.clone());
-        let programs = Programs::new(store.clone(), sandbox.clone(), definitions.clone());
+        let programs = Programs::new(sandbox.clone(), definitions.clone());
         let secrets = Secrets::start(store.clone(), definitions.clone(), secrets, stopping.clone()).await?;
         let blobs = Blobs::start(store.clone(), definitions.clone(), blobs, secrets.clone(), stopping.clone());
         let mounts = Arc::new(mounts);

@@ -11,13 +11,11 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use wharfie_model::{BadInput, name::Name};
 use wharfie_sandbox::{CompileError, Program, Sandbox};
-use wharfie_store::Store;
 
 use crate::{Error, Result, definitions::Definitions, shares::Turnstile};
 
 #[derive(Clone)]
 pub(crate) struct Programs {
-    store: Store,
     sandbox: Sandbox,
     definitions: Definitions,
     by_digest: Arc<Mutex<HashMap<String, Arc<Loading>>>>,
@@ -34,8 +32,8 @@ struct Loading {
 }
 
 impl Programs {
-    pub fn new(store: Store, sandbox: Sandbox, definitions: Definitions) -> Self {
-        Self { store, sandbox, definitions, by_digest: Arc::default(), compiling: Turnstile::default() }
+    pub fn new(sandbox: Sandbox, definitions: Definitions) -> Self {
+        Self { sandbox, definitions, by_digest: Arc::default(), compiling: Turnstile::default() }
     }
 
     /// The program of a stored component: from memory, from the disk cache, or compiled anew.
@@ -138,7 +136,7 @@ impl Programs {
         let _turn = if is_tenant { Some(self.compiling.turn(namespace).await) } else { None };
         let component = match component {
             Some(component) => component,
-            None => self.store.artifact(digest).await?,
+            None => self.definitions.file(digest).await?,
         };
         self.sandbox.compile(digest, component).await.map_err(|error| match error {
             CompileError::Rejected(cause) => BadInput::Invalid(cause).into(),

@@ -37,7 +37,7 @@ impl Engine {
         // Both are gone if the worker has been deleted, though another namespace may have the same files.
         let artifact = async |digest: &str| -> Result<_> {
             let is_present = catalog.holders_of(digest).any(|holder| holder == namespace);
-            Ok(if is_present { Some(self.store.artifact(digest).await?) } else { None })
+            Ok(if is_present { Some(self.jobs.definitions.file(digest).await?) } else { None })
         };
         let manifest = artifact(&origin.manifest).await?.map(|text| String::from_utf8_lossy(&text).into_owned());
         let component = if with_component { artifact(&origin.component).await? } else { None };

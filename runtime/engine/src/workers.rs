@@ -88,7 +88,7 @@ impl Workers {
 
     /// The text of a worker's active manifest.
     pub async fn manifest_text(&self, worker: &Worker) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.store.artifact(&worker.version.manifest).await?).into_owned())
+        Ok(String::from_utf8_lossy(&self.definitions.file(&worker.version.manifest).await?).into_owned())
     }
 
     /// Checks, compiles and stores an upload, and makes it the worker's active version.
@@ -191,15 +191,9 @@ impl Workers {
             self.drop_state(namespace, &manifest.name, began).await?;
         }
         let installed = self.store_and_activate(known, candidate).await;
-        if installed.is_err() && known.tenant.is_some() {
-            let abandon = |known: Arc<Namespace>| {
-                // A change needs a document.
-                let tenant = known.tenant.as_deref().cloned().map(Some);
-                let abandoned_files = vec![component.digest.clone(), manifest_file.digest.clone()];
-                std::future::ready(Ok((Edit { tenant, abandoned_files, ..Edit::default() }, ())))
-            };
-            // The deploy may have failed because its token was revoked.
-            if let Err(error) = Actor::part("server").perform(self.definitions.edit_any(namespace, abandon)).await {
+        if installed.is_err() {
+            let files = [component.digest.clone(), manifest_file.digest.clone()];
+            if let Err(error) = self.definitions.abandon_files(namespace, &files).await {
                 tracing::warn!(%namespace, "cannot remove the files of a failed deploy: {error}");
             }
         }

@@ -6,6 +6,7 @@
 mod compiled_code;
 mod deadlocks;
 mod key_rules;
+mod lost_files;
 mod retention;
 mod strays;
 
@@ -37,6 +38,7 @@ pub(crate) async fn run(engine: Engine, sandbox: Sandbox) {
         retention::run(store, definitions),
         key_rules::follow(store, definitions),
         compiled_code::run(&sandbox, definitions, programs, &engine.dispatch),
+        lost_files::run(store, definitions),
         engine.schedules.keep_time(),
         engine.workers.keep_clearing_up(),
         engine.namespaces.keep_clearing(),

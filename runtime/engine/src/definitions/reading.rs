@@ -125,7 +125,11 @@ impl Definitions {
     /// active than the catalog's, which is refused if it asks for a folder that is now forbidden.
     pub async fn read_worker(&self, namespace: Name, name: &Name, definition: WorkerDefinition) -> Result<Worker> {
         let known = self.known(&namespace)?;
-        let mut read = self.read_workers(&namespace, BTreeMap::from([(name.clone(), definition)]), &known).await?;
+        let manifest = definition.active().map(|version| version.manifest.clone()).unwrap_or_default();
+        let mut read = match self.read_workers(&namespace, BTreeMap::from([(name.clone(), definition)]), &known).await {
+            Ok(read) => read,
+            Err(error) => return Err(self.blame_deletion(&manifest, error).await),
+        };
         let worker = read.pop().ok_or_else(|| unreadable(name, "its manifest is missing"))?;
         if let Some(tenant) = &known.tenant {
             worker.manifest.check_folders_under(&tenant.ceilings).map_err(Error::Forbidden)?;

@@ -45,6 +45,12 @@ impl Store {
         .next_number()
     }
 
+    /// The SHA-256 of each component and manifest of which any part is stored.
+    pub async fn artifact_digests(&self) -> Result<BTreeSet<String>> {
+        let rows = self.backend.fetch(Statement::new("SELECT DISTINCT digest FROM artifacts")).await?;
+        rows.iter().map(|row| row.next::<&str>().map(str::to_owned)).collect()
+    }
+
     /// The component or manifest with this SHA-256.
     pub async fn artifact(&self, digest: &str) -> Result<Bytes> {
         Ok(self.artifacts(&[digest]).await?.pop().unwrap_or_default())
