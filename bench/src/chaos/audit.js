@@ -22,6 +22,11 @@ export async function auditOrders(rig, api) {
   }
   await checkState(rig, jobs);
   checkChildren(rig, jobs, await endedJobs(api, "receipts"));
+  checkSequels(rig, byName, await endedJobs(api, "sequels"));
+  const counts = await api.counts("orders");
+  const counted = Object.values(counts).reduce((sum, count) => sum + count);
+  const text = `${jobs.length} orders are counted as ${JSON.stringify(counts)}`;
+  rig.findings.require("one commit", counted === jobs.length, text);
   checkKeyOrder(rig, byName);
   checkCalls(rig, jobs);
   await checkAttempts(rig, api, jobs);
@@ -67,6 +72,21 @@ function checkChildren({ findings }, jobs, receipts) {
     byParent.delete(id);
   }
   findings.require("one commit", byParent.size === 0, `children of ${[...byParent.keys()]} ran`);
+}
+
+/**
+ * One job follows each batch, and is told how its members ended.
+ * @type {(rig: Rig, byName: Map<string, any[]>, sequels: any[]) => void}
+ */
+function checkSequels({ book, findings }, byName, sequels) {
+  const byBatch = groupBy(sequels, (job) => job.payload.payload);
+  for (const [batch, members] of groupBy(book.entries.values(), (it) => it.first?.order.name)) {
+    if (!batch) continue;
+    const done = members.filter(({ order }) => byName.get(order.name)?.[0].state === "done");
+    const told = (byBatch.get(batch) ?? []).map((job) => job.payload.counts.done).join();
+    const wanted = byName.has(batch) ? `${done.length}` : "";
+    findings.require("one commit", told === wanted, `${batch}'s sequels saw [${told}] jobs done`);
+  }
 }
 
 /**

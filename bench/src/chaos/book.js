@@ -63,7 +63,8 @@ export class Book {
     const [first] = entries;
     if (!first) return;
     const members = entries.map(({ order }) => ({ payload: order, priority: how.priority }));
-    const { fate, body } = await this.#post(first, `${JOBS}/batch`, members, how);
+    const path = `${JOBS}/batch?then=sequels&then_payload=${JSON.stringify(first.order.name)}`;
+    const { fate, body } = await this.#post(first, path, members, how);
     entries.forEach((entry, index) =>
       Object.assign(entry, { fate, first, id: body?.ids?.[index] }),
     );

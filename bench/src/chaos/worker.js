@@ -7,7 +7,16 @@ import { createHmac } from "node:crypto";
 
 /** No fault is to use up a job's tries. */
 const RETRY = `retry = { attempts = 1000, delay = "200ms", backoff = "fixed" }`;
-const QUEUES = ["orders", "receipts", "ticks", "flows", "deliveries"];
+/** Each queue, with its own limits. */
+const QUEUES = {
+  orders: "",
+  receipts: "",
+  ticks: "",
+  flows: "",
+  deliveries: "",
+  sequels: "",
+  rounds: `concurrency = 4\nrate = "100/s"`,
+};
 const HOOK_SECRET = "the secret of the hook";
 
 /**
@@ -37,8 +46,9 @@ export class Worker {
     /** How long anything is kept. */
     this.retention = isSoak ? "30s" : "7d";
     const policy = `${RETRY}\nretention = "${this.retention}"`;
+    const queues = Object.entries(QUEUES).map(([name, own]) => `[queues.${name}]\n${policy}\n${own}`);
     this.#manifest = `
-      ${QUEUES.map((queue) => `[queues.${queue}]\n${policy}`).join("\n")}
+      ${queues.join("\n")}
       [upstreams.outside]
       url = "${upstream}"
       [hooks.orders]

@@ -8,14 +8,14 @@ import { leases } from "./leases.js";
 import { onlooker, UNFINISHED } from "./operator.js";
 import { batches, cancellations, keyed, singles, webhooks } from "./orders.js";
 import { hostileGuests } from "./pressure.js";
-import { connector, flows, ticks } from "./triggers.js";
+import { connector, flows, rounds, ticks } from "./triggers.js";
 import { blobs, deploys, replies, state } from "./writes.js";
 
 /** @import { Load, LoadMaker, Rig } from "../types.js" */
 
 export const MIXED = [
-  ...[singles, batches, keyed, cancellations, webhooks, flows, ticks, connector, leases],
-  ...[state, blobs, deploys, replies, hostileGuests, onlooker],
+  ...[singles, batches, keyed, cancellations, webhooks, flows, rounds, ticks, connector],
+  ...[leases, state, blobs, deploys, replies, hostileGuests, onlooker],
 ];
 
 const SETTLE_SECONDS = 90;

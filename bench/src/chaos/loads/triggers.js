@@ -1,4 +1,4 @@
-// Work that the server carries on by itself: flows, a schedule and a connector.
+// Work that the server carries on by itself: flows, jobs that run again, a schedule and a connector.
 
 import { ACCEPTED } from "../clients.js";
 import { endedJobs, groupBy } from "../listing.js";
@@ -36,6 +36,29 @@ export function flows({ clients, findings }) {
         const [roll, tickets] = [`flows/${step}`, jobs.map((job) => job.result[field])];
         findings.checkTickets(roll, tickets, await clients.counter(roll));
       }
+    },
+  };
+}
+
+/** @type {LoadMaker} */
+export function rounds({ clients, findings }, random) {
+  const started = findings.counter("jobs that run again from a checkpoint");
+  /** How many rounds each job is to run. @type {Map<string, number>} */
+  const wanted = new Map();
+  return {
+    everyMs: 700,
+    async act(turn) {
+      const body = random.between(2, 5);
+      const request = { body, headers: clients.once(`${turn}`), expected: ACCEPTED };
+      wanted.set((await clients.insist({ ...request, path: "/v1/queues/rounds/jobs" })).body.id, body);
+      started();
+    },
+    async check(api) {
+      const results = new Map((await endedJobs(api, "rounds")).map((job) => [job.id, job.result]));
+      for (const [id, count] of wanted) {
+        findings.require("durable", results.get(id)?.length === count, `${id} has not run ${count} rounds`);
+      }
+      findings.checkTickets("rounds", [...results.values()].flat(), await clients.counter("rounds"));
     },
   };
 }

@@ -6,7 +6,7 @@ use std::{hint::black_box, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wharfie_sdk::{
-    Context, Error, Request, Response, Result,
+    Context, Error, Outcome, Request, Response, Result,
     connector::{self, Channel, Connector, Delivered, Entry, Next, Page},
 };
 
@@ -62,8 +62,25 @@ fn receipt(_name: String) -> Result<()> {
 }
 
 #[wharfie_sdk::task(queue = "ticks")]
-fn tick(ctx: &Context, _: Value) -> Result<u64> {
-    draw(ctx, "ticks")
+fn tick(_: Value) -> Result<()> {
+    Ok(())
+}
+
+/// Draws a ticket in each of so many rounds, and carries them along in its checkpoint.
+#[wharfie_sdk::task(queue = "rounds")]
+fn round(ctx: &Context, rounds: usize) -> Result<Outcome<Vec<u64>>> {
+    let mut tickets: Vec<u64> = ctx.job().checkpoint()?.unwrap_or_default();
+    tickets.push(draw(ctx, "rounds")?);
+    if tickets.len() < rounds {
+        Outcome::again(Duration::from_millis(100), &tickets)
+    } else {
+        Ok(Outcome::Done(tickets))
+    }
+}
+
+#[wharfie_sdk::task(queue = "sequels")]
+fn sequel(_: Value) -> Result<()> {
+    Ok(())
 }
 
 #[wharfie_sdk::task(queue = "flows")]
