@@ -7,7 +7,10 @@ use wharfie_model::job::JobState;
 
 use crate::support::{Db, Server, Site, assert_mentions, eventually, load};
 
-on_both_stores!(every_accepted_job_counts_once_however_often_the_server_is_killed, the_parts_of_a_deploy_that_a_crash_cut_off_are_removed);
+on_both_stores!(
+    every_accepted_job_counts_once_however_often_the_server_is_killed,
+    the_parts_of_a_deploy_that_a_crash_cut_off_are_removed
+);
 
 async fn every_accepted_job_counts_once_however_often_the_server_is_killed(db: Db) {
     let site = Site::new(db).await;
@@ -63,8 +66,12 @@ async fn the_parts_of_a_deploy_that_a_crash_cut_off_are_removed(db: Db) {
     server.stop(Signal::KILL).await;
     let url = site.database.clone().unwrap_or(format!("sqlite://{}", site.data().join("wharfie.db").display()));
     let files = async |sql: &'static str| match db {
-        Db::Sqlite => sqlx::query(sql).fetch_all(&mut SqliteConnection::connect(&url).await.unwrap()).await.unwrap().len(),
-        Db::Postgres => sqlx::query(sql).fetch_all(&mut PgConnection::connect(&url).await.unwrap()).await.unwrap().len(),
+        Db::Sqlite => {
+            sqlx::query(sql).fetch_all(&mut SqliteConnection::connect(&url).await.unwrap()).await.unwrap().len()
+        }
+        Db::Postgres => {
+            sqlx::query(sql).fetch_all(&mut PgConnection::connect(&url).await.unwrap()).await.unwrap().len()
+        }
     };
     files("INSERT INTO artifacts SELECT 'cut off', 3, bytes FROM artifacts LIMIT 1").await;
     let all = "SELECT DISTINCT digest FROM artifacts";

@@ -49,13 +49,14 @@ export async function soak(scope, site, { seed, minutes, store }) {
 }
 
 /**
- * Compares the medians of the middle and the last third. In the first, caches fill.
+ * Compares the middle and the last third; in the first, caches fill. A leak raises the floor, so
+ * it takes lower quartiles: nearly half of all readings see what a hostile guest has just used.
  * @param {Pick<Gauge, "values" | "slack">} gauge
  */
 export function trend({ values, slack }) {
   const third = Math.floor(values.length / 3);
-  const middle = quantile(values.slice(-2 * third, -third), 0.5);
-  const last = quantile(values.slice(-third), 0.5);
+  const middle = quantile(values.slice(-2 * third, -third), 0.25);
+  const last = quantile(values.slice(-third), 0.25);
   return { middle, last, isFlat: last - middle <= Math.max(slack, middle * TOLERANCE) };
 }
 
