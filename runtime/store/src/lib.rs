@@ -57,7 +57,7 @@ pub use crate::{
 use crate::{
     backend::{Backend, Context},
     committer::Committer,
-    read::Entries,
+    read::Gatherers,
 };
 
 /// Where the data is.
@@ -75,7 +75,7 @@ pub struct Store {
     context: Shared<Context>,
     backend: Arc<dyn Backend>,
     committer: Shared<Committer>,
-    entries: Shared<Entries>,
+    gatherers: Shared<Gatherers>,
 }
 
 impl Store {
@@ -86,8 +86,7 @@ impl Store {
             Location::Postgres(url) => postgres::open(url, profile, clock).await?,
         };
         let committer = Committer::start(backend.clone(), context.clone());
-        let entries = Shared::new(Entries::start(backend.clone(), context.clone()));
-        Ok(Self { context: context.into(), backend, committer: Shared::new(committer), entries })
+        Ok(Self { context: context.into(), backend, committer: Shared::new(committer), gatherers: Shared::default() })
     }
 
     /// The time, as every node of this store sees it.

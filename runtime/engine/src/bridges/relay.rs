@@ -71,7 +71,7 @@ impl Bridges {
 
     async fn look_for_end(&self, job: JobId) -> Result<Option<RelayEnd>> {
         // Unlike a whole record, a summary leaves out a large payload.
-        if let Some(Fate::Unfinished(standing)) = self.store.summaries(&[job]).await?.pop().map(|job| job.fate) {
+        if let Some(Fate::Unfinished(standing)) = self.store.summary(job).await?.map(|job| job.fate) {
             if self.stopping.is_cancelled() && standing.claim.is_none() {
                 // The watch tells if this ends the job.
                 _ = self.store.commit(Change::event(standing.reference(), Event::Withdrawn)).await?;

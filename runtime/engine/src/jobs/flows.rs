@@ -188,7 +188,7 @@ impl Jobs {
                 return Ok(true);
             }
             // Unless the parent has changed, a child got done after it was read.
-            if self.store.summaries(&[parent.job.id]).await?.pop().is_none_or(|now| now.fate != parent.fate) {
+            if self.store.summary(parent.job.id).await?.is_none_or(|now| now.fate != parent.fate) {
                 break;
             }
         }

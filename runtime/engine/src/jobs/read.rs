@@ -84,7 +84,7 @@ impl Jobs {
 
     /// One job, without its history or large bodies.
     pub(crate) async fn summary(&self, namespace: &Name, id: JobId) -> Result<InQueue<JobSummary>> {
-        let item = self.store.summaries(&[id]).await?.pop().ok_or_else(|| no_such_job(id))?;
+        let item = self.store.summary(id).await?.ok_or_else(|| no_such_job(id))?;
         Ok(InQueue { queue: self.queue_of(namespace, id, item.job.queue).await?, item })
     }
 

@@ -17,15 +17,44 @@ use crate::{
     sql::{Batch, Row, Statement},
 };
 
-fn value(bodies: Bodies) -> String {
-    bodies.select("value", "octet_length(value)")
+/// A job with fewer steps than this, all small, has them read together with other jobs'.
+const FIRST_STEPS: usize = 16;
+
+/// A step, and the size of its value even if that is left out.
+pub(crate) type SizedStep = (Step, Option<i64>);
+
+fn step_columns(bodies: Bodies) -> String {
+    let size = "CAST(octet_length(value) AS BIGINT)";
+    format!("record, content_type, {}, {size}", bodies.select("value", size))
+}
+
+fn sized_step(row: &Row) -> Result<SizedStep> {
+    let step: Step = rows::from_json(row.next()?)?;
+    Ok((Step { value: body(row)?, ..step }, row.next()?))
 }
 
 impl Store {
     /// All of a job's steps, in the order of their numbers.
     pub async fn steps(&self, job: JobId) -> Result<Vec<Step>> {
-        let steps = self.step_rows(job, 0, FLOW_STEPS, Bodies::All).await?;
+        let store = self.clone();
+        let first_steps = |jobs: Vec<_>| async move { store.first_steps(&jobs).await };
+        let mut steps = self.gatherers.steps.read(job, first_steps).await?;
+        if steps.len() == FIRST_STEPS || steps.iter().any(|(step, size)| step.value.is_none() && size.is_some()) {
+            steps = self.step_rows(job, 0, FLOW_STEPS, Bodies::All).await?;
+        }
         Ok(steps.into_iter().map(|(step, _)| step).collect())
+    }
+
+    async fn first_steps(&self, jobs: &[JobId]) -> Result<Vec<Vec<SizedStep>>> {
+        let sql = format!(
+            "SELECT job, {} FROM steps WHERE job IN_BATCH AND number < {FIRST_STEPS} ORDER BY job, number",
+            step_columns(Bodies::Small)
+        );
+        let mut found = HashMap::<JobId, Vec<SizedStep>>::default();
+        for row in self.backend.fetch(Batch::of(jobs).column("job", |job| *job).sql(sql)).await? {
+            found.entry(JobId(row.next()?)).or_default().push(sized_step(&row)?);
+        }
+        Ok(jobs.iter().map(|job| found.get(job).cloned().unwrap_or_default()).collect())
     }
 
     /// Up to `most` of a job's steps from the number `from` on. Large values are left out, so each
@@ -34,17 +63,10 @@ impl Store {
         self.step_rows(job, from, most, Bodies::Small).await
     }
 
-    async fn step_rows(&self, job: JobId, from: u32, most: usize, bodies: Bodies) -> Result<Vec<(Step, Option<i64>)>> {
-        let sql = format!(
-            "SELECT record, content_type, {}, CAST(octet_length(value) AS BIGINT) FROM steps \
-             WHERE job = $1 AND number >= $2 ORDER BY number LIMIT $3",
-            value(bodies)
-        );
-        let read = |row: &Row| {
-            let step: Step = rows::from_json(row.next()?)?;
-            Ok((Step { value: body(row)?, ..step }, row.next()?))
-        };
-        self.backend.fetch(Statement::new(sql).bind(job).bind(from).bind(most)).await?.iter().map(read).collect()
+    async fn step_rows(&self, job: JobId, from: u32, most: usize, bodies: Bodies) -> Result<Vec<SizedStep>> {
+        let columns = step_columns(bodies);
+        let sql = format!("SELECT {columns} FROM steps WHERE job = $1 AND number >= $2 ORDER BY number LIMIT $3");
+        self.backend.fetch(Statement::new(sql).bind(job).bind(from).bind(most)).await?.iter().map(sized_step).collect()
     }
 
     /// Up to `most` of the children of a job's `step`, in order, from the place `from` on. A page of

@@ -43,6 +43,9 @@ pub struct JobSummary {
     pub last_error: Option<String>,
 }
 
+/// What was submitted, and whether its bodies are there.
+pub(crate) type Content = (Arc<Job>, bool);
+
 impl Store {
     /// The job with this id.
     pub async fn job(&self, id: JobId) -> Result<Option<JobRecord>> {
@@ -84,15 +87,40 @@ impl Store {
 
     /// What was submitted for a job.
     pub async fn job_content(&self, id: JobId) -> Result<Option<Arc<Job>>> {
-        let sql = format!("SELECT queue, {} FROM jobs WHERE id = $1", rows::job_columns(Bodies::All));
-        let rows = self.backend.fetch(Statement::new(sql).bind(id)).await?;
-        rows.first().map(|row| Ok(Arc::new(rows::job(id, QueueId(row.next()?), row)?.0))).transpose()
+        let store = self.clone();
+        let small_contents = |ids: Vec<_>| async move { store.find_contents(&ids, Bodies::Small).await };
+        let found = match self.gatherers.contents.read(id, small_contents).await? {
+            Some((_, false)) => self.find_contents(&[id], Bodies::All).await?.pop().flatten(),
+            found => found,
+        };
+        Ok(found.map(|(job, _)| job))
+    }
+
+    async fn find_contents(&self, ids: &[JobId], bodies: Bodies) -> Result<Vec<Option<Content>>> {
+        let sql = format!("SELECT id, queue, {} FROM jobs WHERE id IN_BATCH", rows::job_columns(bodies));
+        let mut found = HashMap::default();
+        for row in self.backend.fetch(Batch::of(ids).column("id", |id| *id).sql(sql)).await? {
+            let (job, is_whole) = rows::job(JobId(row.next()?), QueueId(row.next()?), &row)?;
+            found.insert(job.id, (Arc::new(job), is_whole));
+        }
+        Ok(ids.iter().map(|id| found.get(id).cloned()).collect())
     }
 
     /// What a job's last `again` left for its next run.
     pub async fn checkpoint(&self, id: JobId) -> Result<Option<Bytes>> {
         let rows = self.backend.fetch(Statement::new("SELECT bytes FROM checkpoints WHERE job = $1").bind(id)).await?;
         rows.first().map_or(Ok(None), rows::optional_bytes)
+    }
+
+    /// The job with this id, without its history or large bodies.
+    pub async fn summary(&self, id: JobId) -> Result<Option<JobSummary>> {
+        let store = self.clone();
+        let summaries = |ids: Vec<JobId>| async move {
+            let found = store.job_rows(&ids, Bodies::Small).await?;
+            let found: HashMap<_, _> = found.into_iter().map(|(summary, _)| (summary.job.id, summary)).collect();
+            Ok(ids.iter().map(|id| found.get(id).cloned()).collect())
+        };
+        self.gatherers.summaries.read(id, summaries).await
     }
 
     /// Those of `ids` that exist, in the same order.
