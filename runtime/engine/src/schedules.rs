@@ -30,7 +30,7 @@ use crate::{
 /// How many missed ticks one commit makes up for.
 const TICKS_PER_COMMIT: usize = 1_000;
 /// Their ticks share commits.
-const WORKERS_AT_ONCE: usize = 64;
+const SCHEDULES_AT_ONCE: usize = 64;
 const NEXT_TIMES_SHOWN: usize = 5;
 /// The clock is looked at this often even when no tick is near, since it may be set.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
@@ -81,6 +81,10 @@ struct Entry<'a> {
 impl Entry<'_> {
     fn all_of(worker: &Worker) -> impl Iterator<Item = Entry<'_>> {
         worker.manifest.schedules.iter().map(move |(name, schedule)| Entry { worker, name, schedule })
+    }
+
+    fn address(self) -> usize {
+        std::ptr::from_ref(self.schedule).addr()
     }
 
     fn since(self) -> Time {
@@ -147,24 +151,25 @@ impl Schedules {
     /// Makes the jobs of ticks as they fall.
     pub(crate) async fn keep_time(&self) {
         let mut catalogs = self.definitions.subscribe();
-        // When each worker next needs a look. Holding the worker keeps its address its own.
+        // When each schedule next needs a look, by its address. Holding its worker keeps that its own.
         let mut next_looks = HashMap::<usize, (Arc<Worker>, Time)>::default();
         loop {
             let catalog = catalogs.borrow_and_update().clone();
             let (mut before, mut due, now) = (std::mem::take(&mut next_looks), Vec::new(), self.store.now());
             for known in catalog.namespaces.values() {
-                let ticking = known.workers.values().filter(|worker| !worker.manifest.schedules.is_empty());
-                for worker in ticking.filter(|worker| worker.hold != Some(Hold::Suspended)) {
-                    match before.remove_entry(&Arc::as_ptr(worker).addr()) {
-                        Some((address, look)) if look.1 > now => _ = next_looks.insert(address, look),
-                        _ => due.push((known, worker)),
+                for worker in known.workers.values().filter(|worker| worker.hold != Some(Hold::Suspended)) {
+                    for entry in Entry::all_of(worker) {
+                        match before.remove_entry(&entry.address()) {
+                            Some((address, look)) if look.1 > now => _ = next_looks.insert(address, look),
+                            _ => due.push((known, worker, entry)),
+                        }
                     }
                 }
             }
-            for due in due.chunks(WORKERS_AT_ONCE) {
-                let ticks = Vec::from_iter(due.iter().map(|(known, worker)| self.tick_all(known, worker)));
-                for ((_, worker), next) in due.iter().zip(join_all(ticks).await) {
-                    next_looks.insert(Arc::as_ptr(worker).addr(), (Arc::clone(worker), next));
+            for due in due.chunks(SCHEDULES_AT_ONCE) {
+                let ticks = Vec::from_iter(due.iter().map(|(known, _, entry)| self.look_at(known, *entry)));
+                for ((_, worker, entry), next) in due.iter().zip(join_all(ticks).await) {
+                    next_looks.insert(entry.address(), (Arc::clone(worker), next));
                 }
             }
             let soonest = next_looks.values().map(|(_, next)| next.since(self.store.now())).min();
@@ -176,22 +181,18 @@ impl Schedules {
         }
     }
 
-    /// Gives the time of the worker's next tick.
-    async fn tick_all(&self, known: &Namespace, worker: &Worker) -> Time {
-        let mut soonest = Time::LATEST;
-        for entry in Vec::from_iter(Entry::all_of(worker)) {
-            soonest = soonest.min(self.tick(known, entry).await.unwrap_or_else(|error| {
-                let (namespace, worker) = (&worker.namespace, &worker.manifest.name);
-                tracing::warn!(%namespace, %worker, schedule = %entry.name, "cannot run a schedule: {error}");
-                self.store.now()
-                    + match error {
-                        Error::OverQuota(_, wait) => wait.clamp(LONGEST_SLEEP, STORAGE_PAUSE),
-                        Error::Forbidden(_) => STORAGE_PAUSE,
-                        _ => LONGEST_SLEEP,
-                    }
-            }));
-        }
-        soonest
+    /// Gives the time to look again, which after a failure is soon.
+    async fn look_at(&self, known: &Namespace, entry: Entry<'_>) -> Time {
+        self.tick(known, entry).await.unwrap_or_else(|error| {
+            let (namespace, worker) = (&entry.worker.namespace, &entry.worker.manifest.name);
+            tracing::warn!(%namespace, %worker, schedule = %entry.name, "cannot run a schedule: {error}");
+            let pause = match error {
+                Error::OverQuota(_, wait) => wait.clamp(LONGEST_SLEEP, STORAGE_PAUSE),
+                Error::Forbidden(_) => STORAGE_PAUSE,
+                _ => LONGEST_SLEEP,
+            };
+            self.store.now() + pause
+        })
     }
 
     /// Deals with the ticks that are due, and gives the time to look again.
@@ -217,7 +218,7 @@ impl Schedules {
         let Some(due) = entry.schedule.due(handled, entry.since(), now, most) else {
             return Ok(entry.tick_after(handled).unwrap_or(Time::LATEST));
         };
-        let last = self.store.summaries(history.last_job.as_slice()).await?.pop();
+        let last = if let Some(id) = history.last_job { self.store.summary(id).await? } else { None };
         let (mut is_busy, mut jobs) = (last.is_some_and(|job| !job.fate.state().is_finished()), Vec::new());
         for tick in due.ticks {
             let is_owed = entry.schedule.missed == Missed::All && (tick < now.before(MISSED_AFTER) || !jobs.is_empty());

@@ -77,13 +77,16 @@ async fn keep_timers(store: &Store) {
 
 /// Gives the time until the next pass.
 async fn wake_due_jobs(store: &Store) -> Result<Duration> {
-    let mut next = store.now() + POLL;
-    for (queue, earliest) in store.next_timers().await? {
-        if earliest > store.now() {
-            next = next.min(earliest);
-            continue;
+    let now = store.now();
+    let (mut late, coming): (Vec<_>, Vec<_>) = store.next_timers().await?.into_iter().partition(|(_, at)| *at <= now);
+    let mut next = coming.into_iter().map(|(_, at)| at).fold(now + POLL, Time::min);
+    while !late.is_empty() {
+        // Queues with few jobs due share a commit.
+        let mut due = Vec::new();
+        while let Some((queue, _)) = late.pop_if(|_| due.len() < TIMERS_PER_PASS) {
+            due.extend(store.due_jobs(queue, TIMERS_PER_PASS).await?);
         }
-        let has_moved = wake(store, &store.due_jobs(queue, TIMERS_PER_PASS).await?).await;
+        let has_moved = wake(store, &due).await;
         next = next.min(store.now() + if has_moved { Duration::ZERO } else { POLL / 10 });
     }
     Ok(next.since(store.now()))
