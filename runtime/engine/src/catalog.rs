@@ -277,22 +277,43 @@ pub(crate) struct Namespace {
 }
 
 impl Namespace {
-    pub fn new(
+    /// Its workers and queues under `tenant`, with these put in or, where absent, taken out. Only the
+    /// queues that this touches are made anew, so whatever follows a queue can tell a change by its address.
+    pub fn with(
+        &self,
         namespace: &Name,
         tenant: Option<Arc<NamespaceDefinition>>,
-        workers: BTreeMap<Name, Arc<Worker>>,
-        queues: BTreeMap<Name, QueueDefinition>,
+        workers: BTreeMap<Name, Option<Arc<Worker>>>,
+        mut queues: BTreeMap<Name, Option<QueueDefinition>>,
     ) -> Self {
-        let consumed =
-            workers.values().flat_map(|worker| worker.manifest.queues.keys().map(move |queue| (queue, worker)));
+        let consumed = workers.values().flatten().flat_map(|it| it.manifest.queues.keys().map(move |queue| (queue, it)));
         let consumers: HashMap<&Name, &Arc<Worker>> = consumed.collect();
-        let queues = queues.into_iter().map(|(name, definition)| {
-            let worker = consumers.get(&name).map(|worker| Arc::clone(worker));
-            (name.clone(), Queue::new(namespace.clone(), name, definition, worker, tenant.as_deref()))
-        });
-        let queues: BTreeMap<Name, Arc<Queue>> = queues.collect();
-        let queues_by_id = queues.values().map(|queue| (queue.id(), queue.clone())).collect();
-        Self { tenant, workers, queues, queues_by_id, ..Self::default() }
+        let released = workers.keys().filter_map(|name| self.workers.get(name)).flat_map(|it| it.manifest.queues.keys());
+        let under_new_ceilings = (tenant != self.tenant).then(|| self.queues.keys()).into_iter().flatten();
+        let touched = consumers.keys().copied().chain(released).chain(under_new_ceilings);
+        for queue in touched.filter_map(|name| self.queues.get(name)) {
+            queues.entry(queue.name.clone()).or_insert_with(|| Some(queue.definition.clone()));
+        }
+
+        let (queues_by_id, all_workers) = (self.queues_by_id.clone(), self.workers.clone());
+        let mut after =
+            Self { tenant, workers: all_workers, queues: self.queues.clone(), queues_by_id, ..Self::default() };
+        for (name, definition) in queues {
+            let before = after.queues.remove(&name).and_then(|queue| after.queues_by_id.remove(&queue.id()));
+            let Some(definition) = definition else { continue };
+            let staying = before.and_then(|it| it.worker.clone()).filter(|it| !workers.contains_key(&it.manifest.name));
+            let worker = consumers.get(&name).map(|worker| Arc::clone(worker)).or(staying);
+            let queue = Queue::new(namespace.clone(), name.clone(), definition, worker, after.tenant.as_deref());
+            after.queues_by_id.insert(queue.id(), queue.clone());
+            after.queues.insert(name, queue);
+        }
+        for (name, worker) in workers {
+            match worker {
+                Some(worker) => after.workers.insert(name, worker),
+                None => after.workers.remove(&name),
+            };
+        }
+        after
     }
 
     /// What tells a tenant's from an earlier one of its name.
@@ -303,14 +324,6 @@ impl Namespace {
     /// Every version of every worker.
     pub fn versions(&self) -> impl Iterator<Item = &WorkerVersion> {
         self.workers.values().flat_map(|worker| &worker.definition.versions)
-    }
-
-    /// What [`Self::new`] made this of.
-    pub fn parts(&self) -> (BTreeMap<Name, Arc<Worker>>, BTreeMap<Name, QueueDefinition>) {
-        (
-            self.workers.clone(),
-            self.queues.iter().map(|(name, queue)| (name.clone(), queue.definition.clone())).collect(),
-        )
     }
 
     /// A worker. Like the other look-ups by name, this gives and hints at only what the actor's token reaches.

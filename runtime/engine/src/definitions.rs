@@ -72,16 +72,11 @@ impl Edit {
         if let Some((_, Some(worker))) = &self.worker {
             self.connections.extend(connections::under_changed_worker(before, worker)?);
         }
-        let (mut workers, mut queues) = before.parts();
-        match self.worker.clone() {
-            Some((name, Some(worker))) => _ = workers.insert(name, worker),
-            Some((name, None)) => _ = workers.remove(&name),
-            None => {}
-        }
-        queues.extend(self.queues.iter().cloned());
-        let after = Namespace::new(namespace, before.tenant.clone(), workers, queues);
-        for (name, queue) in before.queues.iter().filter(|(_, queue)| queue.is_declared()) {
-            if let Some(dropped) = after.queues.get(name).filter(|queue| !queue.is_declared()) {
+        let queues = self.queues.iter().map(|(name, queue)| (name.clone(), Some(queue.clone()))).collect();
+        let after = before.with(namespace, before.tenant.clone(), self.worker.iter().cloned().collect(), queues);
+        let undeclared = after.queues.iter().filter(|(_, queue)| !queue.is_declared());
+        for (name, dropped) in undeclared {
+            if let Some(queue) = before.queues.get(name).filter(|queue| queue.is_declared()) {
                 self.queues.retain(|(other, _)| other != name);
                 self.queues.push((
                     name.clone(),

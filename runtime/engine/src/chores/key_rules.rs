@@ -10,19 +10,18 @@ use wharfie_model::{
     change::Change,
     id::QueueId,
     name::{Name, Scope},
-    policy::{KeyRules, Rulebook},
     state::Write,
 };
 use wharfie_store::Store;
 
 use super::{POLL, ROWS_PER_PASS};
-use crate::{Result, definitions::Definitions};
+use crate::{Result, catalog::Catalog, definitions::Definitions};
 
 pub(super) async fn follow(store: &Store, definitions: &Definitions) {
     let mut catalogs = definitions.subscribe();
     let mut before = BTreeSet::new();
     loop {
-        let in_force = notes(&catalogs.borrow_and_update().rulebook());
+        let in_force = notes(&catalogs.borrow_and_update());
         while catch_up(store, &before, &in_force).await.is_err() {
             sleep(POLL).await;
         }
@@ -34,11 +33,12 @@ pub(super) async fn follow(store: &Store, definitions: &Definitions) {
 }
 
 /// One for each queue whose rules can hold a key back.
-fn notes(rules: &Rulebook) -> BTreeSet<String> {
-    let holding = rules.iter().filter(|(_, rules)| rules.keys != KeyRules::default());
-    let notes = holding.map(|(queue, rules)| {
-        let rate = rules.keys.rate.map(|rate| rate.to_string()).unwrap_or_default();
-        format!("{} {} {rate}", queue.0, rules.keys.is_held_by_failure)
+fn notes(catalog: &Catalog) -> BTreeSet<String> {
+    let queues = catalog.namespaces.values().flat_map(|known| known.queues.values());
+    let holding = queues.filter(|queue| queue.policy.hold_key || queue.policy.key_rate.is_some());
+    let notes = holding.map(|queue| {
+        let rate = queue.policy.key_rate.map(|rate| rate.to_string()).unwrap_or_default();
+        format!("{} {} {rate}", queue.id().0, queue.policy.hold_key)
     });
     notes.collect()
 }

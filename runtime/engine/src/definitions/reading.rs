@@ -44,7 +44,7 @@ impl Definitions {
         before: &Namespace,
         documents: Vec<Document>,
     ) -> Result<Namespace> {
-        let (mut workers, mut queues) = before.parts();
+        let (mut workers, mut queues) = (BTreeMap::new(), BTreeMap::new());
         let (mut secrets, mut connections) = (before.secrets.clone(), before.connections.clone());
         let (mut departed, mut tenant, mut tokens) =
             (before.departed.clone(), before.tenant.clone(), before.tokens.clone());
@@ -54,7 +54,7 @@ impl Definitions {
         for Document { kind, name, body, .. } in documents {
             match (kind, body) {
                 (Kind::Worker, Some(body)) => _ = redefined.insert(name.clone(), decode(&name, &body)?),
-                (Kind::Queue, Some(body)) => _ = queues.insert(name.clone(), decode(&name, &body)?),
+                (Kind::Queue, body) => _ = queues.insert(name.clone(), body.map(|body| decode(&name, &body)).transpose()?),
                 (Kind::Secret, Some(body)) => {
                     _ = Arc::make_mut(&mut secrets).insert(name.clone(), decode(&name, &body)?)
                 }
@@ -77,20 +77,19 @@ impl Definitions {
                 (Kind::Namespace, body) => tenant = body.map(|body| decode(&name, &body)).transpose()?,
                 (Kind::Token, Some(body)) => _ = Arc::make_mut(&mut tokens).insert(name.clone(), decode(&name, &body)?),
                 (Kind::Token, None) => _ = Arc::make_mut(&mut tokens).remove(&name),
-                (Kind::Worker, None) => _ = workers.remove(&name),
-                (Kind::Queue, None) => _ = queues.remove(&name),
+                (Kind::Worker, None) => _ = workers.insert(name, None),
             }
         }
         // Whatever follows a worker tells a change by its address, so new ceilings make new workers.
         if tenant != before.tenant {
-            for (name, worker) in &workers {
+            for (name, worker) in before.workers.iter().filter(|(name, _)| !workers.contains_key(*name)) {
                 redefined.entry(name.clone()).or_insert_with(|| worker.definition.clone());
             }
         }
         for worker in self.read_workers(namespace, redefined, before).await? {
-            workers.insert(worker.manifest.name.clone(), Arc::new(worker.under(tenant.as_deref())));
+            workers.insert(worker.manifest.name.clone(), Some(Arc::new(worker.under(tenant.as_deref()))));
         }
-        let rest = Namespace::new(namespace, tenant, workers, queues);
+        let rest = before.with(namespace, tenant, workers, queues);
         Ok(Namespace { tokens, secrets, connections, departed, footprint, ..rest })
     }
 

@@ -25,7 +25,6 @@ mod unpaced;
 mod versions;
 
 use std::{
-    collections::HashSet,
     sync::{
         Arc,
         atomic::{AtomicI64, Ordering::Relaxed},
@@ -33,7 +32,7 @@ use std::{
     time::Duration,
 };
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tokio::{
     sync::{SetOnce, watch},
     time::timeout,
@@ -170,15 +169,20 @@ impl Dispatch {
         loop {
             let catalog: Arc<Catalog> = catalogs.borrow_and_update().clone();
             let mut before = std::mem::take(&mut feeders);
-            let mut components = HashSet::new();
+            let mut components = HashSet::default();
             for queue in catalog.namespaces.values().flat_map(|namespace| namespace.queues.values()) {
                 let Some(worker) = queue.guest().filter(|it| it.hold.is_none() && self.is_given(it)) else { continue };
-                if let Err(cause) = folders::granted(&self.world.mounts, &worker.manifest) {
+                let is_untouched = before.get(&queue.id()).is_some_and(|it| Arc::ptr_eq(&it.borrow().queue, queue));
+                if !is_untouched && let Err(cause) = folders::granted(&self.world.mounts, &worker.manifest) {
                     tracing::error!(namespace = %worker.namespace, worker = %worker.manifest.name, queue = %queue.name, "its jobs do not run here: {cause}");
                     continue;
                 }
                 let candidate = worker.definition.rollout.and_then(|it| worker.definition.version(it.version));
                 components.extend(candidate.into_iter().chain([&worker.version]).map(|it| it.component.as_str()));
+                if is_untouched {
+                    feeders.extend(before.remove_entry(&queue.id()));
+                    continue;
+                }
                 let assignment =
                     Assignment { queue: queue.clone(), resident: self.residents.of(worker, &self.definitions) };
                 let feeder = before.remove(&queue.id()).unwrap_or_else(|| {

@@ -160,7 +160,7 @@ impl Sources {
         for (namespace, known) in &catalog.namespaces {
             // A worker that has become a connector brings the connections that it had.
             let before = seen.0.namespaces.get(namespace).filter(|before| {
-                known.workers.keys().all(|worker| !is_connector(known, worker) || is_connector(before, worker))
+                known.workers.iter().all(|(name, it)| it.manifest.connector.is_none() || is_connector(before, name))
             });
             let changed = known.connections.changed_since(before.map(|before| &before.connections));
             connections.extend(changed.filter(|it| is_connector(known, &it.definition.worker)).cloned());
