@@ -24,7 +24,8 @@ const TMPFS_MAGIC = 0x01021994;
  * @returns {Promise<Site>}
  */
 export async function openSite(scope, { data = join(REPOSITORY, "target/bench"), ...given }) {
-  await mkdir(data, { recursive: true });
+  const codeCache = join(data, "compiled");
+  await mkdir(codeCache, { recursive: true });
   if ((await statfs(data)).type === TMPFS_MAGIC) {
     throw new Error(`${data} is in memory, where a sync is free: give --data a folder on a disk`);
   }
@@ -62,6 +63,7 @@ export async function openSite(scope, { data = join(REPOSITORY, "target/bench"),
   let python;
   return {
     folder: (owner) => temporaryFolder(owner, root),
+    codeCache,
     postgres: () =>
       (postgres ??= temporaryFolder(scope, root).then((folder) => startPostgres(scope, folder))),
     binary,

@@ -32,6 +32,8 @@ export type Traffic = "bulk" | "single" | "latency";
 export interface Site {
   /** Makes an empty folder on the benchmark's disk that goes with `scope`. */
   folder(scope: Scope): Promise<string>;
+  /** A folder for compiled code, which outlasts the run. */
+  codeCache: string;
   postgres(): Promise<Postgres>;
   binary(): Promise<string>;
   component(guest: Guest): Promise<string>;
@@ -80,6 +82,8 @@ export interface Plan {
   secrets?: Record<string, string>;
   /** Wharfie's settings, as variables. */
   env?: Record<string, string>;
+  /** Whether Wharfie may find code that an earlier server has compiled. */
+  sharesCode?: boolean;
   /** Fills the empty storage that these flags name, before Wharfie starts on it. */
   restore?(flags: string[]): Promise<unknown>;
 }

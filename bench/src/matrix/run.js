@@ -71,7 +71,7 @@ async function openBench(scope, site, system, { guests = [] }, settings, limitSe
   async function start(owner, plan) {
     assert(system.start);
     const env = { ...settings, WHARFIE_BLOBS: await site.folder(owner) };
-    return system.start(owner, site, { traffic: "bulk", guest: "chores", env, ...plan });
+    return system.start(owner, site, { traffic: "bulk", guest: "chores", sharesCode: true, env, ...plan });
   }
   const instance = await start(scope, { secrets: UPSTREAM_SECRETS });
   const databasePids = system === wharfiePostgres ? [(await site.postgres()).pid] : [];

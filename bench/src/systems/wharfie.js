@@ -1,7 +1,7 @@
 // Wharfie at its default settings, on SQLite or PostgreSQL, driven through its HTTP API.
 
 import { randomBytes, randomUUID } from "node:crypto";
-import { readFile, stat } from "node:fs/promises";
+import { readFile, stat, symlink } from "node:fs/promises";
 import { join } from "node:path";
 
 import { Api } from "../api.js";
@@ -111,6 +111,7 @@ async function start(scope, site, plan, database) {
   const storage = ["--data", data, ...(database ? ["--database", database] : [])];
   const args = ["serve", "--listen", "127.0.0.1:0", ...storage];
   await plan.restore?.(storage);
+  if (plan.sharesCode) await symlink(site.codeCache, join(data, "cache"));
   const token = randomUUID();
   const env = {
     ...inheritedEnvironment(),

@@ -31,10 +31,8 @@ async function countMembers(rig, noun) {
 export const workers = crowd("worker", 500, async (rig, count) => {
   const missing = namesOf(count).slice(await countMembers(rig, "workers"));
   const component = await readFile(await rig.site.component("chores"));
-  await rig.time(
-    missing.length,
-    rig.requests(missing, (to, name) => new Api(to).deploy(name, component), DEPLOYERS),
-  );
+  const deploy = rig.requests(missing, (to, name) => to.request(201, "PUT", `/v1/workers/${name}`, component, "application/wasm"), DEPLOYERS);
+  await rig.time(missing.length, deploy);
 });
 
 export const queues = crowd("queue", 1000, (rig, count) => {
