@@ -20,6 +20,11 @@ use crate::{
     sql::{Batch, Link, Row, Statement, only},
 };
 
+/// New keys and delivery ids are absent, and a row for each would cost more than its look-up. With a
+/// plain condition, SQLite would be free to reorder the join.
+const FOUND_IN_STATE: &str =
+    "FROM batch LOOK_UP[state: state.path = batch.path] WHERE coalesce(state.path = batch.path, false)";
+
 /// What a back end already knows, and so spares a read.
 pub(crate) trait Known: Send {
     fn mark(&self, _subject: &Subject) -> Option<Mark> {
@@ -139,11 +144,10 @@ async fn load_state<'a>(link: &mut dyn Link, needs: &Needs<'a>, now: Time, snaps
         .column("place", |place| place)
         .column("path", |place| state_path(keys[place].0.0, keys[place].0.1))
         .column("is_counter", |place| u32::from(*keys[place].1 == KeyNeed::Value))
-        .sql(
+        .sql(format!(
             "SELECT batch.place, state.version, state.expires_at, \
-               CASE WHEN batch.is_counter = 1 AND octet_length(state.value) <= 64 THEN state.value END \
-             FROM batch LOOK_UP[state: state.path = batch.path]",
-        );
+               CASE WHEN batch.is_counter = 1 AND octet_length(state.value) <= 64 THEN state.value END {FOUND_IN_STATE}"
+        ));
     for row in link.fetch(statement).await? {
         let key = *keys[row.next_number::<usize>()?].0;
         let (version, expires_at) = (row.next::<Option<i64>>()?, rows::optional_time(&row)?);
@@ -159,7 +163,7 @@ pub(crate) fn select_marks(subjects: &[&Subject]) -> Statement<'static> {
     Batch::of(0..subjects.len())
         .column("place", |place| place)
         .column("path", |place| mark_path(subjects[place]))
-        .sql("SELECT batch.place, state.expires_at, state.value FROM batch LOOK_UP[state: state.path = batch.path]")
+        .sql(format!("SELECT batch.place, state.expires_at, state.value {FOUND_IN_STATE}"))
 }
 
 pub(crate) fn read_marks(found: Vec<Row>, subjects: &[&Subject], now: Time) -> Result<HashMap<Subject, Mark>> {
