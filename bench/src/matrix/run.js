@@ -71,7 +71,13 @@ async function openBench(scope, site, system, { guests = [] }, settings, limitSe
   async function start(owner, plan) {
     assert(system.start);
     const env = { ...settings, WHARFIE_BLOBS: await site.folder(owner) };
-    return system.start(owner, site, { traffic: "bulk", guest: "chores", sharesCode: true, env, ...plan });
+    return system.start(owner, site, {
+      traffic: "bulk",
+      guest: "chores",
+      sharesCode: true,
+      env,
+      ...plan,
+    });
   }
   const instance = await start(scope, { secrets: UPSTREAM_SECRETS });
   const databasePids = system === wharfiePostgres ? [(await site.postgres()).pid] : [];
@@ -98,12 +104,13 @@ async function openBench(scope, site, system, { guests = [] }, settings, limitSe
  * @returns {Promise<Reading>}
  */
 async function measure(scope, bench, cell, size, outside) {
-  const seconds = UNTIMED_ALLOWANCE * bench.limitSeconds;
+  const limitSeconds = bench.limitSeconds * (cell.patience ?? 1);
+  const seconds = UNTIMED_ALLOWANCE * limitSeconds;
   const late = () => scope.fail(new Error(`over ${seconds} s with its set-up`));
   const timer = setTimeout(late, seconds * 1000);
   try {
     return await scope.run(async () => {
-      const rig = new Rig(scope, bench);
+      const rig = new Rig(scope, { ...bench, limitSeconds });
       await cell.run(rig, size, outside);
       return rig.cost ?? assert.fail("it timed nothing");
     });

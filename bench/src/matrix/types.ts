@@ -10,6 +10,8 @@ export interface Cell<Outside = unknown> {
   size: number;
   /** What its times are divided by, like "job". */
   per: string;
+  /** Multiplies the limit on its time. */
+  patience?: number;
   /** Sets up, calls `rig.time` once, and checks the results. */
   run(rig: Rig, size: number, outside: Outside): Promise<unknown>;
 }

@@ -22,7 +22,7 @@ use crate::{
 
 /// New keys and delivery ids are absent, and a row for each would cost more than its look-up. With a
 /// plain condition, SQLite would be free to reorder the join.
-const FOUND_IN_STATE: &str =
+pub(crate) const FOUND_IN_STATE: &str =
     "FROM batch LOOK_UP[state: state.path = batch.path] WHERE coalesce(state.path = batch.path, false)";
 
 /// What a back end already knows, and so spares a read.

@@ -31,7 +31,11 @@ async function countMembers(rig, noun) {
 export const workers = crowd("worker", 500, async (rig, count) => {
   const missing = namesOf(count).slice(await countMembers(rig, "workers"));
   const component = await readFile(await rig.site.component("chores"));
-  const deploy = rig.requests(missing, (to, name) => to.request(201, "PUT", `/v1/workers/${name}`, component, "application/wasm"), DEPLOYERS);
+  const deploy = rig.requests(
+    missing,
+    (to, name) => to.request(201, "PUT", `/v1/workers/${name}`, component, "application/wasm"),
+    DEPLOYERS,
+  );
   await rig.time(missing.length, deploy);
 });
 
@@ -52,7 +56,7 @@ function crowd(per, size, grow) {
   const noun = `${per}s`;
   /** @type {Omit<Cell, "size">[]} */
   const cells = [
-    { name: `Deploying # ${noun}`, per, run: grow },
+    { name: `Deploying # ${noun}`, per, run: grow, patience: 4 },
     {
       name: `Awaited jobs over # ${noun}`,
       per: "job",
