@@ -286,9 +286,11 @@ impl Namespace {
         workers: BTreeMap<Name, Option<Arc<Worker>>>,
         mut queues: BTreeMap<Name, Option<QueueDefinition>>,
     ) -> Self {
-        let consumed = workers.values().flatten().flat_map(|it| it.manifest.queues.keys().map(move |queue| (queue, it)));
+        let consumed =
+            workers.values().flatten().flat_map(|it| it.manifest.queues.keys().map(move |queue| (queue, it)));
         let consumers: HashMap<&Name, &Arc<Worker>> = consumed.collect();
-        let released = workers.keys().filter_map(|name| self.workers.get(name)).flat_map(|it| it.manifest.queues.keys());
+        let released =
+            workers.keys().filter_map(|name| self.workers.get(name)).flat_map(|it| it.manifest.queues.keys());
         let under_new_ceilings = (tenant != self.tenant).then(|| self.queues.keys()).into_iter().flatten();
         let touched = consumers.keys().copied().chain(released).chain(under_new_ceilings);
         for queue in touched.filter_map(|name| self.queues.get(name)) {

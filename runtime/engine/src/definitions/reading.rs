@@ -54,7 +54,9 @@ impl Definitions {
         for Document { kind, name, body, .. } in documents {
             match (kind, body) {
                 (Kind::Worker, Some(body)) => _ = redefined.insert(name.clone(), decode(&name, &body)?),
-                (Kind::Queue, body) => _ = queues.insert(name.clone(), body.map(|body| decode(&name, &body)).transpose()?),
+                (Kind::Queue, body) => {
+                    _ = queues.insert(name.clone(), body.map(|body| decode(&name, &body)).transpose()?)
+                }
                 (Kind::Secret, Some(body)) => {
                     _ = Arc::make_mut(&mut secrets).insert(name.clone(), decode(&name, &body)?)
                 }
