@@ -20,7 +20,7 @@ use super::listeners::Bound;
 /// The routes of `api` and of the dashboard, to be served on `listener`.
 pub fn beside(api: Router, listener: &Bound, admin_token: &str, engine: &Engine) -> Router {
     let is_tls = listener.listener.tls.is_some();
-    let scope = Scope::of_bridge(Name::default_namespace(), "dashboard");
+    let scope = Scope::of_server(Name::default_namespace(), "dashboard");
     let sign_outs = Arc::new(StoredSignOuts { engine: engine.clone(), scope });
     let settings = Settings { api: api.clone(), connection_of, is_tls, secret: admin_token.into(), sign_outs };
     api.merge(wharfie_dashboard::router(settings))
