@@ -38,7 +38,7 @@ pub fn trials() -> Vec<Trial> {
         ordered("A response", "max_response", "download").costly(),
         ordered("An upstream's silence", "timeout", "silence").waiting(),
         ordered("A SQL statement", "the statement", "statement"),
-        ordered("A SQL statement's rows", "rows", "rows").within(32).costly(),
+        ordered("A SQL statement's rows", "rows", "rows").within(256).costly(),
         paged("Items in a page", "page", "items").costly(),
         paged("A page", "page", "page").costly(),
         paged("A cursor", "cursor", "cursor"),

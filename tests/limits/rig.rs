@@ -135,7 +135,7 @@ impl Rig {
 
     /// A client in the tenant's namespace of this name, which is made if need be.
     pub async fn tenant(&self, name: &str) -> Api {
-        self.namespace(name, json!({"bridges": [format!("conductor:default/{name}*")]})).await
+        self.namespace(name, json!({"bridges": [format!("conductor:default/{name}_*")]})).await
     }
 }
 

@@ -21,7 +21,7 @@ pub fn trials() -> Vec<Trial> {
             repeating(rig, "schedules", "[schedules.sN]\nevery = '1d'", n).await
         }),
         refused("Things of bridges in it", "bridges", async |rig, n| {
-            repeating(rig, "tasks", "[bridges.conductor.tasks.tasksN]", n).await
+            repeating(rig, "tasks", "[bridges.conductor.tasks.tasks_N]", n).await
         }),
         refused("Queues", "queues", async |rig, n| repeating(rig, "queues", "[queues.qN]", n).await),
         refused("Versions of one worker", "versions", async |rig, n| {

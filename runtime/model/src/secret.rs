@@ -32,7 +32,9 @@ pub fn read(source: &[u8]) -> Result<Secret, BadInput> {
     let value = source.strip_suffix(b"\r\n").or(source.strip_suffix(b"\n")).unwrap_or(source);
     if value.len() > limits::SECRET_BYTES {
         let limit = limits::show_bytes(limits::SECRET_BYTES);
-        return Err(BadInput::TooLarge(format!("the value is past the limit of {limit} for a secret")));
+        return Err(BadInput::TooLarge(format!(
+            "the value is past the limit of {limit} for a secret; check what it was read from"
+        )));
     }
     match str::from_utf8(value) {
         Ok("") => Err(BadInput::Invalid("the value is empty; check what it was read from".into())),
