@@ -1,6 +1,6 @@
 // Deploys `tests/guests/chaos`, as the worker that the load runs on and under other names.
 
-import { createHmac } from "node:crypto";
+import { signatureOf } from "../clients/github.js";
 
 /** @import { Clients } from "./clients.js" */
 /** @import { Order, Request } from "./types.js" */
@@ -24,8 +24,8 @@ const HOOK_SECRET = "the secret of the hook";
  * @type {(order: Order) => Request}
  */
 export function signed(order) {
-  const signature = createHmac("sha256", HOOK_SECRET).update(JSON.stringify(order)).digest("hex");
-  const headers = { "x-github-delivery": order.name, "x-hub-signature-256": `sha256=${signature}` };
+  const signature = signatureOf(HOOK_SECRET, order);
+  const headers = { "x-github-delivery": order.name, "x-hub-signature-256": signature };
   return { path: "/hooks/orders/orders", body: order, headers, expected: [200] };
 }
 
@@ -46,7 +46,9 @@ export class Worker {
     /** How long anything is kept. */
     this.retention = isSoak ? "30s" : "7d";
     const policy = `${RETRY}\nretention = "${this.retention}"`;
-    const queues = Object.entries(QUEUES).map(([name, own]) => `[queues.${name}]\n${policy}\n${own}`);
+    const queues = Object.entries(QUEUES).map(
+      ([name, own]) => `[queues.${name}]\n${policy}\n${own}`,
+    );
     this.#manifest = `
       ${queues.join("\n")}
       [upstreams.outside]

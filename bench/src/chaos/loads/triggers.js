@@ -50,15 +50,26 @@ export function rounds({ clients, findings }, random) {
     async act(turn) {
       const body = random.between(2, 5);
       const request = { body, headers: clients.once(`${turn}`), expected: ACCEPTED };
-      wanted.set((await clients.insist({ ...request, path: "/v1/queues/rounds/jobs" })).body.id, body);
+      wanted.set(
+        (await clients.insist({ ...request, path: "/v1/queues/rounds/jobs" })).body.id,
+        body,
+      );
       started();
     },
     async check(api) {
       const results = new Map((await endedJobs(api, "rounds")).map((job) => [job.id, job.result]));
       for (const [id, count] of wanted) {
-        findings.require("durable", results.get(id)?.length === count, `${id} has not run ${count} rounds`);
+        findings.require(
+          "durable",
+          results.get(id)?.length === count,
+          `${id} has not run ${count} rounds`,
+        );
       }
-      findings.checkTickets("rounds", [...results.values()].flat(), await clients.counter("rounds"));
+      findings.checkTickets(
+        "rounds",
+        [...results.values()].flat(),
+        await clients.counter("rounds"),
+      );
     },
   };
 }
