@@ -333,3 +333,19 @@ async fn a_worker_that_is_deleted_while_its_manifest_is_read_is_simply_gone() {
     known.assert_problem(404, &["deleted"]);
     assert_eq!(all.json(200)["workers"], json!([]));
 }
+
+#[tokio::test]
+async fn a_cancel_whose_job_cannot_be_read_back_says_that_it_was_made() {
+    need_postgres!();
+    let url = postgres::shared().new_database();
+    let [node] = nodes(&url, [&[]]).await;
+    node.deploy("probe", "probe", "[queues.probe]\nretry = { delay = '1h' }").await;
+    let id = node.enqueue("probe", "", &json!({"then": {"retry": "later"}})).await;
+    eventually("it has failed once", async || (node.job(&id).await["attempt_count"] == 1).then_some(())).await;
+
+    // Only the read of a job's history needs this column.
+    psql(&url, "ALTER TABLE attempts RENAME record TO hidden");
+    node.send(Method::POST, &format!("/v1/jobs/{id}/cancel")).await.assert_problem(503, &["was carried out"]);
+    psql(&url, "ALTER TABLE attempts RENAME hidden TO record");
+    assert_eq!(node.job(&id).await["state"], "cancelled");
+}

@@ -48,7 +48,7 @@ export class Clients {
       !this.#isCalm && PASSING.includes(status),
       `${request.path} gave ${status}: ${JSON.stringify(body)}`,
     );
-    const isRefused = status >= 400 && !/may or may not/.test(body?.detail);
+    const isRefused = status >= 400 && !/may or may not|was carried out/.test(body?.detail);
     return { fate: isRefused ? "refused" : "unknown", status, body };
   }
 

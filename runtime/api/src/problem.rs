@@ -102,16 +102,14 @@ impl From<Error> for Problem {
             Error::Gone(detail) => return Self::new(StatusCode::GONE, detail),
             Error::KeyReused => return Self::new(StatusCode::UNPROCESSABLE_ENTITY, error.to_string()),
             Error::Internal(_) | Error::Store(StoreError::Rejected(_)) => return Self::internal(error),
-            Error::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "try again shortly"),
-            Error::Store(StoreError::Unavailable(_)) => {
-                (StatusCode::SERVICE_UNAVAILABLE, "nothing was changed, so try again shortly")
+            // No remedy here says that nothing was changed: the request may have made an earlier commit.
+            Error::Unavailable(_) | Error::Store(StoreError::Unavailable(_)) => {
+                (StatusCode::SERVICE_UNAVAILABLE, "try again shortly")
             }
             Error::Store(StoreError::InDoubt(_)) => {
                 (StatusCode::SERVICE_UNAVAILABLE, "check whether the request took effect before you repeat it")
             }
-            Error::Store(StoreError::Full(_)) => {
-                (StatusCode::INSUFFICIENT_STORAGE, "nothing was changed, so free some space and try again")
-            }
+            Error::Store(StoreError::Full(_)) => (StatusCode::INSUFFICIENT_STORAGE, "free some space and try again"),
         };
         if error.tells_of_node() && present_tenant().is_some() {
             let lack = if status == StatusCode::INSUFFICIENT_STORAGE { "has no room left" } else { "is not available" };
