@@ -28,33 +28,58 @@ const UNTIMED_ALLOWANCE = 4;
 export async function runMatrix(scope, site, { matrix, scale, limitSeconds }) {
   assert(matrix);
   const results = [];
-  for (const table of matrix.tables) {
-    /** @type {Row[]} */
-    const rows = table.cells.map(({ name, size, per }) => ({
-      name,
-      size: Math.ceil(size * scale),
-      per,
-      readings: [],
-    }));
+  for (const full of matrix.tables) {
+    const cells = full.cells.map((cell) => ({ ...cell, size: Math.ceil(cell.size * scale) }));
+    /** @type {Map<Cell, Reading[]>[]} */
+    const columns = [];
     for (const system of matrix.systems) {
-      await scope.child().run(async (shared) => {
-        const outside = await table.start?.(shared, site);
-        const bench = await openBench(shared, site, system, table, outside?.settings, limitSeconds);
-        const readings = rows.map(() => /** @type {Reading[]} */ ([]));
-        for (const growth of GROWTHS) {
-          for (const [index, cell] of table.cells.entries()) {
-            const size = Math.ceil(cell.size * scale) * growth;
-            const reading = await measure(shared.child(), bench, cell, size, outside);
-            readings[index]?.push(reading);
-            console.error(`${system.name}, ${describe(cell, size, reading)}`);
-          }
-        }
-        rows.forEach((row, index) => row.readings.push(readings[index] ?? []));
-      });
+      columns.push(await runTable(scope.child(), site, system, { ...full, cells }, limitSeconds));
     }
-    results.push({ title: table.title, rows });
+    /** @type {Row[]} */
+    const rows = cells.map((cell) => {
+      const { name, size, per } = cell;
+      return { name, size, per, readings: columns.map((column) => column.get(cell) ?? []) };
+    });
+    results.push({ title: full.title, rows });
   }
   return results;
+}
+
+/**
+ * Gives each cell's readings. If a server fails, so do the cells that are left.
+ * @param {Scope} scope
+ * @param {Site} site
+ * @param {System} system
+ * @param {Table} table
+ * @param {number} limitSeconds
+ */
+async function runTable(scope, site, system, table, limitSeconds) {
+  const readings = new Map(table.cells.map((cell) => [cell, /** @type {Reading[]} */ ([])]));
+  try {
+    await scope.run(async () => {
+      const outside = await table.start?.(scope, site);
+      const bench = await openBench(scope, site, system, table, outside?.settings, limitSeconds);
+      for (const growth of GROWTHS) {
+        for (const [cell, own] of readings) {
+          const reading = await measure(scope.child(), bench, cell, cell.size * growth, outside);
+          own.push(reading);
+          console.error(`${system.name}, ${describe(cell, cell.size * growth, reading)}`);
+        }
+      }
+    });
+    return readings;
+  } catch (error) {
+    const failed = failureOf(error);
+    console.error(`${system.name}, ${table.name}: ${failed.failure}`);
+    return new Map(
+      [...readings].map(([cell, own]) => [cell, GROWTHS.map((_, at) => own[at] ?? failed)]),
+    );
+  }
+}
+
+/** @param {unknown} error */
+function failureOf(error) {
+  return { failure: error instanceof Error ? error.message : String(error) };
 }
 
 /**
@@ -115,7 +140,7 @@ async function measure(scope, bench, cell, size, outside) {
       return rig.cost ?? assert.fail("it timed nothing");
     });
   } catch (error) {
-    return { failure: error instanceof Error ? error.message : String(error) };
+    return failureOf(error);
   } finally {
     clearTimeout(timer);
   }

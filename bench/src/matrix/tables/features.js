@@ -5,6 +5,7 @@ import { randomBytes } from "node:crypto";
 import { readFile, writeFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 
+import { formatNumber } from "../../statistics.js";
 import { SOURCE_MANIFEST } from "../../workloads/connectors.js";
 import { decode, encode, MB, ordersOf } from "../orders.js";
 
@@ -30,7 +31,7 @@ const withOptions = (name, size, optionsOf) => ({
 
 /** @type {(jobs: number, name: string, size: number, per: string, chore: string) => Cell<Outside>} */
 const repeating = (jobs, name, size, per, chore) => ({
-  name: `${jobs} ${jobs === 1 ? "job" : "jobs"} with # ${name}`,
+  name: `${formatNumber(jobs)} jobs with # ${name}`,
   size,
   per,
   async run(rig, times, { database }) {

@@ -16,6 +16,7 @@ import { bySize, ordersOf } from "../orders.js";
  * @property {string} name
  * @property {Guest} guest
  * @property {number} jobs About a tenth of a second's worth.
+ * @property {number} callers How many jobs wait on an upstream at once.
  * @property {number} pairs The same, for `crunch`.
  * @property {(outside: Outside) => [string, ...string[]]} native The command that crunches outside Wharfie.
  */
@@ -29,6 +30,7 @@ const LANGUAGES = [
     name: "Rust",
     guest: "chores",
     jobs: 2000,
+    callers: 2000,
     pairs: 1000,
     native: ({ nativeRust }) => [nativeRust],
   },
@@ -36,13 +38,15 @@ const LANGUAGES = [
     name: "JavaScript",
     guest: "chores-js",
     jobs: 400,
+    callers: 100,
     pairs: 10,
     native: () => [process.execPath, join(GUESTS, "chores-js/native.js")],
   },
   {
     name: "Python",
     guest: "chores-python",
-    jobs: 200,
+    jobs: 100,
+    callers: 100,
     pairs: 5,
     native: () => ["python3", join(GUESTS, "chores-python/src/crunching.py")],
   },
@@ -78,7 +82,7 @@ function payloads({ name, guest, jobs }) {
     ),
     {
       name: `${name}, reusing instances: # of 10 B`,
-      size: 2000,
+      size: 1000,
       per: "job",
       run: async (rig, count) =>
         rig.timeJobs(
@@ -91,7 +95,7 @@ function payloads({ name, guest, jobs }) {
 
 /** @type {(language: Language) => Cell} */
 function state({ name, guest }) {
-  const jobs = 200;
+  const jobs = 100;
   return {
     name: `${name}: ${jobs} jobs with # state operations`,
     size: 20,
@@ -105,10 +109,10 @@ function state({ name, guest }) {
 }
 
 /** @type {(language: Language) => Cell} */
-function waiting({ name, guest, jobs }) {
+function waiting({ name, guest, callers }) {
   return {
     name: `${name}: # at once that wait ${UPSTREAM_DELAY_MS} ms on an upstream`,
-    size: jobs,
+    size: callers,
     per: "job",
     async run(rig, count) {
       const { manifest, counts } = await startUpstream(rig.scope, UPSTREAM_DELAY_MS);
