@@ -23,9 +23,8 @@ async fn polyglot(name: &str) -> (Site, Vec<u8>) {
 #[tokio::test]
 async fn a_javascript_guest_passes_the_suite_and_has_no_quirks() {
     let (site, component) = polyglot("polyglot-js").await;
-    suite::check(&site, component).await;
-    let (site, component) = polyglot("polyglot-js").await;
-    quirks::check(&site, component).await;
+    suite::check(&site, component.clone()).await;
+    quirks::check(&Site::bare(None).with_component("polyglot-js", &component).await, component).await;
 }
 
 #[tokio::test]
