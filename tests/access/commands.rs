@@ -25,7 +25,7 @@ async fn a_token_that_one_command_prints_works_in_the_next() {
         ("enqueue", "enqueue probe --file jobs.json", "Added 1 job"),
     ] {
         let token = run(TOKEN, &format!("tokens create {action} --actions {action}")).await;
-        assert_mentions(&run(token.as_str().unwrap(), line).await, &[said]);
+        assert_mentions(&run(token.as_str().unwrap().split(' ').next().unwrap(), line).await, &[said]);
     }
     let audit = run(TOKEN, "--namespace acme audit --action token --since 1h").await;
     assert_mentions(&audit, &["operator 127.0.0.1 token.revoke ci", "token.create ci grant="]);

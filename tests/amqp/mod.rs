@@ -31,7 +31,10 @@ type Message = (String, BasicProperties, Vec<u8>);
 
 impl Client {
     async fn of(broker: &RabbitMq) -> Self {
-        let connection = Connection::connect(&broker.url(), ConnectionProperties::default()).await.unwrap();
+        Self::on(Connection::connect(&broker.url(), ConnectionProperties::default()).await.unwrap()).await
+    }
+
+    async fn on(connection: Connection) -> Self {
         let channel = connection.create_channel().await.unwrap();
         channel.confirm_select(ConfirmSelectOptions::default()).await.unwrap();
         Self(channel)

@@ -70,7 +70,7 @@ async fn messages_that_are_not_utf8_become_jobs_and_stay_apart() {
         let properties = BasicProperties::default().with_message_id(id.into()).with_headers(table([("~~", text("x"))]));
         ("a~~".to_owned(), properties, numbered(0).2)
     });
-    Client(connection.create_channel().await.unwrap()).publish("binary", messages).await;
+    Client::on(connection).await.publish("binary", messages).await;
 
     server.until_count("probe", "done", 2).await;
     let jobs = server.all_jobs("queue=probe").await;
