@@ -27,6 +27,7 @@ impl Row {
         let limit = number.parse::<usize>().expect(line)
             * match unit {
                 "" | "bytes" | "characters" | "seconds" => 1,
+                "MB" => 1_000_000,
                 "KiB" => 1 << 10,
                 "MiB" => 1 << 20,
                 "GiB" => 1 << 30,

@@ -26,11 +26,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 use wharfie_engine::Shares;
-use wharfie_model::{
-    BadInput,
-    limits::{check_size, show_bytes},
-    name::Name,
-};
+use wharfie_model::{BadInput, limits::check_size, manifest::Size, name::Name};
 
 use crate::{
     problem::{Problem, Result},
@@ -247,7 +243,7 @@ impl<'a> Reader<'a> {
             let Some(chunk) = chunk else { return Ok((bytes.into_boxed_slice().into(), charge)) };
             let size = bytes.len() + chunk.len();
             if size > limit {
-                let limit = show_bytes(limit);
+                let limit = Size(limit);
                 let detail = format!("{what} is past the limit of {limit}; make it smaller, or split it");
                 return Err(BadInput::TooLarge(detail).into());
             }

@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use crate::BadInput;
+use crate::{BadInput, manifest::Size};
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -112,6 +112,6 @@ pub fn check_size(what: &str, size: usize, limit: usize) -> Result<(), BadInput>
     }
     Err(BadInput::TooLarge(format!(
         "{what} is {size} bytes, past the limit of {}; make it smaller, or split it",
-        show_bytes(limit)
+        Size(limit)
     )))
 }
