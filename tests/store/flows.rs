@@ -12,6 +12,7 @@ use super::*;
 
 on_both_stores!(
     a_step_commits_once_under_its_lease_and_lasts_until_the_job_starts_over,
+    jobs_that_are_read_at_once_each_get_their_own_content_and_steps,
     a_wait_takes_the_oldest_signal_of_its_name_however_they_race,
     a_twin_in_mid_flow_keeps_its_payload_and_is_followed,
     a_sleeper_keeps_its_key_and_sleeps_on_if_it_is_cancelled_and_retried,
@@ -115,6 +116,28 @@ async fn a_step_commits_once_under_its_lease_and_lasts_until_the_job_starts_over
     assert_eq!((store.values(id).await.len(), store.value("count").await.unwrap().0), (1, "4".into()));
     store.apply(Change::Remove(vec![job], Removal::Finished)).await.unwrap();
     assert_eq!(store.values(id).await, []);
+}
+
+async fn jobs_that_are_read_at_once_each_get_their_own_content_and_steps(db: Db) {
+    let (store, mut jobs) = (TestStore::open(db).await, Vec::new());
+    for (count, length) in [(0, 1), (1, 100_000), (15, 2), (16, 3), (17, 4)] {
+        let text = "1".repeat(length);
+        let id = store.add(vec![store.new_job(&text, JobOptions::default())]).await[0];
+        let (job, mut steps) = (store.claim_one().await, FlowChange::new(0, 1));
+        let values = Vec::from_iter((0..count).map(|number| Body::json(format!("{text}{number}"))));
+        values.iter().for_each(|value| steps.ran("step", value.clone(), store.now()));
+        store.apply(store.ending(&job, done(), with_steps(steps, Effects::default()))).await.unwrap();
+        jobs.push((id, Body::json(text), values));
+    }
+
+    let store = &store;
+    let reads = jobs.into_iter().map(|(id, payload, values)| async move {
+        assert!(store.job_content(id).await.unwrap().unwrap().payload == payload, "{id}");
+        assert_eq!(store.summary(id).await.unwrap().unwrap().job.id, id);
+        assert!(store.values(id).await.into_iter().eq(values.into_iter().map(Some)), "{id}");
+    });
+    join_all(reads).await;
+    assert!(store.job_content(JobId(1)).await.unwrap().is_none() && store.summary(JobId(1)).await.unwrap().is_none());
 }
 
 async fn a_wait_takes_the_oldest_signal_of_its_name_however_they_race(db: Db) {
