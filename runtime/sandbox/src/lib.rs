@@ -21,6 +21,7 @@ mod program;
 mod reply;
 mod reuse;
 mod run;
+pub mod scheduling;
 mod sections;
 mod share;
 mod slots;
@@ -187,11 +188,6 @@ impl Sandbox {
         Pace::new(&self.0.turns, share)
     }
 
-    /// Ends once a guest has used up two slices in a row, since this last ended. It is for one caller.
-    pub async fn hogged(&self) {
-        self.0.turns.hogged().await;
-    }
-
     /// The most slots that one share can hold, which it gets only while no other holds any.
     pub fn most_slots_per_share(&self) -> usize {
         self.0.slots.most_per_share()
@@ -260,19 +256,6 @@ impl Sandbox {
     }
 }
 
-/// The names of the threads that a sandbox starts, whose priorities are its own to set.
-pub const THREAD_NAMES: [&str; 2] = [GUEST_THREAD, ticker::THREAD];
-const GUEST_THREAD: &str = "wharfie-guest";
-
-/// Gives the calling thread a third of the main one's weight, so that guests cannot crowd out the API
-/// and the store. Only on Linux is that weight a thread's own.
-fn step_back() {
-    use rustix::process::{getpid, getpriority_process, setpriority_process};
-    if cfg!(target_os = "linux") {
-        _ = getpriority_process(Some(getpid())).and_then(|main| setpriority_process(None, main + 5));
-    }
-}
-
 /// The runtime for guests, which unlike a bare one may be dropped from async code.
 struct Threads {
     handle: Handle,
@@ -283,8 +266,8 @@ impl Threads {
     fn start() -> io::Result<Self> {
         let runtime = runtime::Builder::new_multi_thread()
             .worker_threads(thread::available_parallelism().map_or(1, NonZero::get))
-            .thread_name(GUEST_THREAD)
-            .on_thread_start(step_back)
+            .thread_name(scheduling::GUEST_THREAD)
+            .on_thread_start(scheduling::step_back)
             // A poll here can last a whole slice, so look for timers and outside wake-ups often.
             .event_interval(16)
             .global_queue_interval(2)

@@ -12,7 +12,8 @@ use std::{
 
 use wasmtime::Engine;
 
-pub const THREAD: &str = "wharfie-ticker";
+use crate::scheduling::{TICKER_THREAD, wake_on_time};
+
 const TICK: Duration = Duration::from_millis(1);
 /// The ticks in a slice, after which a guest must yield. The first may come at once.
 pub const SLICE_TICKS: u64 = 2;
@@ -37,7 +38,7 @@ impl Ticker {
     pub fn start(engine: Engine) -> io::Result<Self> {
         let state = Arc::<State>::default();
         let shared = state.clone();
-        let thread = thread::Builder::new().name(THREAD.into()).spawn(move || shared.tick(&engine))?;
+        let thread = thread::Builder::new().name(TICKER_THREAD.into()).spawn(move || shared.tick(&engine))?;
         Ok(Self { state, thread: thread.thread().clone() })
     }
 
@@ -82,19 +83,3 @@ impl State {
         }
     }
 }
-
-/// Takes this thread out of `SCHED_BATCH`, which it inherits from a server's. Under that policy it could
-/// not cut in on the very guests that it must interrupt, and their slices would last several times as long.
-#[cfg(target_os = "linux")]
-#[expect(unsafe_code, reason = "no safe crate in the tree sets a scheduling policy")]
-fn wake_on_time() {
-    // SAFETY: both calls only read their arguments, and the parameter block is a plain integer.
-    unsafe {
-        if libc::sched_getscheduler(0) == libc::SCHED_BATCH {
-            libc::sched_setscheduler(0, libc::SCHED_OTHER, &std::mem::zeroed());
-        }
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn wake_on_time() {}

@@ -150,6 +150,7 @@ impl Turns {
         Self { state: Mutex::new(State { free: threads, ..State::default() }), hogged: Notify::new() }
     }
 
+    /// Ends once a guest has used up two slices in a row, since this last ended. It is for one caller.
     pub async fn hogged(&self) {
         self.hogged.notified().await;
     }

@@ -9,7 +9,6 @@ mod listeners;
 pub mod logging;
 pub mod mounts;
 pub mod process;
-mod scheduling;
 mod secrets;
 pub mod settings;
 mod traces;
@@ -31,7 +30,7 @@ use wharfie_bridges::Footing;
 use wharfie_engine::Engine;
 use wharfie_model::time::Period;
 use wharfie_outbound::Outbound;
-use wharfie_sandbox::{CompilerCommand, Sandbox};
+use wharfie_sandbox::{CompilerCommand, Sandbox, scheduling};
 use wharfie_store::{Clock, Location, NodeProfile, Store};
 
 pub use self::{

@@ -25,7 +25,7 @@ pub fn raise_open_files_limit() {
 /// The runtime for the API and the store. Guests have a thread on every core, so this takes half as
 /// many; more would only pass the same work back and forth.
 pub fn runtime() -> Builder {
-    super::scheduling::prefer_batches();
+    wharfie_sandbox::scheduling::prefer_batches();
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2)));
     builder
