@@ -114,6 +114,22 @@ async fn an_oauth_token_is_shared_masked_and_dropped_on_a_401() {
     assert_mentions(&refusal, &["token endpoint of upstream \"api\"", "401", "invalid_client", "client_secret=****"]);
 }
 
+#[tokio::test]
+async fn a_token_is_dropped_on_a_401_that_cannot_be_unpacked() {
+    let issuer = MockUpstream::start(async |_| Json(json!({"access_token": "issued-token"}))).await;
+    let mock = MockUpstream::start(async |_| (StatusCode::UNAUTHORIZED, [("content-encoding", "br")], "packed")).await;
+    let server = Server::start(Db::Sqlite).await;
+    server.set_secret("SECRET", "right-secret").await;
+    let oauth = format!("[upstreams.api.oauth]\ntoken_url = '{}'\nclient_id = 'me'\n", issuer.url);
+    let sections = upstream("api", &mock.url, &(oauth + "client_secret = '{{secrets.SECRET}}'"));
+    server.deploy("probe", "probe", &sections).await;
+
+    for exchanges in [1, 2] {
+        assert_mentions(&server.probe_failure(get(&mock.url)).await, &["cannot be masked"]);
+        assert_eq!(issuer.requests().len(), exchanges);
+    }
+}
+
 fn contents(folder: &Path) -> String {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let read = |path: &Path| String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned();

@@ -90,16 +90,21 @@ impl Call {
         }
 
         let mut response = client.send(peer.clone(), &url, request, timeouts).await?.map(BodyExt::boxed_unsync);
+        // Noted first, since even an answer that cannot be unpacked may refuse a token.
+        if let Some(Bearer { slot, token, .. }) = &bearer {
+            slot.report(token, response.status() == StatusCode::UNAUTHORIZED);
+        }
+        if let Some((service, token)) = &login {
+            service.note_answer(token, response.status(), &[]);
+        }
         if credentials.are_secret() {
             response = unzip::plain(response, peer)?;
         }
         response = echo::masked(response, &credentials.mask);
-        if let Some(Bearer { slot, token, mask }) = bearer {
-            slot.report(&token, response.status() == StatusCode::UNAUTHORIZED);
+        if let Some(Bearer { token, mask, .. }) = bearer {
             response = echo::masked(echo::masked(response, &token.mask), &mask);
         }
-        if let Some((service, token)) = login {
-            service.note_answer(&token, response.status(), &[]);
+        if let Some((_, token)) = login {
             response = echo::masked(response, &token.mask);
         }
         Ok(response)
