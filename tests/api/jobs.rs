@@ -5,7 +5,10 @@ use wharfie_model::limits;
 
 use super::*;
 
-on_both_stores!(an_action_on_many_jobs_needs_a_filter_or_a_confirmation,);
+on_both_stores!(
+    an_action_on_many_jobs_needs_a_filter_or_a_confirmation,
+    cancelling_by_state_spares_the_jobs_that_move_up,
+);
 
 #[tokio::test]
 async fn what_cannot_be_honoured_adds_no_job() {
@@ -149,4 +152,14 @@ async fn an_action_on_many_jobs_needs_a_filter_or_a_confirmation(db: Db) {
         assert_eq!(act(path).await.json(200), json!({"count": count}), "{path}");
     }
     assert_eq!(Vec::from_iter(server.all_jobs("").await.iter().map(|job| &job["payload"])), [3]);
+}
+
+async fn cancelling_by_state_spares_the_jobs_that_move_up(db: Db) {
+    let server = server_on(db).await;
+    for payload in 0..3 {
+        server.enqueue("idle", "?key=a", &json!(payload)).await;
+    }
+    let cancelled = server.send(Method::POST, "/v1/jobs/cancel?queue=idle&state=ready").await;
+    assert_eq!(cancelled.json(200), json!({"count": 1}));
+    assert_eq!((server.count("idle", "ready").await, server.count("idle", "blocked").await), (1, 1));
 }

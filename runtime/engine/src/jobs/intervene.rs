@@ -174,11 +174,13 @@ struct Sweep<'a> {
 impl Sweep<'_> {
     async fn run(&mut self, filter: &JobFilter, states: &[JobState]) -> Result<()> {
         let began = self.jobs.store.now();
+        // An unfinished job may have moved to a state, or a place in line, that the walk had passed. With one
+        // state, though, another round would take the jobs that have only just moved up in place of those that went.
+        let may_repeat = matches!(self.action, Action::Cancel | Action::Purge) && self.query.state.is_none();
         loop {
             let before = self.count;
             self.go_round(filter, states).await?;
-            // An unfinished job may have moved to a state, or a place in line, that the walk had passed.
-            if self.count == before || !matches!(self.action, Action::Cancel | Action::Purge) {
+            if self.count == before || !may_repeat {
                 return Ok(());
             }
             self.query.until = Some(self.query.until.map_or(began, |until| until.min(began)));
