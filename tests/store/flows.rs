@@ -130,7 +130,8 @@ async fn jobs_that_are_read_at_once_each_get_their_own_content_and_steps(db: Db)
         jobs.push((id, Body::json(text), values));
     }
 
-    let store = &store;
+    let (store, (repeated, _, steps)) = (&store, &jobs[2]);
+    assert!(join_all((0..600).map(|_| store.values(*repeated))).await.iter().all(|read| read.len() == steps.len()));
     let reads = jobs.into_iter().map(|(id, payload, values)| async move {
         assert!(store.job_content(id).await.unwrap().unwrap().payload == payload, "{id}");
         assert_eq!(store.summary(id).await.unwrap().unwrap().job.id, id);

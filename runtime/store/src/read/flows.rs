@@ -50,8 +50,10 @@ impl Store {
             "SELECT job, {} FROM steps WHERE job IN_BATCH AND number < {FIRST_STEPS} ORDER BY job, number",
             step_columns(Bodies::Small)
         );
+        // SQLite takes a long batch in parts, each of which would give a repeated job's steps.
+        let distinct = BTreeSet::from_iter(jobs.iter().copied());
         let mut found = HashMap::<JobId, Vec<SizedStep>>::default();
-        for row in self.backend.fetch(Batch::of(jobs).column("job", |job| *job).sql(sql)).await? {
+        for row in self.backend.fetch(Batch::of(&distinct).column("job", |job| *job).sql(sql)).await? {
             found.entry(JobId(row.next()?)).or_default().push(sized_step(&row)?);
         }
         Ok(jobs.iter().map(|job| found.get(job).cloned().unwrap_or_default()).collect())
