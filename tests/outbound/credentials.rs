@@ -191,3 +191,15 @@ async fn an_answer_that_is_compressed_unasked_is_unpacked_and_masked_or_else_ref
         assert_mentions(&server.probe_failure(get(&format!("http://api.upstream/{path}"))).await, &[cause]);
     }
 }
+
+#[tokio::test]
+async fn an_empty_chunked_answer_that_is_said_to_be_gzip_is_empty() {
+    let mock = MockUpstream::start(async |_| {
+        let nothing = futures_util::stream::empty::<std::io::Result<Vec<u8>>>();
+        ([("content-encoding", "gzip")], axum::body::Body::from_stream(nothing))
+    });
+    let (mock, server) = (mock.await, Server::start(Db::Sqlite).await);
+    server.set_secret("KEY", KEY).await;
+    server.deploy("probe", "probe", &upstream("api", &mock.url, "headers = { X-Key = '{{secrets.KEY}}' }")).await;
+    assert_eq!(server.probe(json!([get("http://api.upstream/")])).await[0]["body"], "");
+}

@@ -40,8 +40,8 @@ pub(super) fn plain(mut response: Response<CallBody>, peer: Arc<Peer>) -> Result
         response.headers_mut().remove(name);
     }
     Ok(response.map(|body| {
-        let unzipper =
-            Unzipper { body, packed: Bytes::new(), decoder: MultiGzDecoder::new(Vec::new()), given: 0, peer };
+        let decoder = MultiGzDecoder::new(Vec::new());
+        let unzipper = Unzipper { body, packed: Bytes::new(), decoder, has_begun: false, given: 0, peer };
         let pieces = stream::try_unfold(unzipper, |mut unzipper| async {
             Ok(unzipper.next().await?.map(|piece| (Frame::data(piece), unzipper)))
         });
@@ -53,6 +53,8 @@ struct Unzipper {
     body: CallBody,
     packed: Bytes,
     decoder: MultiGzDecoder<Vec<u8>>,
+    /// Whether any byte has come. A body without a length may turn out to have none, which is no damage.
+    has_begun: bool,
     given: usize,
     peer: Arc<Peer>,
 }
@@ -66,8 +68,11 @@ impl Unzipper {
                 self.decoder.write_all(&step).and_then(|()| self.decoder.flush()).map_err(damaged)?;
             } else if let Some(frame) = self.body.frame().await {
                 self.packed = frame?.into_data().unwrap_or_default();
-            } else {
+                self.has_begun |= !self.packed.is_empty();
+            } else if self.has_begun {
                 return self.decoder.try_finish().map(|()| None).map_err(damaged);
+            } else {
+                return Ok(None);
             }
         }
         let piece = mem::take(self.decoder.get_mut());
