@@ -61,6 +61,22 @@ async fn answers_that_nobody_picks_up_hold_the_clients_back() {
     server.until_count("probe", "done", 2).await;
 }
 
+#[tokio::test]
+async fn a_full_zone_is_reported_and_tried_again_while_answers_stream_into_another() {
+    let server = start(&Site::new(Db::Sqlite).await, &[]).await;
+    server.deploy("probe", "probe", "[bridges.dropzone]\ndrop_into = ['small', 'busy']").await;
+    set_metrics(&server, "small", json!({"MaxPayloadCount": 1})).await;
+    set_metrics(&server, "busy", json!({"MaxPayloadCount": 10_000_000})).await;
+    let again = json!({"again_until": {"count": 100_000, "delay_ms": 0}});
+    server.enqueue_all("probe", vec![json!({"steps": [answer("busy", json!(0), json!({})), again]}); 16]).await;
+
+    server.probe(json!([answer("small", json!(0), json!({})), answer("small", json!(1), json!({}))])).await;
+    assert_mentions(&trouble(&server, "outbox").await, &["zone \"small\""]);
+    for number in ["0", "1"] {
+        assert_eq!(eventually("the next answer", async || pick_up(&server, "small").await).await, number);
+    }
+}
+
 async fn answers_arrive_in_order_or_say_why_not(db: Db) {
     let server = start(&Site::new(db).await, &[]).await;
     server.deploy("probe", "probe", "[bridges.dropzone]\ndrop_into = ['small', 'other']").await;

@@ -98,6 +98,10 @@ impl<'a> Pass<'a> {
             let jobs = one_move(self.zones, page).await?;
             let Some(last) = jobs.len().checked_sub(1) else { return Ok(queue) };
             self.deliver(&jobs).await?;
+            // Steady answers leave no page empty, and a full zone is tried again only in the next pass.
+            if jobs.len() == places.len() && places.len() < MOVE_JOBS {
+                return Ok(queue);
+            }
             // With nothing passed over the front is next, where a late commit may have put a job.
             after = places.into_iter().nth(last).filter(|_| !self.full.is_empty());
         }
