@@ -3,7 +3,7 @@
 //! A broker passes on whatever bytes a publisher put in a routing key, a property or a header's name, and
 //! headers of any depth. The library takes only UTF-8, so one such message would stop its subscription for good.
 
-use std::fmt::Write;
+use std::{fmt::Write, io};
 
 use sha2::{Digest, Sha256};
 
@@ -13,6 +13,8 @@ const CONTENT_BODY: u8 = 3;
 const HEARTBEAT: u8 = 8;
 /// A frame's kind, its channel and the size of its payload. One more byte follows the payload.
 const HEAD_BYTES: usize = 7;
+/// The library's own limit on a frame, which it cannot apply to one that is held back until it is whole.
+const FRAME_BYTES: usize = 16 << 20;
 /// The class and the method of `basic.deliver`.
 const DELIVER: [u8; 4] = [0, 60, 0, 60];
 /// A table or an array inside this many others becomes void.
@@ -31,12 +33,16 @@ const PROPERTIES: [Property; 14] = {
 };
 
 /// Adds the whole frames at the start of `input` to `output`, and says how many bytes they took.
-pub(super) fn mend(input: &[u8], output: &mut Vec<u8>) -> usize {
+pub(super) fn mend(input: &[u8], output: &mut Vec<u8>) -> io::Result<usize> {
     let mut rest = input;
     while let Some(&[kind, _, _, size @ ..]) = rest.first_chunk::<HEAD_BYTES>() {
         // Whatever this is, it is not AMQP, and the library has words for that.
         let is_frame = matches!(kind, METHOD | CONTENT_HEADER | CONTENT_BODY | HEARTBEAT);
         let length = if is_frame { HEAD_BYTES + u32::from_be_bytes(size) as usize + 1 } else { rest.len() };
+        if length > FRAME_BYTES {
+            let cause = format!("it sent a frame of {length} bytes, past the limit of {FRAME_BYTES}");
+            return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+        }
         let Some((frame, after)) = rest.split_at_checked(length) else { break };
         let start = output.len();
         if (Copier { rest: frame, output }).frame(kind).is_none() {
@@ -45,7 +51,7 @@ pub(super) fn mend(input: &[u8], output: &mut Vec<u8>) -> usize {
         }
         rest = after;
     }
-    input.len() - rest.len()
+    Ok(input.len() - rest.len())
 }
 
 /// Each method gives nothing if the frame is malformed, or of a kind that needs no mending.
@@ -206,7 +212,7 @@ mod tests {
         let (mut unread, mut output) = (Vec::new(), Vec::new());
         for piece in input.chunks(piece) {
             unread.extend_from_slice(piece);
-            let used = mend(&unread, &mut output);
+            let used = mend(&unread, &mut output).unwrap();
             unread.drain(..used);
         }
         output
@@ -226,5 +232,10 @@ mod tests {
             }
         }
         assert_eq!(mended(b"HTTP/1.1 400", 12), b"HTTP/1.1 400");
+    }
+
+    #[test]
+    fn a_frame_past_the_limit_is_refused_by_its_head() {
+        assert!(mend(&[CONTENT_BODY, 0, 1, 0xff, 0xff, 0xff, 0], &mut Vec::new()).is_err());
     }
 }

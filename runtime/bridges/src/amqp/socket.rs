@@ -66,7 +66,7 @@ impl AsyncRead for Socket {
             partial.extend_from_slice(&buffer[..count]);
             mended.get_mut().clear();
             mended.set_position(0);
-            let used = frames::mend(partial, mended.get_mut());
+            let used = frames::mend(partial, mended.get_mut())?;
             partial.drain(..used);
         }
     }
