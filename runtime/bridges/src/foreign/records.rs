@@ -24,7 +24,7 @@ const KEYS_PER_PAGE: usize = 100;
 /// The health board's name for the keeping of records.
 const PART: &str = "stored tasks";
 
-/// A stored format: a field may be added, with a default, but never renamed.
+/// A stored format, under the rules of [`crate::record`].
 #[derive(Serialize, Deserialize)]
 pub(super) struct Record<T> {
     pub server: Name,

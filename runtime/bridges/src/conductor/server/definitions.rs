@@ -18,9 +18,10 @@ use super::{
     names::Line,
     policy,
 };
-use crate::conductor::shapes::{ErrorBody, TaskDef};
-
-use crate::record;
+use crate::{
+    conductor::shapes::{ErrorBody, TaskDef},
+    record,
+};
 
 const BODY_BYTES: usize = 4 << 20;
 const MOST_AT_ONCE: usize = 1_000;

@@ -28,7 +28,6 @@ use super::{
     IS_OFF, NAME,
     zones::{Result, Zones},
 };
-
 use crate::part::Part;
 
 /// How often a loop looks for work that no signal told it of, and tries again after a failure.

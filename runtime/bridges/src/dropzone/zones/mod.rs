@@ -36,7 +36,6 @@ pub use self::{
     notes::{Notes, Statistics},
     payloads::{Label, Payload, ZONE_HEADER, recipient_named},
 };
-
 use crate::record;
 
 /// The content type of all that zones hold.

@@ -24,9 +24,14 @@ use super::{
     Sender, Subject, connection_name, is_lasting, secrets,
     shapes::{self, Configuration, EncryptedField, Notification, one_id},
 };
-use crate::records365::{NAME, Records365, Target, api::Api, settings::serves};
-
-use crate::{record, records365::settings::AsOf};
+use crate::{
+    record,
+    records365::{
+        NAME, Records365, Target,
+        api::Api,
+        settings::{AsOf, serves},
+    },
+};
 
 /// Whole numbers up to this are exact in a double.
 const LARGEST_EXACT: f64 = (1_u64 << 53) as f64;

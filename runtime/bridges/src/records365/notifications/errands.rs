@@ -21,11 +21,10 @@ use super::{
     Handled, Subject,
     shapes::{self, Notification, Span},
 };
-use crate::records365::Records365;
-
-use crate::record;
+use crate::{record, records365::Records365};
 
 const NOTES_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
+
 #[derive(Serialize, Deserialize)]
 struct Note {
     /// The job that sees to it, until it needs no more doing.
