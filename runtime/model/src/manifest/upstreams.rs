@@ -16,6 +16,7 @@ use crate::{
     name::Name,
     quoted,
     secret::Template,
+    text::with_plain_line_endings,
     time::Period,
     upstream::{Basic, HttpUpstream, SqlUpstream, Upstream, is_host_owned},
 };
@@ -113,7 +114,7 @@ impl Manifest {
                 continue;
             };
             let cause = format!("there is no server {}", quoted(server.get_ref()));
-            return Err(Fault::new(cause, server.span(), help).render(text));
+            return Err(Fault::new(cause, server.span(), help).render(&with_plain_line_endings(text)));
         }
         Ok(())
     }
@@ -211,7 +212,7 @@ fn span_of<T>(value: &Option<Spanned<T>>) -> Option<Range<usize>> {
 
 #[cfg(test)]
 mod tests {
-    use crate::manifest::Manifest;
+    use crate::{manifest::Manifest, name::Name};
 
     fn parse(lines: &str) -> Result<Manifest, String> {
         Manifest::parse(&format!("name = 'w'\n[upstreams.api]\n{lines}"), None).map_err(|fault| fault.to_string())
@@ -261,5 +262,13 @@ mod tests {
             assert!(fault.contains(cause) && fault.contains(&format!("wharfie.toml:{line}:")), "{fault}");
         }
         assert!(parse("url = '*'\n[upstreams.API]\nurl = '*'").unwrap_err().contains("differ only in case"));
+    }
+
+    #[test]
+    fn an_unknown_server_is_shown_at_its_line_in_a_file_saved_on_windows() {
+        let text = format!("name = 'w'{}[upstreams.api]\r\nserver = 'a/b'\r\n", "\r\n".repeat(20));
+        let checked = Manifest::parse(&text, None).unwrap().check_servers(&text, &Name::default_namespace(), &[]);
+        let fault = checked.unwrap_err().to_string();
+        assert!(fault.contains("wharfie.toml:22:"), "{fault}");
     }
 }
