@@ -105,6 +105,12 @@ class Calls(unittest.TestCase):
             expected = f"wharfie.CallError: GET http://api.upstream/ answered {status}: no way"
             self.assertEqual(describe(caught.exception), expected)
 
+    def test_an_excerpt_that_is_cut_ends_with_the_mark_that_masking_goes_by(self):
+        worker = TestWorker()
+        worker.on_http = lambda request: Response(text="k" * 513, status=401)
+        with self.assertRaisesRegex(CallError, ": k{512}…$"):
+            worker.call(lambda ctx: ctx.upstream("api").get("/").raise_for_status())
+
 
 class Signals(unittest.TestCase):
     def test_each_wait_for_one_signal_takes_the_oldest_that_is_left(self):

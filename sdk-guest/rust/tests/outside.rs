@@ -83,7 +83,7 @@ fn only_a_status_that_can_change_is_retried() {
             assert!(text.starts_with(&format!(
                 r#"calling "GET https://a.test/x" failed: the upstream answered {status}: no way!"#
             )));
-            assert!(text.len() < 700);
+            assert!(text.len() < 700 && text.ends_with("!…"), "{text}");
             assert_eq!((error.status(), is_fatal(error)), (Some(status), wanted));
         }
     }

@@ -108,7 +108,9 @@ class Response:
             start = self.content[:_EXCERPT_BYTES].decode(errors="replace")
         except CallError:
             return ""  # The status says enough.
-        return " ".join("".join(each if each.isprintable() else " " for each in start).split())
+        # By this mark the host knows to mask a secret of which only the start is left.
+        cut = "…" if len(self.content) > _EXCERPT_BYTES else ""
+        return " ".join("".join(each if each.isprintable() else " " for each in start).split()) + cut
 
 
 class Client:

@@ -12,7 +12,7 @@ use crate::{CallError, Refusal, body::from_json, error::Cause, host::ResponseBod
 
 const BUFFER_BYTES: usize = 32 << 20;
 /// How much of a failed call's body goes into the error.
-const EXCERPT_BYTES: u64 = 512;
+const EXCERPT_BYTES: usize = 512;
 
 /// A response as a host gives it.
 pub(crate) struct Received {
@@ -69,7 +69,12 @@ impl Incoming {
         }
         let mut start = Vec::new();
         // The status says enough if the body breaks off.
-        _ = self.by_ref().take(EXCERPT_BYTES).read_to_end(&mut start);
+        _ = self.by_ref().take(EXCERPT_BYTES as u64 + 1).read_to_end(&mut start);
+        if start.len() > EXCERPT_BYTES {
+            // By this mark the host knows to mask a secret of which only the start is left.
+            start.truncate(EXCERPT_BYTES);
+            start.extend_from_slice("…".as_bytes());
+        }
         let start = String::from_utf8_lossy(&start);
         for (index, word) in start.split(char::is_control).map(str::trim).filter(|word| !word.is_empty()).enumerate() {
             message.extend([if index == 0 { ": " } else { " " }, word]);
