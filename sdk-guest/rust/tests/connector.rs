@@ -49,3 +49,10 @@ fn a_destination_reads_an_item_with_fields_that_it_does_not_know() {
     let Delivered { item, .. } = serde_json::from_value(payload).unwrap();
     assert_eq!(item, Item::Record(Entry { metadata: vec![Property::new("pages", 3)], ..Entry::new("a", "A") }));
 }
+
+#[test]
+fn a_binary_keeps_all_that_the_host_says_of_its_record() {
+    let given = json!({"id": "b", "record": "a", "record_version": "1", "record_modified_at": "2030-01-31T09:00:00Z"});
+    let binary: wharfie_sdk::connector::Binary = serde_json::from_value(given.clone()).unwrap();
+    assert_eq!(json!(binary), given);
+}

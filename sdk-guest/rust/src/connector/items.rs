@@ -114,6 +114,9 @@ pub struct Binary {
     /// The record's version, which the host fills in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub record_version: Option<String>,
+    /// When the record last changed, which the host fills in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub record_modified_at: Option<Timestamp>,
     /// What `fetch` needs to find it. No destination sees this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub locator: Option<String>,

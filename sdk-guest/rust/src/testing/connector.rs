@@ -96,7 +96,8 @@ impl<C: Connector> TestConnector<C> {
     #[track_caller]
     pub fn fetch(&mut self, record: &Entry, id: &str) -> Result<Body> {
         let binary = record.binaries.iter().find(|binary| binary.id == id).expect("the record should have that binary");
-        let binary = Binary { record: record.id.clone(), record_version: record.version.clone(), ..binary.clone() };
+        let (record_version, record_modified_at) = (record.version.clone(), record.modified_at);
+        let binary = Binary { record: record.id.clone(), record_version, record_modified_at, ..binary.clone() };
         let blob = self.worker.call(|ctx| connector::fetch::<C>(ctx, &binary))?;
         Ok(self.worker.blob(&blob).expect("the blob was just written"))
     }
