@@ -349,3 +349,19 @@ async fn a_cancel_whose_job_cannot_be_read_back_says_that_it_was_made() {
     psql(&url, "ALTER TABLE attempts RENAME hidden TO record");
     assert_eq!(node.job(&id).await["state"], "cancelled");
 }
+
+#[tokio::test]
+async fn a_schedule_run_whose_job_cannot_be_read_back_invites_no_second_one() {
+    need_postgres!();
+    let url = postgres::shared().new_database();
+    let [node] = nodes(&url, [&[]]).await;
+    node.deploy("probe", "probe", "[schedules.leap]\ncron = '0 0 29 2 *'").await;
+    node.send(Method::POST, "/v1/queues/probe/pause").await.json(200);
+
+    // Reading a job needs this table, and adding one does not.
+    psql(&url, "ALTER TABLE attempts RENAME TO hidden");
+    let reply = node.send(Method::POST, "/v1/workers/probe/schedules/leap/run").await;
+    psql(&url, "ALTER TABLE hidden RENAME TO attempts");
+    reply.assert_problem(503, &["was carried out", "job_"]);
+    assert_eq!(node.all_jobs("queue=probe").await.len(), 1);
+}

@@ -3,7 +3,7 @@
 use axum::{http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use wharfie_engine::{Action, Error, JobQuery};
+use wharfie_engine::{Action, JobQuery};
 use wharfie_model::{audit::Deed, cut, id::JobId, job::JobState};
 
 use super::{Routes, jobs, recordings::RetryQuery};
@@ -11,7 +11,7 @@ use crate::{
     caller::{Caller, Visitor, need::Admin, routes},
     extract::{NoParameters, Path, Query},
     filter::BulkQuery,
-    problem::{Problem, Result},
+    problem::Result,
     reply,
     view::job::JobView,
 };
@@ -38,15 +38,7 @@ struct Affected {
 
 async fn act_and_show(caller: &Visitor, id: JobId, action: Action) -> Result<Response> {
     caller.engine().jobs.act_on(caller.namespace(), id, action).await?;
-    match caller.engine().jobs.get(caller.namespace(), id, None).await {
-        Ok(job) => jobs::show(StatusCode::OK, job).await,
-        // A second retry could run the job once more.
-        Err(Error::Store(_)) => Err(Problem::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the action was carried out, but the database then failed to give the job; read it, and repeat nothing",
-        )),
-        Err(error) => Err(error.into()),
-    }
+    jobs::show_changed(caller, StatusCode::OK, id).await
 }
 
 async fn act_and_count(caller: &Visitor, filter: JobQuery<'_>, action: Action) -> Result<Response> {

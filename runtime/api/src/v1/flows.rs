@@ -188,7 +188,7 @@ struct MoveQuery {
     ),
 )]
 async fn move_job(caller: Caller<Deploy>, Path(id): Path<String>, Query(query): Query<MoveQuery>) -> Result<Response> {
-    let (jobs, id) = (&caller.engine().jobs, id.parse()?);
-    jobs.move_to(caller.namespace(), id, query.to).await?;
-    jobs::show(StatusCode::OK, jobs.get(caller.namespace(), id, None).await?).await
+    let id = id.parse()?;
+    caller.engine().jobs.move_to(caller.namespace(), id, query.to).await?;
+    jobs::show_changed(&caller, StatusCode::OK, id).await
 }

@@ -3,7 +3,7 @@
 use axum::{http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use wharfie_engine::{JobRecord, JobStatus};
+use wharfie_engine::{Error, JobRecord, JobStatus};
 use wharfie_model::{
     id::JobId,
     life::{Fate, Finished},
@@ -12,7 +12,7 @@ use wharfie_model::{
 
 use super::Routes;
 use crate::{
-    caller::{Caller, need::Read, routes},
+    caller::{Caller, Visitor, need::Read, routes},
     extract::{NoParameters, Path, Query},
     filter::ListQuery,
     openapi::RawBytes,
@@ -31,9 +31,24 @@ pub fn routes() -> Routes {
 }
 
 /// Answers with all of one job.
-pub async fn show(status: StatusCode, job: JobStatus<JobRecord>) -> Result<Response> {
+async fn show(status: StatusCode, job: JobStatus<JobRecord>) -> Result<Response> {
     let size = record_size(&job.item);
     sized_work(size, move || reply::json_of_size(status, size, &JobView::whole(&job))).await
+}
+
+/// Answers with a job that this request has just made or changed.
+pub async fn show_changed(caller: &Visitor, status: StatusCode, id: JobId) -> Result<Response> {
+    match caller.engine().jobs.get(caller.namespace(), id, None).await {
+        Ok(job) => show(status, job).await,
+        // The usual remedy is to try again, which could run a job twice.
+        Err(Error::Store(_)) => Err(Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!(
+                "the action was carried out, but the database then failed to give {id}; read it, and repeat nothing"
+            ),
+        )),
+        Err(error) => Err(error.into()),
+    }
 }
 
 #[derive(Serialize, ToSchema)]

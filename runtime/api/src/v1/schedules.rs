@@ -71,5 +71,5 @@ async fn run_schedule(
 ) -> Result<Response> {
     let id =
         caller.engine().schedules.run_now(caller.namespace(), &worker, &schedule, query.connection.as_deref()).await?;
-    jobs::show(StatusCode::ACCEPTED, caller.engine().jobs.get(caller.namespace(), id, None).await?).await
+    jobs::show_changed(&caller, StatusCode::ACCEPTED, id).await
 }
