@@ -36,3 +36,18 @@ async fn a_signal_is_kept_or_delivered_once_and_a_finished_job_refuses_it() {
         [&json!(1), &json!(2), &json!(null)]
     );
 }
+
+#[tokio::test]
+async fn moving_a_job_shows_its_contents_only_to_a_token_that_may_read() {
+    let server = with_scripts(Db::Sqlite).await;
+    let script = json!([{"signal": ["private", 3_600_000]}]);
+    let id = server.enqueue("script", "", &script).await;
+    until_waiting_for(&server, &id, "signal").await;
+    let path = format!("/v1/jobs/{id}/move");
+
+    let deployer = server.mint("deployer", json!({"actions": ["deploy"]})).await;
+    let moved = deployer.send(Method::POST, &path).await.json(200);
+    assert_eq!(moved["id"], json!(id));
+    assert!(!moved.to_string().contains("private"), "{moved}");
+    assert_eq!(server.send(Method::POST, &path).await.json(200)["payload"], script);
+}

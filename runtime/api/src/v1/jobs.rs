@@ -8,6 +8,7 @@ use wharfie_model::{
     id::JobId,
     life::{Fate, Finished},
     time::Period,
+    token::Action,
 };
 
 use super::Routes;
@@ -36,10 +37,14 @@ async fn show(status: StatusCode, job: JobStatus<JobRecord>) -> Result<Response>
     sized_work(size, move || reply::json_of_size(status, size, &JobView::whole(&job))).await
 }
 
-/// Answers with a job that this request has just made or changed.
+/// Answers with a job that this request has just made or changed. Its contents are for a token that may read.
 pub async fn show_changed(caller: &Visitor, status: StatusCode, id: JobId) -> Result<Response> {
     match caller.engine().jobs.get(caller.namespace(), id, None).await {
-        Ok(job) => show(status, job).await,
+        Ok(job) if caller.may(Action::Read) => show(status, job).await,
+        Ok(job) => {
+            let size = record_size(&job.item);
+            sized_work(size, move || reply::json(status, &JobView::whole(&job).without_contents())).await
+        }
         // The usual remedy is to try again, which could run a job twice.
         Err(Error::Store(_)) => Err(Problem::new(
             StatusCode::SERVICE_UNAVAILABLE,

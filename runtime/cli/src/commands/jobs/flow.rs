@@ -120,8 +120,11 @@ pub(super) async fn list_children(id: JobId, step: u32, most: usize, client: &Cl
 pub(super) async fn move_to(id: JobId, version: Option<u32>, client: &Client, format: Format) -> Result<()> {
     let request = client.request(Method::POST, &["jobs", &id.to_string(), "move"]).query(&[("to", version)]);
     format.one(&client.read(request).await?, |job: &Job| {
-        let version = words::optional(job.flow.as_ref().and_then(|flow| flow.version));
-        output::line(format_args!("Moved {id} to version {version}"))
+        // A token that may not read jobs is shown no flow.
+        match job.flow.as_ref().and_then(|flow| flow.version).or(version) {
+            Some(version) => output::line(format_args!("Moved {id} to version {version}")),
+            None => output::line(format_args!("Moved {id} to the active version")),
+        }
     })
 }
 
