@@ -37,7 +37,6 @@ mod state;
 pub mod status;
 mod swap;
 mod traces;
-
 pub mod usage;
 mod workers;
 

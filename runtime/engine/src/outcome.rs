@@ -12,6 +12,8 @@ use wharfie_model::{
 use wharfie_store::{Answer, Claimed, Store, StoreError};
 
 pub(crate) const RETRY_AFTER: Duration = Duration::from_millis(250);
+/// The error of an attempt during which the server's own code panicked.
+pub(crate) const PANICKED: &str = "the server hit an internal fault during the attempt; its log has the details";
 
 /// Commits an attempt's outcome, or the failure that it turns out to be. If its reads are stale,
 /// gives the keys that changed, and the change back.

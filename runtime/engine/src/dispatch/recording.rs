@@ -66,10 +66,8 @@ async fn keep(
     };
     let (recording, masks) = (recorder.finish(origin, outcome.into(), logs).await, Masks(host.masks()));
     let (queue, expires_at) = (task.job.queue, store.now() + worker.manifest.recording.keep);
-    let seal = move || {
-        cipher.seal(job, queue, &recording.encode(&masks).map_err(|it| Error::Internal(it.to_string()))?, expires_at)
-    };
-    let sealed = tokio::task::spawn_blocking(seal).await.map_err(|error| Error::Internal(error.to_string()))??;
+    let seal = move || cipher.seal(job, queue, &recording.encode(&masks).map_err(Error::internal)?, expires_at);
+    let sealed = tokio::task::spawn_blocking(seal).await.map_err(Error::internal)??;
     // The outcome could overtake a large recording, and a job that has ended takes none.
     _ = store.commit(Change::KeepRecording(Box::new(sealed))).await?;
     Ok(())

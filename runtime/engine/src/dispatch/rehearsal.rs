@@ -75,7 +75,7 @@ impl Rehearsal {
             answer.map(Ok).or(ran.outcome.map(Err)).ok_or_else(stopped)
         };
         let running = AbortOnDropHandle::new(self.sources.0.sandbox.runtime().spawn(Box::pin(run)));
-        running.await.map_err(|error| Error::Internal(error.to_string()))?
+        running.await.map_err(Error::internal)?
     }
 }
 

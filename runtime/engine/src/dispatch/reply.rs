@@ -139,7 +139,7 @@ pub(super) async fn program_of(dispatch: &Dispatch, resident: &Resident) -> crat
     let (programs, digest) = (dispatch.programs.clone(), resident.worker.version.component.clone());
     let loading = timeout(PATIENCE, tokio::spawn(async move { programs.get(&digest).await })).await;
     let loaded = loading.map_err(|_| Error::Unavailable("the worker is being compiled".into()))?;
-    loaded.map_err(|error| Error::Internal(error.to_string()))?
+    loaded.map_err(Error::internal)?
 }
 
 async fn admit<'a>(dispatch: &Dispatch, active: &'a Arc<Resident>) -> Result<Admission<'a>, ReplyFailure> {

@@ -20,7 +20,7 @@ use super::{
     attempt::{End, Station, attempt},
     belt::{Belt, LastJob},
 };
-use crate::outcome::{commit_outcome, hand_back};
+use crate::outcome::{PANICKED, commit_outcome, hand_back};
 
 /// The least time between two writes of one attempt's progress.
 const REPORT_EVERY: Duration = Duration::from_millis(200);
@@ -119,7 +119,7 @@ async fn keep_claim(store: &Store, consumer: &Consumer, claimed: &Claimed, repor
 /// A fault of ours must cost one attempt, and not leave the job claimed and its runner gone.
 async fn fail_for_panic(store: &Store, consumer: &Consumer, claimed: &Claimed) {
     let run = claimed.claim.cut_off_at(store.now());
-    let outcome = Outcome::Retry("the server hit an internal fault during the attempt; its log has the details".into());
+    let outcome = Outcome::Retry(PANICKED.into());
     let retry = consumer.assignment.queue.policy.retry;
     let report = Report { conflicts: Vec::new(), run, outcome, retry, jitter: Jitter(rand::random()) };
     let ended = Event::Ended(claimed.claim.lease, Box::new(report));

@@ -18,7 +18,7 @@ use super::{LeaseToken, Leases, Loan, checked, recent::Particulars};
 use crate::{
     Error, InQueue, Result,
     catalog::Queue,
-    outcome::{RETRY_AFTER, commit_outcome, commit_until_answered},
+    outcome::{PANICKED, RETRY_AFTER, commit_outcome, commit_until_answered},
 };
 
 /// How soon another node, or the next start, has the jobs of one that died.
@@ -27,7 +27,6 @@ const RENEW_EVERY: Duration = Duration::from_secs(3);
 const WAIT_FOR_JOBS: Duration = Duration::from_secs(30);
 /// How long handlers may go on once consuming has ended. Their jobs then go back unspent.
 const GRACE: Duration = Duration::from_secs(2);
-const PANICKED: &str = "the server hit an internal fault during the attempt; its log has the details";
 
 /// What a handler made of its job. An outcome and its effects alone will do as well.
 pub struct Consumed {

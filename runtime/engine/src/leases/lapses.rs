@@ -13,7 +13,7 @@ pub const LEASE_LAPSED: &str = "the outside worker did not answer before its lea
 
 /// Takes the jobs of such queues out of `lapsed`, and fails them. Says whether any of them moved.
 pub(crate) async fn fail_lapsed(store: &Store, definitions: &Definitions, lapsed: &mut Vec<JobRef>) -> Result<bool> {
-    let catalog = definitions.subscribe().borrow().clone();
+    let catalog = definitions.catalog();
     let with_terms = |id| {
         let queue = catalog.namespaces.values().find_map(|known| known.queues_by_id.get(&id));
         queue.filter(|queue| queue.worker.is_none() && !queue.policy.lease.is_unset())

@@ -71,7 +71,7 @@ pub struct SecretStatus {
     pub source: SecretSource,
     /// When it was last set, if it is stored.
     pub set_at: Option<Time>,
-    /// The workers whose active versions need it.
+    /// The workers that need it, in their active versions or in those that they are rolling out.
     pub workers: Vec<Name>,
 }
 
