@@ -1,6 +1,12 @@
 //! `wharfie blobs`.
 
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::{io::AsyncReadExt, net::TcpListener};
+
 use super::*;
+use crate::support::{Ran, wharfie};
 
 #[tokio::test]
 async fn the_commands_put_get_link_and_delete() {
@@ -30,4 +36,23 @@ async fn the_commands_put_get_link_and_delete() {
     assert!(fs::read(home.join("out")).unwrap() == bytes);
     assert!(run("put missing").await.unwrap_err().contains("cannot read missing"));
     assert!(run("put data").await.unwrap_err().contains("is a folder"));
+}
+
+#[tokio::test]
+async fn an_interrupted_download_leaves_no_file_behind() {
+    let (home, folder) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut command = wharfie(home.path());
+    command.env("WHARFIE_URL", format!("http://{}", listener.local_addr().unwrap())).env("WHARFIE_TOKEN", TOKEN);
+    command.args(["blobs", "get", &format!("blob_{}", "0".repeat(32)), "--output"]).arg(folder.path().join("out"));
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+
+    let (mut stream, _) = listener.accept().await.unwrap();
+    stream.read_u8().await.unwrap();
+    stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 8\r\n\r\nhalf").await.unwrap();
+    let files = || fs::read_dir(folder.path()).unwrap().count();
+    eventually("the download has begun", async || (files() == 1).then_some(())).await;
+    kill_process(Pid::from_raw(child.id().unwrap().cast_signed()).unwrap(), Signal::INT).unwrap();
+    Ran::from(child.wait_with_output().await.unwrap()).assert_fails(1, &["interrupted"]);
+    assert_eq!(files(), 0);
 }

@@ -62,6 +62,17 @@ pub async fn interruption() -> io::Result<()> {
     }
 }
 
+/// A signal drops `work`, which removes its unfinished files.
+pub async fn unless_interrupted<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::select! {
+        // The signals are caught before the work makes its first file.
+        biased;
+        signalled = interruption() => signalled?,
+        done = work => return done,
+    }
+    anyhow::bail!("interrupted; the unfinished copy is discarded")
+}
+
 /// Tells the user what went wrong, if anything did.
 pub fn report(ended: anyhow::Result<()>) -> ExitCode {
     let Err(error) = ended else { return ExitCode::SUCCESS };

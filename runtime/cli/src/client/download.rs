@@ -12,7 +12,10 @@ use anyhow::{Result, anyhow};
 use reqwest::Response;
 use tokio::time::timeout;
 
-use crate::{exit::Status, output::progress};
+use crate::{
+    exit::{Status, unless_interrupted},
+    output::progress,
+};
 
 /// A large body on a slow link outlasts any time-out that suits other requests.
 pub const TRANSFER_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -26,9 +29,12 @@ pub async fn save(response: Response, path: &Path) -> Result<()> {
         return copy(response, |piece| Ok(file.write_all(piece)?)).await;
     }
     let permissions = existing.map_or_else(|| Permissions::from_mode(0o666), |details| details.permissions());
-    let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(path))?;
-    copy(response, |piece| Ok(file.write_all(piece)?)).await?;
-    Ok(file.persist(path).map(drop)?)
+    unless_interrupted(async move {
+        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(path))?;
+        copy(response, |piece| Ok(file.write_all(piece)?)).await?;
+        Ok(file.persist(path).map(drop)?)
+    })
+    .await
 }
 
 pub async fn copy(mut response: Response, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {

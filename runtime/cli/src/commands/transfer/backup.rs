@@ -15,6 +15,7 @@ use wharfie_store::{Ending, Outline};
 use crate::{
     client::{Client, download},
     commands::Format,
+    exit::unless_interrupted,
     output,
 };
 
@@ -41,7 +42,7 @@ impl Backup {
             ensure!(existing.is_file(), "{file} is not a plain file; choose another name");
             ensure!(self.force, "{file} exists; choose another name, or replace it with --force");
         }
-        let saved = super::unless_interrupted(self.save(client)).await;
+        let saved = unless_interrupted(self.save(client)).await;
         let (outline, ending) = saved.with_context(|| format!("cannot back up to {file}"))?;
         match format {
             Format::Json => output::json(&json!({

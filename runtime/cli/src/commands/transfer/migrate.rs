@@ -7,6 +7,7 @@ use clap::Args;
 use wharfie_store::{Contents, Location, Target};
 
 use crate::{
+    exit::unless_interrupted,
     output::{self, words},
     server::{
         self, KEY_FILE, TOKEN_FILE,
@@ -33,7 +34,7 @@ impl Migrate {
             "--to is not a PostgreSQL URL; write it like postgres://USER:PASSWORD@HOST/NAME"
         );
         let settings = self.storage.resolve()?;
-        let moved = super::unless_interrupted(migrate(&settings, self.to, self.to_blobs.as_ref())).await;
+        let moved = unless_interrupted(migrate(&settings, self.to, self.to_blobs.as_ref())).await;
         output::line(moved.with_context(|| format!("cannot migrate {}", settings.data.display()))?)?;
         output::note(next_steps(&settings, self.to_blobs));
         Ok(())

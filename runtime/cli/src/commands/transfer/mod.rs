@@ -6,14 +6,11 @@ mod restore;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use wharfie_store::{Contents, Ending, Loaded, Objects, Outline, Target};
 
 pub use self::{backup::Backup, migrate::Migrate, restore::Restore};
-use crate::{
-    exit::interruption,
-    output::{self, progress, words},
-};
+use crate::output::{self, progress, words};
 
 async fn open(file: &Path) -> Result<Contents> {
     let opened = tokio::fs::File::open(file).await.with_context(|| format!("cannot read {}", file.display()))?;
@@ -61,15 +58,4 @@ fn losses(ending: &Ending) -> Option<String> {
     let lost = words::counted(ending.lost_blobs, "blob");
     (ending.lost_blobs > 0)
         .then(|| format!("the source's blob store had lost the bytes of {lost}, so the copy lacks them"))
-}
-
-/// A signal drops `work`, which removes its unfinished files.
-async fn unless_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::select! {
-        // The signals are caught before the work makes its first file.
-        biased;
-        signalled = interruption() => signalled?,
-        done = work => return done,
-    }
-    bail!("interrupted; the unfinished copy is discarded")
 }

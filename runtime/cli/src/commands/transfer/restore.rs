@@ -11,6 +11,7 @@ use clap::Args;
 use wharfie_store::{Location, Outline, Target};
 
 use crate::{
+    exit::unless_interrupted,
     output,
     server::{
         self, KEY_FILE,
@@ -41,7 +42,7 @@ impl Restore {
             output::line(format_args!("The backup is whole, and has {}.", super::summary(&outline)))?;
         } else {
             let settings = self.storage.resolve()?;
-            let has_key = super::unless_interrupted(restore(&self.file, &settings)).await.with_context(failed)?;
+            let has_key = unless_interrupted(restore(&self.file, &settings)).await.with_context(failed)?;
             output::line(format_args!("Restored {}.", super::summary(&outline)))?;
             output::note(next_steps(&outline, has_key, &settings));
         }
