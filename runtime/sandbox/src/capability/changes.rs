@@ -4,9 +4,12 @@
 //! it gives the time of creation as that of the last change. The hash's lower half, which C libraries take for the
 //! inode, stays as it is; the kernel's time of the last change goes into the upper.
 
-use std::os::fd::AsFd;
+use std::{io, os::fd::AsFd};
 
-use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, fstat, openat2};
+use rustix::{
+    fs::{FileType, Mode, OFlags, ResolveFlags, fstat, openat2},
+    io::Errno,
+};
 use tokio::task::spawn_blocking;
 use wasmtime::{
     Result,
@@ -33,7 +36,7 @@ pub fn link(linker: &mut Linker<Guest>) -> Result<()> {
             let mut view = store.data_mut().filesystem();
             let opened = view.table.get(&file)?.clone();
             let hash = view.metadata_hash(file).await;
-            marked(hash, move || if let Descriptor::File(it) = opened { last_change(&it.file) } else { None }).await
+            marked(hash, move || if let Descriptor::File(it) = opened { last_change(&it.file) } else { Ok(0) }).await
         })
     })?;
     types.func_wrap_async(
@@ -45,11 +48,15 @@ pub fn link(linker: &mut Linker<Guest>) -> Result<()> {
                 let hash = view.metadata_hash_at(folder, flags, path.clone()).await;
                 let links = if flags.contains(PathFlags::SYMLINK_FOLLOW) { OFlags::empty() } else { OFlags::NOFOLLOW };
                 let look = move || {
-                    let Descriptor::Dir(it) = opened else { return None };
+                    let Descriptor::Dir(it) = opened else { return Ok(0) };
                     // The kernel keeps the path inside the folder, and nothing can be read through what it opens.
                     let inside = ResolveFlags::BENEATH | ResolveFlags::NO_MAGICLINKS;
                     let how = OFlags::PATH | OFlags::CLOEXEC | links;
-                    last_change(openat2(&it.dir, &path, how, Mode::empty(), inside).ok()?)
+                    match openat2(&it.dir, &path, how, Mode::empty(), inside) {
+                        // A kernel or a container that lacks the call does so always, so hashes still agree.
+                        Err(Errno::NOSYS | Errno::PERM) => Ok(0),
+                        file => last_change(file?),
+                    }
                 };
                 marked(hash, look).await
             })
@@ -59,18 +66,35 @@ pub fn link(linker: &mut Linker<Guest>) -> Result<()> {
     Ok(())
 }
 
+/// A look that fails is an error, since a hash without its mark would pass for a change.
 async fn marked(
     hash: FsResult<MetadataHashValue>,
-    look: impl FnOnce() -> Option<u64> + Send + 'static,
+    look: impl FnOnce() -> io::Result<u64> + Send + 'static,
 ) -> Result<Answer> {
     Ok((match hash {
-        Ok(hash) => Ok(MetadataHashValue { upper: hash.upper ^ spawn_blocking(look).await?.unwrap_or(0), ..hash }),
+        Ok(hash) => {
+            let mark = spawn_blocking(look).await?.map_err(ErrorCode::from);
+            mark.map(|mark| MetadataHashValue { upper: hash.upper ^ mark, ..hash })
+        }
         Err(error) => Err(error.downcast()?),
     },))
 }
 
-/// In nanoseconds. A directory has none, so that its hash goes on telling which directory it is.
-fn last_change(file: impl AsFd) -> Option<u64> {
-    let stat = fstat(file).ok().filter(|stat| FileType::from_raw_mode(stat.st_mode).is_file())?;
-    Some((i128::from(stat.st_ctime) * 1_000_000_000 + i128::from(stat.st_ctime_nsec)) as u64)
+/// In nanoseconds. A directory's is 0, so that its hash goes on telling which directory it is.
+fn last_change(file: impl AsFd) -> io::Result<u64> {
+    let stat = fstat(file)?;
+    let nanoseconds = i128::from(stat.st_ctime) * 1_000_000_000 + i128::from(stat.st_ctime_nsec);
+    Ok(if FileType::from_raw_mode(stat.st_mode).is_file() { nanoseconds as u64 } else { 0 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_file_that_cannot_be_looked_at_gives_no_hash() {
+        let hash = Ok(MetadataHashValue { lower: 1, upper: 2 });
+        let (answer,) = marked(hash, || Err(Errno::MFILE.into())).await.unwrap();
+        assert!(answer.is_err());
+    }
 }
