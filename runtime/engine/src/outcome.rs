@@ -60,7 +60,11 @@ pub(crate) fn failure_for(answer: Result<Verdict, StoreError>) -> Option<Outcome
     match answer {
         Ok(Err(Refusal::BadWrite(bad))) => Some(Outcome::Fatal(bad.to_string())),
         Ok(Err(gone @ Refusal::BlobGone(_))) => Some(Outcome::Retry(gone.to_string())),
-        Err(refused) => Some(Outcome::Fatal(format!("the attempt's outcome cannot be stored: {refused}"))),
+        Err(refused) => {
+            // The database's words may name the operator's hosts and roles, and a tenant can read a job's error.
+            tracing::error!("cannot store an attempt's outcome: {refused}");
+            Some(Outcome::Fatal("the database refused the attempt's outcome; the server's log says why".into()))
+        }
         Ok(_) => None,
     }
 }
@@ -82,4 +86,15 @@ pub(crate) async fn commit_until_answered(store: &Store, mut change: Change) -> 
 /// Gives back jobs with no attempt spent. They keep their places in line.
 pub(crate) async fn hand_back(store: &Store, jobs: Vec<Claimed>) {
     join_all(jobs.iter().map(|job| commit_until_answered(store, job.handing_back()))).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jobs_error_does_not_quote_the_database() {
+        let failure = failure_for(Err(StoreError::Rejected("permission denied for role billing".into())));
+        assert!(matches!(failure, Some(Outcome::Fatal(text)) if !text.contains("billing")));
+    }
 }
