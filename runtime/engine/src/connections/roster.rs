@@ -1,12 +1,21 @@
 //! A namespace's connections. Copying them, changing one and finding what has changed all take about
 //! as long among thousands as among a few.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 use rpds::RedBlackTreeMapSync;
 use wharfie_model::name::Name;
 
 use crate::Connection;
+
+/// Numbers the changes of all rosters, so that one which is made anew still comes after those that it replaces.
+static CHANGES: AtomicU64 = AtomicU64::new(0);
 
 /// The connections of a namespace at one moment. Each is the same `Arc` until it changes.
 #[derive(Clone, Default)]
@@ -14,6 +23,7 @@ pub struct Roster {
     /// Each with the number of its last change.
     by_name: RedBlackTreeMapSync<Name, (u64, Arc<Connection>)>,
     by_change: RedBlackTreeMapSync<u64, Arc<Connection>>,
+    /// Any later change has at least this number.
     changes: u64,
     /// How many of their secrets each key has sealed.
     sealed_by: BTreeMap<String, usize>,
@@ -48,9 +58,10 @@ impl Roster {
         for sealed in connection.definition.secrets.values() {
             *self.sealed_by.entry(sealed.key.clone()).or_default() += 1;
         }
-        self.by_change.insert_mut(self.changes, connection.clone());
-        self.by_name.insert_mut(connection.name.clone(), (self.changes, connection));
-        self.changes += 1;
+        let change = CHANGES.fetch_add(1, Relaxed);
+        self.by_change.insert_mut(change, connection.clone());
+        self.by_name.insert_mut(connection.name.clone(), (change, connection));
+        self.changes = change + 1;
     }
 
     pub(crate) fn remove(&mut self, name: &str) {
@@ -94,5 +105,15 @@ mod tests {
         assert_eq!(names(later.changed_since(Some(&later))), [""; 0]);
         assert_eq!(names(later.changed_since(None)), ["c", "d", "b"]);
         assert_eq!([names(earlier.values()), names(later.values())], [["a", "b", "c"], ["b", "c", "d"]]);
+    }
+
+    #[test]
+    fn all_of_a_roster_that_was_made_anew_has_changed() {
+        let [earlier, later] = ["a", "b"].map(|name| {
+            let mut roster = Roster::default();
+            roster.insert(connection(name));
+            roster
+        });
+        assert_eq!(names(later.changed_since(Some(&earlier))), ["b"]);
     }
 }
