@@ -151,12 +151,12 @@ impl Jobs {
             Action::Delete => vec![Change::Remove(references.collect(), Removal::Finished)],
             Action::Purge => vec![Change::Remove(references.collect(), Removal::Unfinished)],
         };
-        for verdict in join_all(changes.into_iter().map(|change| self.store.commit(change))).await {
-            *count += match verdict? {
-                Ok(receipt) => receipt.count() as u64,
-                Err(refusal @ Refusal::OverQuota(_)) => return Err(refusal.into()),
-                Err(_) => 0,
-            };
+        let verdicts = join_all(changes.into_iter().map(|change| self.store.commit(change))).await;
+        *count += verdicts.iter().flatten().flatten().map(|receipt| receipt.count() as u64).sum::<u64>();
+        for verdict in verdicts {
+            if let Err(refusal @ Refusal::OverQuota(_)) = verdict? {
+                return Err(refusal.into());
+            }
         }
         Ok(())
     }
