@@ -17,10 +17,9 @@ use wharfie_model::{
 use super::Format;
 use crate::{
     client::{
-        Client, Reply,
+        Client, Reply, is_passing,
         shapes::{Job, LogPage, LoggedAttempt},
     },
-    exit::Status,
     output::{self, words},
 };
 
@@ -80,7 +79,7 @@ impl Tail {
         page.attempts.into_iter().map(Reply::read).collect()
     }
 
-    /// Prints attempts as they come, through restarts of the server.
+    /// Prints attempts as they come, through restarts of the server or its database.
     pub(super) async fn follow(&mut self, client: &Client, format: Format) -> Result<()> {
         let mut is_away = false;
         loop {
@@ -92,7 +91,7 @@ impl Tail {
                         continue;
                     }
                 }
-                Err(error) if Status::of(&error) != Some(Status::Unreachable) => return Err(error),
+                Err(error) if !is_passing(&error) => return Err(error),
                 Err(_) if is_away => {}
                 Err(_) => {
                     is_away = true;
