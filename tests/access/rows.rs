@@ -70,6 +70,7 @@ POST /v1/workers/{name}/schedules/{schedule}/run | enqueue | zebra | hidden | 20
 GET /v1/queues | read | - | blank | 200
 GET /v1/queues/{queue} | read | zebra | hidden | 200
 PUT /v1/queues/{queue} | deploy | spare | own | 200 | {}
+PATCH /v1/queues/{queue} | deploy | zebra | hidden | 200 | {}
 POST /v1/queues/{queue}/pause | admin | zebra | hidden | 200
 POST /v1/queues/{queue}/jobs | enqueue | zebra | hidden | 202 | {}
 POST /v1/queues/{queue}/jobs/batch | enqueue | zebra | hidden | 202 | [{"payload": 1}]

@@ -8,6 +8,7 @@ mod keys;
 mod labels;
 mod limits;
 mod memory;
+mod overrides;
 mod pause;
 mod removal;
 mod unique;

@@ -12,6 +12,7 @@ mod headers;
 mod idempotency;
 mod intake;
 mod json;
+mod merge_patch;
 mod metrics;
 mod namespace;
 mod openapi;

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use wharfie_model::{definition::QueueDefinition, id::QueueId, job::Counts, name::Name, policy::QueueSettings};
+use wharfie_model::{
+    BadInput, definition::QueueDefinition, id::QueueId, job::Counts, name::Name, policy::QueueSettings,
+};
 use wharfie_store::Store;
 
 use crate::{
@@ -58,6 +60,20 @@ impl Queues {
             let before = known.queues.get(name).map(|queue| queue.definition.clone());
             let before = before.unwrap_or_else(|| QueueDefinition::new(QueueId(self.store.mint(self.store.now()))));
             Ok(QueueDefinition { overrides: Some(amend(before.overrides.unwrap_or_default())), ..before })
+        })
+        .await
+    }
+
+    /// Replaces a declared queue's overrides with what `revise` makes of them.
+    pub async fn revise(
+        &self,
+        namespace: &Name,
+        name: &Name,
+        revise: impl Fn(&QueueSettings) -> Result<QueueSettings, BadInput>,
+    ) -> Result<QueueStatus> {
+        self.change(namespace, name, |known| {
+            let before = known.declared_queue(name)?.definition.clone();
+            Ok(QueueDefinition { overrides: Some(revise(&before.overrides.unwrap_or_default())?), ..before })
         })
         .await
     }

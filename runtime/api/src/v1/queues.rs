@@ -1,7 +1,8 @@
 //! Reading queues, overriding their policies, and pausing them.
 
 use axum::{extract::Request, http::StatusCode, response::Response};
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use wharfie_model::{name::Name, policy::QueueSettings};
 
@@ -14,6 +15,7 @@ use crate::{
     },
     extract::{NoParameters, Path, Query},
     json,
+    merge_patch::patched,
     paging::ByName,
     problem::Result,
     reply,
@@ -25,7 +27,7 @@ const SETTINGS_BYTES: usize = 64 << 10;
 pub fn routes() -> Routes {
     Routes::default()
         .routes(routes!(list_queues))
-        .routes(routes!(get_queue, put_queue, delete_queue))
+        .routes(routes!(get_queue, put_queue, patch_queue, delete_queue))
         .routes(routes!(pause_queue))
         .routes(routes!(resume_queue))
 }
@@ -72,11 +74,36 @@ async fn put_queue(
     request: Request,
 ) -> Result<Response> {
     let name: Name = queue.parse()?;
-    let (head, body) = request.into_parts();
-    let (bytes, _charge) = caller.intake().read("the body", SETTINGS_BYTES, &head.headers, body).await?;
-    let overrides = json::object(&bytes, r#"Send settings like {"concurrency": 8}, or {} for none"#)?;
+    let overrides = read_settings(&caller, request).await?;
     let status = caller.engine().queues.set_overrides(caller.namespace(), &name, overrides).await?;
     reply::json(StatusCode::OK, &QueueView::of(&status))
+}
+
+/// Change some of a queue's overrides
+///
+/// The body is a JSON merge patch: what it leaves out stays, and `null` drops an override.
+#[utoipa::path(
+    patch, path = "/v1/queues/{queue}", tag = "queues", params(("queue" = String, Path)),
+    request_body = QueueSettings,
+    responses((status = 200, description = "The queue.", body = QueueView)),
+)]
+async fn patch_queue(
+    caller: Caller<Deploy>,
+    Path(queue): Path<String>,
+    _: Query<NoParameters>,
+    request: Request,
+) -> Result<Response> {
+    let name: Name = queue.parse()?;
+    let patch: Map<String, Value> = read_settings(&caller, request).await?;
+    let revise = |before: &QueueSettings| patched(before, patch.clone());
+    let status = caller.engine().queues.revise(caller.namespace(), &name, revise).await?;
+    reply::json(StatusCode::OK, &QueueView::of(&status))
+}
+
+async fn read_settings<T: DeserializeOwned>(caller: &Visitor, request: Request) -> Result<T> {
+    let (head, body) = request.into_parts();
+    let (bytes, _charge) = caller.intake().read("the body", SETTINGS_BYTES, &head.headers, body).await?;
+    Ok(json::object(&bytes, r#"Send settings like {"concurrency": 8}, or {} for none"#)?)
 }
 
 /// Drop a queue's overrides

@@ -126,15 +126,17 @@ impl Verb {
             }
             Self::Show { queue } => format.one(&client.read(client.get(&["queues", &queue])).await?, show),
             Self::Set { queue, changes } => {
-                // The API replaces all overrides, and declares a queue that a slip of the hand names.
-                let earlier = match client.read::<Queue>(client.get(&["queues", &queue])).await {
+                let settings = changes.settings();
+                let send = |method| client.read(client.request(method, &["queues", &queue]).json(&settings));
+                // A PUT alone would declare a queue that a slip of the hand names.
+                let changed = match send(Method::PATCH).await {
+                    Ok(_) if changes.reset => send(Method::PUT).await,
                     Err(error) if changes.create && Refusal::status_of(&error) == Some(StatusCode::NOT_FOUND) => {
-                        QueueSettings::default()
+                        send(Method::PUT).await
                     }
-                    current => current?.value.overrides,
+                    changed => changed,
                 };
-                let request = client.request(Method::PUT, &["queues", &queue]).json(&changes.over(earlier));
-                format.one(&client.read(request).await?, show)
+                format.one(&changed?, show)
             }
             Self::Pause { queue } => {
                 let paused = client.read(client.request(Method::POST, &["queues", &queue, "pause"])).await?;
@@ -168,24 +170,19 @@ impl Verb {
 }
 
 impl Changes {
-    fn over(self, earlier: QueueSettings) -> QueueSettings {
-        let earlier = if self.reset { QueueSettings::default() } else { earlier };
-        let retry = earlier.retry;
+    fn settings(&self) -> QueueSettings {
+        let Self {
+            concurrency, attempts, delay, backoff, max_delay, jitter, rate, key_rate, hold_key, retention, ..
+        } = *self;
         QueueSettings {
-            concurrency: self.concurrency.or(earlier.concurrency),
-            rate: self.rate.or(earlier.rate),
-            key_rate: self.key_rate.or(earlier.key_rate),
-            hold_key: self.hold_key.or(earlier.hold_key),
-            on_dead: self.on_dead.or(earlier.on_dead),
-            retention: self.retention.or(earlier.retention),
-            lease: earlier.lease,
-            retry: RetrySettings {
-                attempts: self.attempts.or(retry.attempts),
-                delay: self.delay.or(retry.delay),
-                backoff: self.backoff.or(retry.backoff),
-                max_delay: self.max_delay.or(retry.max_delay),
-                jitter: self.jitter.or(retry.jitter),
-            },
+            concurrency,
+            rate,
+            key_rate,
+            hold_key,
+            on_dead: self.on_dead.clone(),
+            retention,
+            retry: RetrySettings { attempts, delay, backoff, max_delay, jitter },
+            ..QueueSettings::default()
         }
     }
 }

@@ -94,7 +94,7 @@ actions! {
     PURGE_QUEUE = Action::post("purge-queue", "Purge", Admin, "/v1/queues/{queue}/purge")
         .warning("Remove every unfinished job of {queue} that is not running? They cannot be brought back.")
         .then("Jobs removed from {queue}: {reply.count}.");
-    OVERRIDE_QUEUE = Action::post("override-queue", "Save", Deploy, "/v1/queues/{queue}").by("PUT")
+    OVERRIDE_QUEUE = Action::post("override-queue", "Save", Deploy, "/v1/queues/{queue}").by("PATCH")
         .sending(queue_overrides)
         .then("The policy of {queue} is changed.");
 
@@ -157,16 +157,10 @@ fn number_or_text(text: &str) -> Value {
     text.trim().parse::<u64>().map_or_else(|_| text.into(), Value::from)
 }
 
-/// The API replaces all of a queue's overrides, so the form carries those that it does not show.
+/// A blank field drops its override.
 fn queue_overrides(fields: &Fields) -> (&'static str, String) {
-    let mut overrides: serde_json::Map<String, Value> = serde_json::from_str(fields.get("others")).unwrap_or_default();
-    for name in ["concurrency", "rate"] {
-        match fields.get(name).trim() {
-            "" => overrides.remove(name),
-            value => overrides.insert(name.into(), number_or_text(value)),
-        };
-    }
-    (JSON, Value::from(overrides).to_string())
+    let given = |name: &str| Some(fields.get(name).trim()).filter(|text| !text.is_empty()).map(number_or_text);
+    (JSON, json!({"concurrency": given("concurrency"), "rate": given("rate")}).to_string())
 }
 
 fn token_request(fields: &Fields) -> (&'static str, String) {

@@ -4,7 +4,6 @@ use std::{cmp::Reverse, slice::from_ref};
 
 use futures_util::future::try_join3;
 use maud::{Markup, html};
-use serde_json::Value;
 
 use super::{activity, api_path, errors, plainly, slice};
 use crate::{
@@ -166,11 +165,10 @@ fn policy(visit: &Visit, queue: &Queue) -> Markup {
 }
 
 fn overrides(visit: &Visit, queue: &Queue) -> Markup {
-    let others = Value::from(queue.overrides.clone()).to_string();
     let inputs = html! {
         @for (name, label) in [("concurrency", "Override concurrency"), ("rate", "Override rate, like 50/s")] {
             label { (label) input name=(name) value=[queue.overrides.get(name).map(plainly)] autocomplete="off"; }
         }
     };
-    OVERRIDE_QUEUE.form(visit, &[("queue", &queue.name), ("others", &others)], inputs)
+    OVERRIDE_QUEUE.form(visit, &[("queue", &queue.name)], inputs)
 }

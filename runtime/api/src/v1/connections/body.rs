@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use axum::extract::Request;
-use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use wharfie_engine::Wish;
@@ -15,7 +15,7 @@ use wharfie_model::{
     secret::{self, Secret, Template},
 };
 
-use crate::{caller::Visitor, json, problem::Result};
+use crate::{caller::Visitor, json, merge_patch::patched, problem::Result};
 
 const EXAMPLE: &str = r#"A connection looks like {"worker": "crm", "config": {"region": "eu"}}"#;
 
@@ -110,24 +110,4 @@ fn secrets(given: &Value) -> Result<BTreeMap<Name, Option<Secret>>, BadInput> {
         }
     });
     entries.collect()
-}
-
-fn patched<T: Serialize + DeserializeOwned>(before: &T, patch: Map<String, Value>) -> Result<T, BadInput> {
-    let mut whole = serde_json::to_value(before).map_err(|error| BadInput::Invalid(error.to_string()))?;
-    merge(&mut whole, Value::Object(patch));
-    serde_path_to_error::deserialize(whole)
-        .map_err(|error| BadInput::Invalid(format!("field `{}`: {}", error.path(), error.inner())))
-}
-
-/// RFC 7396.
-fn merge(target: &mut Value, patch: Value) {
-    let Value::Object(changes) = patch else { return *target = patch };
-    let mut fields = if let Value::Object(fields) = target.take() { fields } else { Map::new() };
-    for (key, change) in changes {
-        match change {
-            Value::Null => _ = fields.remove(&key),
-            change => merge(fields.entry(key).or_insert(Value::Null), change),
-        }
-    }
-    *target = Value::Object(fields);
 }
