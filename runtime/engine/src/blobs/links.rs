@@ -80,9 +80,9 @@ impl Blobs {
     async fn sign(&self, namespace: &Name, id: BlobId, allows: LinkUse, valid_for: Duration) -> Result<BlobLink> {
         if valid_for.is_zero() || valid_for > LONGEST_VALIDITY {
             let longest = Period(LONGEST_VALIDITY);
-            return Err(
-                BadInput::Invalid(format!("a link must be valid for more than 0s and at most {longest}")).into()
-            );
+            let cause =
+                format!("a link must be valid for more than 0s and at most {longest}; give another `expires_in`");
+            return Err(BadInput::Invalid(cause).into());
         }
         let expires_at = self.store.now() + valid_for;
         let link = BlobLink { namespace: namespace.clone(), id, allows, expires_at, signature: String::new() };
