@@ -20,8 +20,9 @@ use tracing_subscriber::{
 
 use crate::output::escape;
 
-/// The AMQP client warns of each returned message, which its job reports already. A later directive overrides this.
-const SILENCED: &str = "lapin::returned_messages=off";
+/// The AMQP client warns of each returned message, which its job reports already. `wasi:http` warns of each malformed
+/// request, with which a guest could flood the log. A later directive overrides these.
+const SILENCED: &str = "lapin::returned_messages=off,wasmtime_wasi_http=off";
 
 #[derive(Clone, Copy, Default, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
