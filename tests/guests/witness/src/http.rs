@@ -27,6 +27,7 @@ pub fn call() -> Vec<String> {
 fn status_of(host: &str) -> Result<u16, ErrorCode> {
     let request = OutgoingRequest::new(Fields::new());
     request.set_authority(Some(host)).unwrap();
+    request.set_path_with_query(Some("/")).unwrap();
     let pending = outgoing_handler::handle(request, None)?;
     pending.subscribe().block();
     Ok(pending.get().unwrap().unwrap()?.status())
