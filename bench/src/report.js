@@ -4,6 +4,7 @@ import os from "node:os";
 
 import { formatNumber, quantile, summarize } from "./statistics.js";
 import { COMPARISONS } from "./systems/index.js";
+import { wharfiePostgres } from "./systems/wharfie.js";
 
 /** @import { Series } from "./types.js" */
 /** @typedef {Record<"workload" | "metric" | "system" | "target" | "measured" | "verdict", string>} Verdict */
@@ -100,7 +101,8 @@ function compare({ workload, system, metric, values }, series) {
  */
 function judge(ours, series) {
   const { workload, system, metric, values } = ours;
-  const { target: aim } = metric;
+  const { target: usual, postgresTarget = usual } = metric;
+  const aim = system === wharfiePostgres ? postgresTarget : usual;
   if (!aim || system.peer) return [];
   /** @type {(target: string, measured: string, met?: boolean) => Verdict[]} */
   const found = (target, measured, met) => {
@@ -113,14 +115,19 @@ function judge(ours, series) {
     return found(`at most ${aim.most}`, formatNumber(worst, metric.decimals), worst <= aim.most);
   }
   if ("least" in aim) {
-    const usual = quantile(values, 0.5);
-    return found(`at least ${aim.least}`, formatNumber(usual, metric.decimals), usual >= aim.least);
+    const median = quantile(values, 0.5);
+    return found(
+      `at least ${aim.least}`,
+      formatNumber(median, metric.decimals),
+      median >= aim.least,
+    );
   }
-  const target = `at least ${aim.leastRatio}x`;
+  const target = "leastRatio" in aim ? `at least ${aim.leastRatio}x` : `at most ${aim.mostRatio}x`;
   const [comparison] = compare(ours, series);
   if (!comparison) return found(target, `${metric.baseline ?? "its peer"} did not run`);
   const { ratio, against } = comparison;
-  return found(target, `${formatNumber(ratio, 2)}x ${against}`, ratio >= aim.leastRatio);
+  const met = "leastRatio" in aim ? ratio >= aim.leastRatio : ratio <= aim.mostRatio;
+  return found(target, `${formatNumber(ratio, 2)}x ${against}`, met);
 }
 
 /** @param {ReturnType<typeof buildReport>} report */

@@ -144,9 +144,13 @@ export interface Metric {
   better?: "higher" | "lower";
   /** The workload whose metric of the same name this one is divided by, system by system. */
   baseline?: string;
-  /** What Wharfie aims at: the least for its ratio, the least for its median, or the most for any one value. */
-  target?: { leastRatio: number } | { least: number } | { most: number };
+  target?: Target;
+  /** In place of `target`, for Wharfie on PostgreSQL. Null for none. */
+  postgresTarget?: Target | null;
 }
+
+/** What Wharfie aims at: a bound on its ratio, the least for its median, or the most for any one value. */
+type Target = { leastRatio: number } | { mostRatio: number } | { least: number } | { most: number };
 
 export interface Workload {
   name: string;

@@ -130,9 +130,15 @@ test("a target is met or missed by the ratio or the worst value, and unknown wit
 
   assert.deepEqual(
     verdicts(
-      ["reply", "rate", "wharfie", 1, 20, 900],
+      ["reply", "rate", "wharfie", 1, 25, 900],
       ["reply", "rate", "workerd", 10],
       ["single", "rate", "wharfie", 100],
+      ["latency", "p50", "wharfie", 0.61],
+      ["latency", "p50", "wharfie-postgres", 2],
+      ["latency", "p50", "graphile-worker", 1],
+      ["bulk", "rate", "wharfie", 50],
+      ["bulk", "rate", "wharfie-postgres", 20],
+      ["bulk", "rate", "graphile-worker", 10],
       ["hooks", "rate", "wharfie", 79],
       ["hooks", "rate", "wharfie-postgres", 79],
       ["dropzone", "rate", "wharfie", 80],
@@ -143,7 +149,11 @@ test("a target is met or missed by the ratio or the worst value, and unknown wit
       ["upstream", "connections", "wharfie-postgres", 10, 65, 10],
     ),
     [
-      "2.00x workerd: met",
+      "2.50x workerd: met",
+      "its peer did not run: unknown",
+      "0.61x graphile-worker: missed",
+      "5.00x graphile-worker: missed",
+      "2.00x graphile-worker: met",
       "0.79x single: missed",
       "single did not run: unknown",
       "0.80x single: met",

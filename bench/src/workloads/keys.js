@@ -18,7 +18,7 @@ export const keys = {
   byDefault: true,
   repeats: true,
   pick: ownSystems,
-  metrics: [{ ...RATE, baseline: "bulk" }, SIZE],
+  metrics: [{ ...RATE, baseline: "bulk", target: { leastRatio: 0.5 } }, SIZE],
 
   async run({ start, work, scale }) {
     const instance = await start({ traffic: "bulk" });

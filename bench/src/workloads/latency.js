@@ -14,7 +14,14 @@ export const latency = {
   byDefault: true,
   repeats: true,
   metrics: [
-    { name: "p50", unit: "ms", decimals: 2, better: "lower" },
+    {
+      name: "p50",
+      unit: "ms",
+      decimals: 2,
+      better: "lower",
+      target: { mostRatio: 0.6 },
+      postgresTarget: null,
+    },
     { name: "p99", unit: "ms", decimals: 2, better: "lower" },
   ],
 

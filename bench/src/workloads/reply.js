@@ -14,7 +14,7 @@ export const reply = {
   repeats: true,
   needs: "startEcho",
   metrics: [
-    { ...RATE, unit: "replies/s", target: { leastRatio: 2 } },
+    { ...RATE, unit: "replies/s", target: { leastRatio: 2.5 } },
     { ...SIZE, unit: "replies" },
   ],
 

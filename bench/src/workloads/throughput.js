@@ -15,12 +15,24 @@ export const RATE = { name: "rate", unit: "jobs/s", decimals: 0, better: "higher
 /** @type {Metric} */
 export const SIZE = { name: "size", unit: "jobs", decimals: 0 };
 
-export const bulk = throughput("bulk", { traffic: "bulk" });
-export const single = throughput("single", { traffic: "single" });
+export const bulk = throughput(
+  "bulk",
+  { traffic: "bulk" },
+  { target: { leastRatio: 6 }, postgresTarget: { leastRatio: 2 } },
+);
+export const single = throughput(
+  "single",
+  { traffic: "single" },
+  { target: { leastRatio: 3.5 }, postgresTarget: { leastRatio: 5 } },
+);
 
 /** Each job's work is done in three durable steps that each write state. */
 export const flows = {
-  ...throughput("flows", { traffic: "bulk", guest: "flow" }, { baseline: "bulk" }),
+  ...throughput(
+    "flows",
+    { traffic: "bulk", guest: "flow" },
+    { baseline: "bulk", target: { leastRatio: 0.2 } },
+  ),
   pick: ownSystems,
 };
 
@@ -37,7 +49,7 @@ export const recording = {
 /**
  * @param {string} name
  * @param {Plan} plan
- * @param {Pick<Metric, "baseline" | "target">} [aim]
+ * @param {Pick<Metric, "baseline" | "target" | "postgresTarget">} [aim]
  * @returns {Workload}
  */
 export function throughput(name, plan, aim) {
