@@ -6,6 +6,7 @@ pub mod amqp;
 pub mod camunda;
 pub mod conductor;
 mod consume;
+mod dotnet;
 pub mod dropzone;
 mod foreign;
 mod part;

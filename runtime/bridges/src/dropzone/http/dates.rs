@@ -1,18 +1,12 @@
 //! Dates as .NET writes them, which are in the server's time zone unless they have an offset.
 
-use jiff::{
-    Timestamp,
-    civil::{self, DateTime},
-    fmt::temporal::Pieces,
-    tz::TimeZone,
-};
+use jiff::{Timestamp, civil, fmt::temporal::Pieces, tz::TimeZone};
 use wharfie_model::{BadInput, quoted, time::Time};
+
+use crate::dotnet::month_first;
 
 const NOT_YET: &str = "0001-01-01T00:00:00";
 pub const NEVER: &str = "9999-12-31T23:59:59.9999999";
-/// The invariant and US cultures. A space in a format stands for any number of them, or none.
-const MONTH_FIRST: [&str; 5] =
-    ["%m/%d/%Y %I:%M:%S %p", "%m/%d/%Y %H:%M:%S", "%m/%d/%Y %I:%M %p", "%m/%d/%Y %H:%M", "%m/%d/%Y"];
 
 pub struct Calendar(pub TimeZone);
 
@@ -51,14 +45,6 @@ impl Calendar {
     pub fn format(&self, time: Time, format: &str) -> String {
         Timestamp::from(time).to_zoned_datetime(self.0.clone()).strftime(format).to_string()
     }
-}
-
-fn month_first(text: &str) -> Option<DateTime> {
-    // Newer runtimes put a narrow space before AM and PM.
-    let text = text.trim().replace(char::is_whitespace, " ");
-    // A short year would be read as one long past.
-    text.split(['/', ' ']).nth(2).filter(|year| year.len() == 4)?;
-    MONTH_FIRST.iter().find_map(|format| DateTime::strptime(format, &text).ok())
 }
 
 #[cfg(test)]

@@ -9,6 +9,8 @@ use jiff::{
 use serde::{Deserialize, Deserializer, de::Error};
 use wharfie_model::{quoted, time::Time};
 
+use crate::dotnet::month_first;
+
 /// Reads ISO 8601, an HTTP date, or what .NET prints by default.
 pub fn read_time(text: &str) -> Option<Time> {
     let text = text.trim();
@@ -17,10 +19,8 @@ pub fn read_time(text: &str) -> Option<Time> {
         text.parse().or_else(|_| rfc2822::DateTimeParser::new().parse_timestamp(text)).or_else(|_| of_dotnet()).ok()
     };
     let without = || {
-        let of_dotnet = |format| DateTime::strptime(format, text).ok();
         let civil = text.parse().ok().or_else(|| text.parse::<Date>().ok().map(DateTime::from));
-        let civil = civil.or_else(|| ["%m/%d/%Y %H:%M:%S", "%m/%d/%Y %I:%M:%S %p"].into_iter().find_map(of_dotnet));
-        TimeZone::UTC.to_timestamp(civil?).ok()
+        TimeZone::UTC.to_timestamp(civil.or_else(|| month_first(text))?).ok()
     };
     with_offset().or_else(without).map(Time::from)
 }
@@ -48,6 +48,7 @@ mod tests {
             "02/01/2030 15:04:05",
             "02/01/2030 16:04:05 +01:00",
             "2/1/2030 3:04:05 PM",
+            "2/1/2030 3:04:05\u{202f}PM",
         ] {
             assert_eq!(read_time(text), Some("2030-02-01T15:04:05Z".parse().unwrap()), "{text}");
         }
