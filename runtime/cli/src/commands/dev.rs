@@ -38,6 +38,9 @@ pub struct Dev {
     /// After each deploy, send this job to the worker's first queue and print its result
     #[arg(long, value_name = "PAYLOAD")]
     enqueue: Option<OsString>,
+    /// Send that payload untouched, as this type [default: JSON, text or bytes, by its look]
+    #[arg(long, value_name = "TYPE", requires = "enqueue")]
+    content_type: Option<String>,
     #[command(flatten)]
     settings: Given,
 }
@@ -50,7 +53,7 @@ impl Dev {
             manifest::FILE_NAME,
             std::path::absolute(&self.dir)?.display()
         );
-        let trial = self.enqueue.map(|given| input::payload(input::argument_or_stdin(given, PAYLOAD_BYTES)?));
+        let trial = self.enqueue.map(|given| input::payload(given, self.content_type.as_deref(), PAYLOAD_BYTES));
         let (trial, settings) = (trial.transpose()?, self.settings.resolve()?);
         ensure!(
             settings.listen.tls.is_none(),

@@ -40,8 +40,17 @@ fn read(source: impl Read, limit: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A payload with the content type that its look suggests: JSON, else text, else bytes.
-pub fn payload(bytes: Vec<u8>) -> Result<Body> {
+/// The payload in an argument or on standard input. With a `content_type` it is left untouched.
+pub fn payload(argument: OsString, content_type: Option<&str>, limit: usize) -> Result<Body> {
+    let bytes = argument_or_stdin(argument, limit)?;
+    match content_type {
+        Some(content_type) => Ok(Body::new(content_type, bytes)),
+        None => by_its_look(bytes),
+    }
+}
+
+/// JSON, else text, else bytes.
+fn by_its_look(bytes: Vec<u8>) -> Result<Body> {
     let text = match text::read("the payload, which looks like JSON,", &bytes) {
         Ok(text) => text,
         Err(error) if JSON_STARTS.iter().any(|start| without_bom(&bytes).trim_ascii_start().starts_with(start)) => {
@@ -66,16 +75,16 @@ mod tests {
 
     #[test]
     fn a_payload_gets_the_content_type_that_it_looks_like() {
-        assert_eq!(payload("\u{feff}{\"a\": 1}\r\n".into()).unwrap(), Body::json("{\"a\": 1}\r\n"));
-        assert_eq!(payload("42".into()).unwrap(), Body::json("42"));
-        assert_eq!(payload("hello".into()).unwrap(), Body::new("text/plain; charset=utf-8", "hello"));
-        assert_eq!(payload(vec![b'a', 0xff]).unwrap(), Body::new("application/octet-stream", vec![b'a', 0xff]));
+        assert_eq!(by_its_look("\u{feff}{\"a\": 1}\r\n".into()).unwrap(), Body::json("{\"a\": 1}\r\n"));
+        assert_eq!(by_its_look("42".into()).unwrap(), Body::json("42"));
+        assert_eq!(by_its_look("hello".into()).unwrap(), Body::new("text/plain; charset=utf-8", "hello"));
+        assert_eq!(by_its_look(vec![b'a', 0xff]).unwrap(), Body::new("application/octet-stream", vec![b'a', 0xff]));
     }
 
     #[test]
     fn broken_json_is_not_passed_off_as_text() {
         for text in ["{name:Ada}", " [1,", "'{\"a\":1}'", "{} {}"] {
-            assert!(payload(text.into()).unwrap_err().to_string().contains("looks like JSON"), "{text}");
+            assert!(by_its_look(text.into()).unwrap_err().to_string().contains("looks like JSON"), "{text}");
         }
     }
 }

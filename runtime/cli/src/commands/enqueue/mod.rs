@@ -71,11 +71,7 @@ impl Enqueue {
                  or pass --content-type text/plain to send it"
             );
         }
-        let bytes = input::argument_or_stdin(argument, PAYLOAD_BYTES)?;
-        let payload = match &self.content_type {
-            Some(content_type) => Body::new(content_type, bytes),
-            None => input::payload(bytes)?,
-        };
+        let payload = input::payload(argument, self.content_type.as_deref(), PAYLOAD_BYTES)?;
         payload.check("the payload")?;
         self.submit(client, format, payload).await
     }

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use wharfie_model::{
     flow::Census,
     id::JobId,
-    job::{Body, JobState, check_label},
+    job::{JobState, check_label},
     limits::SIGNAL_BYTES,
     time::Time,
 };
@@ -154,11 +154,7 @@ impl Signal {
     pub(super) async fn send(self, client: &Client, format: Format) -> Result<()> {
         let Self { id, name, payload, idempotency_key, content_type } = self;
         check_label("the signal's name", &name)?;
-        let bytes = input::argument_or_stdin(payload.unwrap_or_default(), SIGNAL_BYTES)?;
-        let payload = match content_type {
-            Some(content_type) => Body::new(&content_type, bytes),
-            None => input::payload(bytes)?,
-        };
+        let payload = input::payload(payload.unwrap_or_default(), content_type.as_deref(), SIGNAL_BYTES)?;
         let mut request = client.request(Method::POST, &["jobs", &id.to_string(), "signals", &name]);
         if let Some(key) = idempotency_key {
             request = request.header(IDEMPOTENCY_KEY, key.as_bytes());
