@@ -51,8 +51,10 @@ impl Intake {
         if let Some(rate) = queue.policy.rate {
             let now = self.store.now();
             // A wait that is cut short must stay so, or it would move on with the clock.
-            let cut_short = |next: &mut Time| *next = rate.bounded(*next, now);
-            let next = *self.next_starts.lock().entry(queue.id()).and_modify(cut_short).or_insert(now);
+            let next = self.next_starts.lock().get_mut(&queue.id()).map_or(now, |next| {
+                *next = rate.bounded(*next, now);
+                *next
+            });
             most = most.min(rate.allowed(next, now));
             if most == 0 {
                 return Ok(Taken { jobs: Vec::new(), more_in: pause_until(next) });
@@ -73,10 +75,18 @@ impl Intake {
             Ok(Ok(Receipt::Starts { granted, next })) => (granted, next),
             _ => (0, self.store.now()),
         };
-        self.next_starts.lock().insert(queue.id(), next);
+        self.note_next_start(queue.id(), next);
         let refused = jobs.split_off(granted);
         let has_more = is_full || !refused.is_empty();
         hand_back(&self.store, refused).await;
         answer.map(|_| Taken { jobs, more_in: pause_until(next).filter(|_| has_more) })
+    }
+
+    fn note_next_start(&self, queue: QueueId, next: Time) {
+        let (now, mut next_starts) = (self.store.now(), self.next_starts.lock());
+        if next_starts.insert(queue, next).is_none() {
+            // A time that has passed says no more than none, and its queue may be gone.
+            next_starts.retain(|_, next| *next > now);
+        }
     }
 }

@@ -108,6 +108,8 @@ pub(crate) trait Backend: Send + Sync {
         Vec::new()
     }
 
+    fn forget_queues_outside(&self, _rules: &Rulebook) {}
+
     fn renew_in(&self, until: Time, is_renewed: bool) -> Option<Duration>;
 
     fn claim_lapses_at(&self, now: Time) -> Time;

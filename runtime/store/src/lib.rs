@@ -126,8 +126,10 @@ impl Store {
         self.committer.submit_then(change, then);
     }
 
-    /// Sets the rules that this node's commits apply from now on.
+    /// Sets the rules that this node's commits apply from now on. What is kept in memory for any other queue goes.
     pub fn set_rules(&self, rules: Rulebook) {
+        self.context.signals.forget_queues_outside(&rules);
+        self.backend.forget_queues_outside(&rules);
         *self.context.rules.write() = Arc::new(rules);
     }
 

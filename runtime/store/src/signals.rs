@@ -63,6 +63,10 @@ impl Signals {
         self.ready.lock().entry(queue).or_default().clone()
     }
 
+    pub(crate) fn forget_queues_outside(&self, rules: &Rulebook) {
+        self.ready.lock().retain(|queue, signal| rules.contains_key(queue) || Arc::strong_count(signal) > 1);
+    }
+
     /// Waits until definitions may have changed.
     pub async fn definitions_changed(&self) {
         self.definitions.notified().await;
@@ -177,5 +181,24 @@ impl Drop for Watch<'_> {
                 all.remove(&self.job);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use wharfie_model::policy::{KeyRules, QueueRules};
+
+    use super::*;
+
+    #[test]
+    fn a_deleted_queues_signal_goes_unless_it_is_awaited() {
+        let (signals, [declared, awaited, deleted]) = (Signals::default(), [1, 2, 3].map(QueueId));
+        let _waiter = signals.ready(awaited);
+        signals.raise(&News { ready: vec![declared, awaited, deleted], ..News::default() });
+        let (name, keys) = ("declared".parse().unwrap(), KeyRules::default());
+        let rules = QueueRules { name, keys, on_dead: None, has_shared_limit: false };
+        signals.forget_queues_outside(&Rulebook::from_iter([(declared, rules)]));
+        let kept = [declared, awaited, deleted].map(|queue| signals.ready.lock().contains_key(&queue));
+        assert_eq!(kept, [true, true, false]);
     }
 }

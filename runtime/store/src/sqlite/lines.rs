@@ -17,6 +17,7 @@ use wharfie_model::{
     job::{Job, JobState},
     ledger::Writes,
     life::{Claim, Standing},
+    policy::Rulebook,
 };
 
 use crate::{
@@ -132,6 +133,11 @@ impl Lines {
         line.unread_from = Some(place);
         line.bytes -= freed;
         self.bytes -= freed;
+    }
+
+    /// Drops the lines of queues that are gone. One that still has jobs goes at a later call.
+    pub fn forget_outside(&mut self, rules: &Rulebook) {
+        self.lines.retain(|queue, line| rules.contains_key(queue) || !line.front.is_empty());
     }
 
     /// Follows a commit, which has read the `contents` of some jobs.

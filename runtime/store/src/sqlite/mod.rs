@@ -21,6 +21,7 @@ use wharfie_model::{
     ledger::Needs,
     life::Standing,
     mark::{Mark, Subject},
+    policy::Rulebook,
     time::Time,
 };
 
@@ -195,6 +196,10 @@ impl Backend for Sqlite {
 
     fn unrecorded_claims(&self) -> Vec<Standing> {
         self.lines.lock().unrecorded()
+    }
+
+    fn forget_queues_outside(&self, rules: &Rulebook) {
+        self.lines.lock().forget_outside(rules);
     }
 
     fn renew_in(&self, _until: Time, is_renewed: bool) -> Option<Duration> {
