@@ -247,7 +247,8 @@ async fn a_result_that_the_database_refuses_fails_its_own_job_alone() {
     let ids = node.enqueue_all("probe", words.map(|word| json!({"steps": [{"echo": word}]}))).await;
     let counts = node.drained("probe").await;
     assert_eq!((&counts["done"], &counts["dead"]), (&json!(199), &json!(1)));
-    assert_mentions(&node.job(&ids[77]).await["error"], &["no_poison"]);
+    assert_mentions(&node.job(&ids[77]).await["error"], &["the database refused", "the server's log"]);
+    assert!(node.log().contains("no_poison"), "{}", node.log());
 }
 
 /// A queue's tables are often analysed while empty, and the plans made then must do when they are full.
