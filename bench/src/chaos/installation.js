@@ -80,8 +80,10 @@ class Service {
  * @param {string} plan.folder Holds the database and the blobs.
  * @param {string} plan.logs
  * @param {(folder: string) => string[]} [plan.launcher] Wraps each server, given a folder that it may write to.
+ * @param {string[]} [plan.postgresSettings]
  */
-export async function install(scope, site, { store, folder, logs, launcher = () => [] }) {
+export async function install(scope, site, plan) {
+  const { store, folder, logs, launcher = () => [], postgresSettings } = plan;
   const token = randomUUID();
   const env = {
     ...inheritedEnvironment(),
@@ -102,7 +104,9 @@ export async function install(scope, site, { store, folder, logs, launcher = () 
     // Nodes connect again after each fault, and a debug build is slow at SCRAM.
     const { url, serve } = await createCluster(home, "password");
     Object.assign(env, { WHARFIE_DATABASE: `${url}/postgres` });
-    database = new Service(scope, join(logs, "postgres.log"), (it) => serve(it, launcher(home)));
+    database = new Service(scope, join(logs, "postgres.log"), (it) =>
+      serve(it, launcher(home), postgresSettings),
+    );
     await database.start();
   }
 

@@ -27,6 +27,7 @@ const LOGS = fileURLToPath(new URL("../../../target/chaos", import.meta.url));
  * @param {number} plan.nodes How many to start on PostgreSQL.
  * @param {boolean} plan.isSoak
  * @param {(folder: string) => string[]} [plan.launcher]
+ * @param {string[]} [plan.postgresSettings]
  * @returns {Promise<Rig>}
  */
 export async function setUp(scope, site, { name, nodes, isSoak, ...plan }) {

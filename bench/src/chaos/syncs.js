@@ -13,6 +13,8 @@ import { signed } from "./worker.js";
 
 const ROUNDS = 5;
 const QUEUE = "/v1/queues/lent";
+/** Otherwise an update logs only the bytes that change, and a blob's marker is not among them. */
+const WHOLE_ROWS = "--wal_level=logical";
 
 /**
  * For each kind, what makes a request that stores `marker`.
@@ -66,7 +68,7 @@ function kindsOf({ clients, worker }) {
 export async function syncs(scope, site, { store }) {
   const folder = await site.folder(scope);
   const plan = { name: `syncs-${store}`, store, folder, nodes: 1, isSoak: false, launcher: strace };
-  const rig = await setUp(scope, site, plan);
+  const rig = await setUp(scope, site, { ...plan, postgresSettings: [WHOLE_ROWS] });
   const { clients, findings, installation } = rig;
   await clients.insist({ method: "PUT", path: QUEUE, body: {}, expected: [200] });
 

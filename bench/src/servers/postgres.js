@@ -44,9 +44,10 @@ export async function createCluster(folder, auth = "scram-sha-256") {
     /**
      * @param {Scope} scope
      * @param {string[]} [launcher] A command that runs the server in its own place.
+     * @param {string[]} [settings] Each like `--name=value`.
      */
-    async serve(scope, launcher = []) {
-      const [program = "", ...args] = [...launcher, postgres, ...cluster, ...listen];
+    async serve(scope, launcher = [], settings = []) {
+      const [program = "", ...args] = [...launcher, postgres, ...cluster, ...listen, ...settings];
       const server = startProcess(scope, program, args, { ...owner, stopSignal: "SIGQUIT" });
       await server.printed(/ready to accept connections/);
       return server;
