@@ -197,6 +197,16 @@ async fn bad_settings_are_refused_without_showing_secrets_or_making_anything() {
 }
 
 #[tokio::test]
+async fn an_empty_path_in_the_settings_file_is_refused_by_its_line() {
+    let site = Site::bare(None);
+    for setting in ["data", "workers", "tls_cert", "blobs.location", "secrets.dir", "secrets.key_file"] {
+        fs::write(site.home().join("settings.toml"), format!("# Production\n{setting} = ''\n")).unwrap();
+        let ran = Ran::of(site.serve_command().args(["--config", "settings.toml"])).await;
+        ran.assert_fails(1, &["settings.toml, line 2", "the path is empty"]);
+    }
+}
+
+#[tokio::test]
 async fn a_second_server_is_told_what_is_taken_and_leaves_no_trace_of_a_crash() {
     let (first, other) = (Site::bare(None).start(&[]).await, Site::bare(None));
     let on_its_port = async |site: &Site| {

@@ -9,12 +9,15 @@ use wharfie_engine::BlobSettings;
 use wharfie_model::time::Period;
 use wharfie_store::Objects;
 
+use super::places;
+
 /// Flags and variables, or the `[blobs]` table of the settings file.
 #[derive(Args, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct BlobOptions {
     /// Where blobs are kept: a folder, s3://BUCKET/PREFIX or az://CONTAINER/PREFIX [default on SQLite: in the data folder]
     #[arg(id = "blobs", long, env = "WHARFIE_BLOBS", value_name = "DIR|URL")]
+    #[serde(deserialize_with = "places::named")]
     location: Option<PathBuf>,
     /// How long a blob outlives the last job or state key that named it [default: 15m]
     #[arg(id = "blobs_grace", long = "blobs-grace", env = "WHARFIE_BLOBS_GRACE", value_name = "DURATION")]

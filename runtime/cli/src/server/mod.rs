@@ -8,6 +8,7 @@ mod discovery;
 mod listeners;
 pub mod logging;
 pub mod mounts;
+mod places;
 pub mod process;
 mod secrets;
 pub mod settings;

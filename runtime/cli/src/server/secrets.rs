@@ -11,6 +11,8 @@ use serde::Deserialize;
 use wharfie_engine::{KeySource, SecretSources, SecretsKeys};
 use wharfie_model::secret::{self, SecretValues};
 
+use super::places;
+
 const KEY_VARIABLE: &str = "WHARFIE_SECRETS_KEY";
 const VALUE_PREFIX: &str = "WHARFIE_SECRET_";
 /// The generated key's file in the data folder.
@@ -23,11 +25,11 @@ pub struct SecretOptions {
     /// A file with the 64 hex digits that encrypt secrets, or several keys a line each, in place of
     /// WHARFIE_SECRETS_KEY [default: on SQLite, generated in the data folder]
     #[arg(long, env = "WHARFIE_SECRETS_KEY_FILE", value_name = "FILE")]
-    #[serde(rename = "key_file")]
+    #[serde(rename = "key_file", deserialize_with = "places::named")]
     secrets_key_file: Option<PathBuf>,
     /// A folder with a file for each secret, followed while the server runs
     #[arg(long, env = "WHARFIE_SECRETS_DIR", value_name = "DIR")]
-    #[serde(rename = "dir")]
+    #[serde(rename = "dir", deserialize_with = "places::named")]
     secrets_dir: Option<PathBuf>,
     /// Delete the stored secrets that need the key with this id, because it is lost for good
     #[arg(long, env = "WHARFIE_LOST_SECRETS_KEY", value_name = "ID")]

@@ -20,7 +20,7 @@ use super::{
         records365::Records365Options,
     },
     logging::LogFormat,
-    mounts,
+    mounts, places,
     secrets::SecretOptions,
 };
 
@@ -37,6 +37,7 @@ pub struct Given {
     listen: Option<String>,
     /// The folder for the database, compiled code and the admin token [default: ./wharfie-data]
     #[arg(long, env = "WHARFIE_DATA", value_name = "DIR")]
+    #[serde(deserialize_with = "places::named")]
     data: Option<PathBuf>,
     /// A PostgreSQL database for several nodes to share [default: SQLite in the data folder]
     #[arg(long, env = "WHARFIE_DATABASE", hide_env_values = true, value_name = "URL")]
@@ -47,6 +48,7 @@ pub struct Given {
     config: Option<PathBuf>,
     /// Deploy the components in this folder, and follow its changes
     #[arg(long, env = "WHARFIE_WORKERS", value_name = "DIR")]
+    #[serde(deserialize_with = "places::named")]
     workers: Option<PathBuf>,
     /// Run only these workers' jobs
     #[arg(long, env = "WHARFIE_ONLY_WORKERS", value_delimiter = ',', value_name = "A,B")]
@@ -74,15 +76,19 @@ pub struct Given {
     public_url: Option<String>,
     /// A PEM certificate chain, to serve HTTPS on --listen
     #[arg(long, env = "WHARFIE_TLS_CERT", value_name = "FILE")]
+    #[serde(deserialize_with = "places::named")]
     tls_cert: Option<PathBuf>,
     /// Its PEM private key
     #[arg(long, env = "WHARFIE_TLS_KEY", value_name = "FILE")]
+    #[serde(deserialize_with = "places::named")]
     tls_key: Option<PathBuf>,
     /// A PEM certificate chain, to serve HTTPS on --public-listen
     #[arg(long, env = "WHARFIE_PUBLIC_TLS_CERT", value_name = "FILE")]
+    #[serde(deserialize_with = "places::named")]
     public_tls_cert: Option<PathBuf>,
     /// Its PEM private key
     #[arg(long, env = "WHARFIE_PUBLIC_TLS_KEY", value_name = "FILE")]
+    #[serde(deserialize_with = "places::named")]
     public_tls_key: Option<PathBuf>,
     /// A PEM file of certificate authorities to trust for upstreams, beside the system's; may be repeated
     #[arg(long, env = "WHARFIE_EXTRA_CA", value_delimiter = ',', value_name = "FILE")]

@@ -16,6 +16,8 @@ use wharfie_bridges::{
 };
 use wharfie_model::{destination::Destination, name::Name, secret, time::Period};
 
+use crate::server::places;
+
 const AUTHORITY: &str = "https://login.microsoftonline.com";
 const SECRET_VARIABLE: &str = "WHARFIE_RECORDS365_CLIENT_SECRET";
 const ANY_CALLER: &str = "*";
@@ -41,6 +43,7 @@ struct RegistrationOptions {
     /// Its secret. For `default`, `WHARFIE_RECORDS365_CLIENT_SECRET` wins over this and the file.
     client_secret: Option<String>,
     /// A file that holds the secret, in place of `client_secret`.
+    #[serde(default, deserialize_with = "places::named")]
     client_secret_file: Option<PathBuf>,
     /// Tokens are asked for with the scope `AUDIENCE/.default`.
     audience: String,
