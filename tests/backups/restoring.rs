@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use super::*;
-use crate::support::load;
+use crate::support::{Stalled, load};
 
 on_both_stores!(
     a_backup_taken_under_load_restores_to_either_store_with_every_job_accepted_before_it,
@@ -43,21 +43,19 @@ async fn a_backup_taken_under_load_restores_to_either_store_with_every_job_accep
 }
 
 async fn a_stalled_backup_stops_no_commit_and_keeps_the_blobs_that_are_deleted_meanwhile(db: Db) {
-    /// More than fits into the buffers on the way.
-    const LARGE: usize = 16 << 20;
     let server = Server::with_probe(db, "").await;
-    let large = server.request(Method::POST, "/v1/queues/probe/jobs?delay=1h").body(pattern(0..LARGE));
+    let large = server.request(Method::POST, "/v1/queues/probe/jobs?delay=1h").body(pattern(0..Stalled::LENGTH));
     Reply::to(large.header("content-type", "application/octet-stream")).await.json(202);
     let blob = upload(&server, 1000).await;
     let folder = server.site.blobs();
 
-    let stalled = server.request(Method::GET, "/v1/backup").send().await.unwrap();
+    let stalled = Stalled::get(&server, "/v1/backup").await;
     assert_eq!(server.delete(&blob).await.status, 204);
     server.probe(json!([{"set": {"key": "later", "value": 1}}])).await;
     server.cli("backup second.tar").await.assert_fails(1, &["another backup is under way"]);
     assert_eq!(files(&folder).len(), 1);
     let file = server.site.home().join("first.tar");
-    fs::write(&file, stalled.bytes().await.unwrap()).unwrap();
+    fs::write(&file, stalled.finish().await).unwrap();
     eventually("the deleted blob's bytes are gone", async || files(&folder).is_empty().then_some(())).await;
 
     let site = Site::new(Db::Sqlite).await;

@@ -12,7 +12,7 @@ use super::{
     rig::{Rig, taken, verdict},
     trial::{Trial, Verdict, refused},
 };
-use crate::support::{Db, Ran, Reply, Server, Site, TOKEN, eventually, postgres::psql, text};
+use crate::support::{Db, Ran, Reply, Server, Site, Stalled, TOKEN, eventually, postgres::psql, text};
 
 pub fn trials() -> Vec<Trial> {
     vec![
@@ -42,15 +42,14 @@ async fn declare_blob(rig: &Rig, length: usize) -> Verdict {
 }
 
 async fn begin_backups(rig: &Rig, count: usize) -> Verdict {
-    // More than the buffers on the way hold, so that a backup which is not read goes on.
-    taken(rig.bytes("/v1/queues/sink/jobs?delay=1h", 16 << 20)).await.unwrap();
-    let begin = async || rig.request(Method::GET, "/v1/backup").send().await.unwrap();
-    let once_the_last_has_ended = async || Some(begin().await).filter(|backup| backup.status().is_success());
+    taken(rig.bytes("/v1/queues/sink/jobs?delay=1h", Stalled::LENGTH)).await.unwrap();
+    let begin = async || Stalled::get(rig, "/v1/backup").await;
+    let once_the_last_has_ended = async || Some(begin().await).filter(|backup| backup.status == 200);
     let mut backups = vec![eventually("a backup begins", once_the_last_has_ended).await];
     while backups.len() < count {
         let backup = begin().await;
-        if !backup.status().is_success() {
-            return Err(backup.text().await.unwrap());
+        if backup.status != 200 {
+            return Err(String::from_utf8(backup.finish().await).unwrap());
         }
         backups.push(backup);
     }

@@ -17,6 +17,7 @@ pub mod rabbitmq;
 pub mod s3;
 mod server;
 mod site;
+mod stalled;
 pub mod upstream;
 mod values;
 
@@ -32,6 +33,7 @@ pub use self::{
     port::Port,
     server::Server,
     site::{Db, Site, TOKEN},
+    stalled::Stalled,
     values::{assert_mentions, outcomes, pattern, text, time},
 };
 
