@@ -1,6 +1,7 @@
 //! Signing in, and what keeps a session to its owner.
 
 use super::*;
+use crate::support::postgres::{self, psql};
 
 on_both_stores!(a_session_is_good_on_every_node_until_its_token_is_revoked);
 
@@ -57,6 +58,26 @@ async fn the_cookie_hides_the_token_and_opens_nothing_but_the_dashboard() {
     assert_eq!(location(&visitor.get("/").await), "/ui/sign-in");
     assert_eq!(location(&copy.get("/").await), "/ui/sign-in");
     Visitor::signed_in(&server, TOKEN).await.page("/").await;
+}
+
+#[tokio::test]
+async fn a_session_that_cannot_be_checked_sees_only_what_is_wrong() {
+    if !postgres::is_installed() {
+        return;
+    }
+    let server = Server::start(Db::Postgres).await;
+    server.declare("payroll").await;
+    let mut visitor = Visitor::signed_in(&server, TOKEN).await;
+    let mut copy = visitor.clone();
+    assert_shows(&copy.page("/").await, &["payroll"]);
+    visitor.post("/ui/sign-out", &[]).await;
+
+    // The sign-out can no longer be read, and all else can.
+    psql(server.site.database.as_ref().unwrap(), "UPDATE state SET value = 'damaged'");
+    let first = copy.page("/").await;
+    assert_shows(&first, &["id=\"health\"", "cannot be checked now"]);
+    assert!(!first.contains("payroll"), "{first}");
+    assert_eq!(copy.get("/ui/queues").await.status, 503);
 }
 
 #[tokio::test]

@@ -20,7 +20,7 @@ const MOST_PAGES: usize = 5;
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
 /// Why a page cannot be shown, or an action was not done.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Problem {
     pub status: StatusCode,
     pub detail: String,

@@ -32,6 +32,8 @@ pub struct Visit {
     pub jar: Jar,
     pub proof: String,
     pub now: Timestamp,
+    /// Why a sign-out cannot be ruled out. Only the first page is reached so, and it then shows only what is wrong.
+    pub doubt: Option<Problem>,
     /// What goes before a page's path to stay in this namespace.
     base: String,
     here: String,
@@ -73,13 +75,12 @@ impl FromRequestParts<Arc<Site>> for Visit {
     async fn from_request_parts(head: &mut Parts, site: &Arc<Site>) -> Result<Self, Response> {
         let jar = Jar::of(site, head);
         let Some(session) = jar.get::<Session>() else { return Err(to_sign_in(head)) };
-        match session.has_ended(site).await {
-            Ok(false) => {}
+        let doubt = match session.has_ended(site).await {
+            Ok(false) => None,
             Ok(true) => return Err(to_sign_in(head)),
-            // With the database away, the first page shows only what is wrong, which is when that is needed.
-            Err(_) if head.uri.path() == "/" => {}
+            Err(problem) if head.uri.path() == "/" => Some(problem),
             Err(problem) => return Err(layout::bare_problem(&problem)),
-        }
+        };
         let Session { token, proof, .. } = session;
         let api = Client::new(site, head, &token).map_err(|problem| layout::bare_problem(&problem))?;
         let caller: Caller = match api.get("/v1/caller", &[]).await {
@@ -109,6 +110,7 @@ impl FromRequestParts<Arc<Site>> for Visit {
             jar,
             proof,
             now: Timestamp::now(),
+            doubt,
             base,
             here: head.uri.path().to_owned(),
         })

@@ -36,7 +36,7 @@ pub async fn show(visit: &Visit) -> Result<Page> {
     );
     let (diagnosis, rest) = join(visit.api.get::<Diagnosis>("/v1/status", &[]), rest).await;
     let diagnosis = optional(diagnosis)?;
-    let (mut all, dead, charts) = match (rest, &diagnosis) {
+    let (mut all, dead, charts) = match (visit.doubt.clone().map_or(rest, Err), &diagnosis) {
         // The operator's diagnosis comes even while the database is away, which is when it is needed.
         (Err(problem), Some(diagnosis)) => {
             let body = html! { (health(visit, diagnosis, &[])) p.callout.bad { (problem.detail) } };

@@ -159,7 +159,7 @@ pub async fn respond(visit: &Visit, page: Page) -> Response {
         return document(page.status, &page.title, html! {}, main(visit, &page));
     }
     let notice: Option<Notice> = visit.jar.get();
-    let namespaces = match visit.caller.operator {
+    let namespaces = match visit.caller.operator && visit.doubt.is_none() {
         true => visit.api.list("/v1/namespaces", &[("limit", SWITCH_LENGTH)]).await.unwrap_or_default(),
         false => Vec::new(),
     };
