@@ -188,7 +188,8 @@ async function fillStore(server, scale) {
  * @param {number} fillRate
  */
 async function flood(server, jobs, fillRate) {
-  const due = Date.now() + 2000 + (3 * 1000 * jobs) / fillRate;
+  // Scattered times are several times slower to store than the one time that gave the rate.
+  const due = Date.now() + 2000 + (10 * 1000 * jobs) / fillRate;
   await fill(server, "flood", jobs, (index) => ({ at: new Date(due + (index % 1000)) }));
   assert(Date.now() < due, "the flood fell due before all of it was enqueued");
   await sleep(due - Date.now());
